@@ -1,0 +1,35 @@
+"""The questions put to a pinned model, both when it is saved and in every later release."""
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import is_classifier, is_regressor
+
+from stable_elm import NARX
+
+
+def as_table(columns):
+    """Columns as they stand in ``expected.json``, where ``when`` is in seconds since 1970."""
+    kinds = {"when": pa.timestamp("s")}
+    return pa.table({name: pa.array(cells, kinds.get(name)) for name, cells in columns.items()})
+
+
+def answers(model, X):
+    if isinstance(model, NARX):
+        u, start = X["x"].to_numpy(), np.zeros(model.n_initial_)
+        found = {
+            "simulate": model.simulate(u, start),
+            "band": model.simulate_interval(u, start, 0.8, n_trajectories=20),
+        }
+    elif is_classifier(model):
+        found = {"predict": model.predict(X), "probabilities": model.predict_proba(X)}
+    elif is_regressor(model):
+        found = {"predict": model.predict(X)}
+    else:
+        found = {"transform": model.transform(X)}
+    if hasattr(model, "predict_interval"):
+        found["interval"] = model.predict_interval(X, 0.8)
+    if is_regressor(model) and not type(model).__name__.startswith(("ELM", "Well")):
+        found["std"] = model.predict(X, return_std=True)[1]
+    if hasattr(model, "outside_training"):
+        found["outside"] = model.outside_training(X)
+    return {question: np.asarray(answer).tolist() for question, answer in found.items()}
