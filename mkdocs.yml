@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - models.md
+  - data.md
   - tables.md
   - intervals.md
   - streaming.md

@@ -3,7 +3,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-import stable_elm._core.resources  # noqa: F401  (loads both BLAS libraries before they are limited)
+import stable_elm._core.threads  # noqa: F401  (loads both BLAS libraries before they are limited)
 from stable_elm.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -54,3 +54,22 @@ def gaussian_process(kernel, H, y, H_new, noise):
     explained = np.diag(cross @ np.linalg.solve(system, cross.T))
     variance = noise + np.diag(kernel(H_new, H_new)) - explained
     return cross @ np.linalg.solve(system, y), np.sqrt(variance)
+
+
+def quick(family, **parameters):
+    """A regressor at sizes that keep a test across all families short."""
+    small = {"AutoELM": {"n_hidden": 32, "evidence_steps": 6}, "StaELM": {"n_hidden": 24}}
+    return regressor(family, **small.get(family, {}) | parameters)
+
+
+def answers(model, X):
+    """All that a regressor says of X, as one array."""
+    found = [model.predict(X), *model.predict_interval(X, 0.8), model.outside_training(X)]
+    if type(model).__name__.removesuffix("Regressor") in BAYESIAN:
+        found.append(model.predict(X, return_std=True)[1])
+    return np.array(found)
+
+
+def coverage(model, X, y, level=0.95):
+    lower, upper = model.predict_interval(X, level)
+    return np.mean((lower <= y) & (y <= upper))

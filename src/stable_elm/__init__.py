@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stable_elm._warnings import DataWarning as DataWarning
+    from stable_elm._warnings import ExtrapolationWarning as ExtrapolationWarning
+    from stable_elm._warnings import ModelWarning as ModelWarning
     from stable_elm.comparison import compare as compare
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
@@ -53,6 +56,9 @@ _MODULE_OF = {
     "load": "persist.model_file",
     "to_onnx": "persist.onnx_export",
     "compare": "comparison",
+    "DataWarning": "_warnings",
+    "ExtrapolationWarning": "_warnings",
+    "ModelWarning": "_warnings",
 }
 __all__ = sorted(_MODULE_OF)
 

@@ -11,11 +11,27 @@ from typing import IO
 PathLike = str | os.PathLike[str]
 
 
+def is_replaceable(path: PathLike) -> bool:
+    """False for a pipe, a device, or a name such as /dev/stdout for a file that is open."""
+    return not Path(path).exists() or (Path(path).is_file() and _descriptor(Path(path)) is None)
+
+
+def _descriptor(path: Path) -> int | None:
+    if path.name.isdigit() and path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    return _descriptor(path.parent / path.readlink()) if path.is_symlink() else None
+
+
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
     """Yield a temporary file that replaces ``path`` once the block has finished."""
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
-        with Path(path).open("wb") as stream:
+    if not is_replaceable(path):
+        descriptor = _descriptor(Path(path))  # opened anew, its file would be emptied
+        with (
+            Path(path).open("wb")
+            if descriptor is None
+            else os.fdopen(os.dup(descriptor), "wb") as stream
+        ):
             yield stream
         return
     target = Path(path).resolve()

@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 from stable_elm._checks import check_choice, check_integer, make_rng
 from stable_elm._files import PathLike
 from stable_elm._text import text_table
+from stable_elm.estimators.cluster import computed_together
 from stable_elm.studies import significance
 from stable_elm.studies.lineup import default_estimators
 from stable_elm.studies.outcomes import target_columns
@@ -112,6 +113,7 @@ def compare(
         ("n_seeds", n_seeds, 0),
     ):
         check_integer(name, value, least)
+    X, y = computed_together(X, y)
     X, (target, *others) = as_table(X), target_columns(y).values()
     if others:
         raise ValueError("compare takes one target at a time.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from stable_elm.estimators.cluster import computed_together
 from stable_elm.persist.pipelines import single_estimator
 from stable_elm.report import drawing
 from stable_elm.studies.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
@@ -75,7 +76,7 @@ def response_curve(
 
 
 def _outcome(kind: type, model: Any, X: Any, y: Any, target: int) -> Any:
-    outcome = outcomes_of(single_estimator(model, "This plot"), X, y)[target]
+    outcome = outcomes_of(single_estimator(model, "This plot"), *computed_together(X, y))[target]
     if not isinstance(outcome, kind):
         raise ValueError(
             f"This plot is for a {'classifier' if kind is ClassOutcome else 'regressor'}."

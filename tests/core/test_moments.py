@@ -1,15 +1,13 @@
 from functools import reduce
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from stable_elm._core.arrays import Rows
 from stable_elm._core.moments import Moments
-from stable_elm._core.resources import map_shares
 from stable_elm._core.row_pass import accumulate
 from stable_elm._core.sampling import Sample
 from stable_elm._core.scaling import ColumnSummary
@@ -64,19 +62,6 @@ def test_column_summaries_merge(n, cut):
 @given(cut=st.integers(1, 999))
 def test_the_sample_does_not_depend_on_the_chunks_and_covers_a_sorted_file(cut):
     rows = Rows(np.arange(1000.0)[:, None], np.zeros((1000, 1)), np.ones(1000))
-    merged = Sample.of(rows[:cut], 0, 200).merge(Sample.of(rows[cut:], cut, 200))
-    assert (merged.rows.X == Sample.of(rows, 0, 200).rows.X).all()
+    merged = Sample.of(rows[:cut], 200).merge(Sample.of(rows[cut:], 200))
+    assert (merged.rows.X == Sample.of(rows, 200).rows.X).all()
     assert np.histogram(merged.rows.X, 4, (0, 1000))[0].min() > 35
-
-
-def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-
-@pytest.mark.parametrize("limit", [1, 2])
-def test_the_thread_limit_is_respected_and_restored_even_after_an_error(limit):
-    with threadpool_limits(limit):
-        assert map_shares(lambda share: blas_threads(), range(8)) == [{1}] * limit
-        with pytest.raises(ZeroDivisionError):
-            map_shares(lambda share: 1 / 0, range(8))
-        assert blas_threads() == {limit}

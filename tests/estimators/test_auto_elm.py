@@ -61,15 +61,6 @@ def test_each_target_has_its_own_scale_and_noise():
     assert_allclose(np.median(std, axis=0), [0.11, 1e6], rtol=0.25)
 
 
-@pytest.mark.parametrize(("rows", "size"), [([3], 1e6), ([3, 50, 99, 140, 201], 15.0)])
-def test_gross_errors_are_left_out_with_a_warning(rows, size):
-    spoiled = y.copy()
-    spoiled[rows] += size
-    with pytest.warns(UserWarning, match=f"Left {len(rows)} rows out"):
-        assert rmse(regressor("AutoELM").fit(X, spoiled).predict(NEW), TRUTH) < 0.08
-    assert rmse(regressor("AutoELM", drop_outliers=False).fit(X, spoiled).predict(NEW), TRUTH) > 0.1
-
-
 def test_a_wild_input_does_not_squash_its_column():
     spoiled = X.copy()
     spoiled[0, 0] = 1e9

@@ -75,26 +75,6 @@ def test_no_spike_when_units_equal_rows(family):
     assert max(errors[1:]) < 1.15 * errors[0]
 
 
-@pytest.mark.parametrize(
-    ("family", "settings"),
-    [*((f, {}) for f in FAMILIES), ("WellConditionedELM", {"activation": "tanh"})],
-)
-def test_weights_are_repeat_counts(family, settings):
-    (X, y), counts = sine(60), np.resize([0, 1, 3], 60)
-    weighted = regressor(family, **settings).fit(X, y, counts)
-    repeated = regressor(family, **settings).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    assert_allclose(results(weighted, GRID), results(repeated, GRID), atol=1e-6)
-    if family in BAYESIAN:
-        assert_allclose(weighted.predict(GRID, True), repeated.predict(GRID, True), atol=1e-6)
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_weights_that_sum_to_one_do_not_flatten_the_fit(family):
-    X, y = sine(60)
-    tiny = regressor(family).fit(X, y, np.full(60, 1 / 60))
-    assert_allclose(tiny.predict(GRID), regressor(family).fit(X, y).predict(GRID), atol=0.02)
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_copied_rows_do_not_cause_interpolation(family):
     (X, y), (X_new, y_new) = surface(120, 6, noise=1), surface(500, 6, seed=1, noise=1)

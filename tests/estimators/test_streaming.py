@@ -47,7 +47,7 @@ def test_one_row_updates_are_exact_without_a_factorisation(family, settings, mon
     model = regressor(family, input_scaling="none", **settings).fit(X[:200], y[:200])
     expected = copy.copy(model).fit(X[:230], y[:230]).predict(NEW, return_std=True)
     for kind in (Accumulated, KernelRows):
-        monkeypatch.setattr(kind, "solve", lambda self: pytest.fail("factorised again"))
+        monkeypatch.setattr(kind, "solve", lambda *_: pytest.fail("factorised again"))
     for i in range(200, 230):
         model.partial_fit(X[[i]], y[[i]]).predict_interval(X[[i]])
     assert_allclose(model.predict(NEW, return_std=True), expected, atol=1e-8)

@@ -82,11 +82,49 @@ def test_files_of_every_format_still_open_whole(folder):
 
 def test_the_records_change_only_with_the_format_version():
     version = model_file.FORMAT_VERSION
-    pinned = json.loads((HERE / f"format_{version}" / "expected.json").read_text())["records"]
+    pinned = json.loads((HERE / f"records_{version}.json").read_text())
     assert {
         name: [field.name for field in fields(kind)] for name, kind in RECORDS.items()
     } == pinned
-    assert set(model_file.MIGRATIONS) == set(range(1, version))
+
+
+@pytest.mark.parametrize("version", range(1, model_file.FORMAT_VERSION))
+def test_each_older_format_needs_its_migration_and_gets_todays_records(version, path, monkeypatch):
+    def records(node):
+        if isinstance(node, dict) and "record" in node:
+            yield node["record"], list(node["fields"])
+        if isinstance(node, dict | list):
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from records(child)
+
+    def outdated(file):
+        with zipfile.ZipFile(file) as archive:
+            found = records(json.loads(archive.read("manifest.json")))
+        return [name for name, own in found if own != [f.name for f in fields(RECORDS[name])]]
+
+    files = sorted((HERE / f"format_{version}").glob("*.elm"))
+    assert len(files) > 5
+    for file in files:
+        save(load(file), path)
+        assert outdated(file) and not outdated(path)
+    monkeypatch.setitem(model_file.MIGRATIONS, version, lambda estimator: None)
+    with pytest.raises(AttributeError):
+        save(load(files[0]), path)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+def test_set_output_survives_a_file(container, path):
+    pipeline = make_pipeline(TableEncoder(), HiddenLayer(3)).set_output(transform=container)
+    save(pipeline.fit(X), path)
+    result = load(path).transform(X)
+    assert type(result).__module__.startswith(container)
+    assert list(result.columns) == ["hidden0", "hidden1", "hidden2"]
+
+
+def test_labels_of_numpys_string_type_survive_a_file(path):
+    labels = np.where(y > 0, "up", "down").astype(np.dtypes.StringDType())
+    save(classifier("ELM").fit(X, labels), path)
+    assert np.mean(load(path).predict(X) == labels) > 0.9
 
 
 def test_truncation_and_any_flipped_bit_are_refused(path):

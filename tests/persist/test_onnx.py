@@ -83,3 +83,11 @@ def test_text_dates_and_missing_cells(session, model):
 def test_what_cannot_be_exported_is_refused(session):
     with pytest.raises(ValueError, match="this is a NARX"):
         session(stable_elm.NARX(None, 1, 1).fit(X[:10, 0], y[:10]))
+
+
+def test_other_spellings_of_a_code_and_labels_of_numpys_string_type(session):
+    labels = np.array(["no", "yes"] * 10, np.dtypes.StringDType())
+    model = classifier("ELM", encoder=stable_elm.TableEncoder())
+    exported = session(model.fit(pd.DataFrame({"k": ["1.0", "2.0"] * 10}), labels))
+    feed = {"categories": np.array([["1"], ["2"], ["1.0"], ["2.0"]], dtype=object)}
+    assert exported.run(["label"], feed)[0].tolist() == ["no", "yes", "no", "yes"]

@@ -39,7 +39,7 @@ def test_leave_one_out_with_weights_equals_refits(family, settings):
     model = regressor(family, noise_variance=0.1, input_scaling="none", **settings)
     held_out = model.fit(X, y, weights)._head.held_out
     for i in range(20):
-        fewer = weights - np.minimum(weights, 1) * (np.arange(20) == i)
+        fewer = weights * (np.arange(20) != i)
         mean, std = model.fit(X, y, fewer).predict(X[[i]], return_std=True)
         assert_allclose(
             [held_out.means[i, 0], 0.1 * held_out.spread[i]], [mean[0], std[0] ** 2], atol=1e-8

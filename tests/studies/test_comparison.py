@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn import config_context
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import classifier, regressor, surface
 
 from stable_elm import compare
@@ -66,3 +70,15 @@ def test_tiny_classes_and_the_stability_study():
     assert result.summary["failure"].null_count == 2
     at_100 = {row["model"]: row for row in result.stability.to_pylist() if row["n_hidden"] == 100}
     assert all(at_100["plain"][key] > at_100["ridge"][key] for key in ("test_error", "seed_spread"))
+
+
+def test_tied_folds_are_no_evidence():
+    assert wilcoxon_p(np.r_[np.zeros(16), np.ones(4)]) == pytest.approx(2 / 2**4)
+
+
+def test_other_processes_get_scikit_learns_configuration():
+    by_name = make_column_transformer(("passthrough", ["x0"]))
+    model = make_pipeline(StandardScaler(), by_name, LinearRegression())
+    with config_context(transform_output="pandas"):
+        summary = compare({"m": model}, X, y, n_repeats=1, n_seeds=0, n_jobs=2).summary
+    assert summary["failure"].to_pylist() == [None]

@@ -6,9 +6,12 @@ import pytest
 import sklearn.datasets
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
+from support import correlation_kernel, gaussian_process, radial_kernel, rmse
 
+from stable_elm import HiddenLayer
 from stable_elm.report.paper_pages import write_he_page
 from stable_elm.studies import dc_motor, he2015, paper_data, zhao2011
+from stable_elm.studies.trials import Trials
 
 
 def test_the_motor_is_its_differential_equations():
@@ -36,17 +39,43 @@ def test_zhao_from_the_command_line(cli, tmp_path):
 
 
 def test_he_on_stand_in_data(tmp_path):
-    X = np.random.default_rng(0).random((40, 3))
+    """Every figure of one cell, against the paper's equations on the same folds and layers."""
+    X = np.random.default_rng(0).random((60, 3))
+    y = np.sin(4 * X[:, 0]) + X[:, 1] + np.random.default_rng(1).normal(0, 0.1, 60)
     data = {
-        "concrete": (X, X[:, 0]),
+        "concrete": (X, y),
         "treasury": (X, X[:, 1]),
         "glass": (X, X[:, 0] > 0.5),
         "libras": (X, X[:, 1] > 0.5),
     }
     results = he2015.run(data, he2015.Protocol(1, 2, (20,)), seed=0, n_jobs=1)
+    trials, errors = Trials.of(X, y, False, 2, 1, 0, 1), []
+    for k, (train, test) in enumerate(trials.splits):
+        layer = HiddenLayer(
+            20,
+            weight_distribution="positive",
+            weight_scale=1.0,
+            input_scaling="symmetric",
+            random_state=trials.seed + k,
+        )
+        H = layer.fit(X[train]).transform(X)
+        known = H[train], y[train]
+        predicted = [
+            H @ np.linalg.pinv(H[train]) @ y[train],
+            gaussian_process(lambda A, B: A @ B.T, *known, H, 1e-6)[0],
+            gaussian_process(radial_kernel, *known, H, 1e-6)[0],
+            gaussian_process(correlation_kernel, *known, H, 1e-6)[0],
+        ]
+        errors.append([[rmse(p[rows], y[rows]) for rows in (train, test)] for p in predicted])
+    expected = np.mean(errors, axis=0)
+
+    cells = [cell for cell in results.cells if (cell["data"], cell["size"]) == ("concrete", 20)]
+    assert [cell["model"] for cell in cells] == ["ELM", "BELM", "1HNBKM", "StaELM"]
+    assert_allclose([(cell["train"], cell["test"]) for cell in cells], expected, rtol=1e-4)
+    assert [cell["lower"] for cell in cells] == list(expected[:, 1] > expected[3, 1])
     write_he_page(tmp_path / "page.html", results)
-    assert len(results.cells) == 3 * 5 * 4 and results.auto_elm["concrete"] < 0.05
-    assert "(3.075 / 5.766)" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f"{expected[3, 0]:.3f} / {expected[3, 1]:.3f}" in page and "(3.075 / 5.766)" in page
 
 
 def test_without_a_network_or_files_the_command_says_what_to_fetch(cli, monkeypatch):

@@ -1,68 +1,118 @@
 """Array types, and the batch of rows that every solver takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stable_elm._core.fingerprints import fingerprints, row_keys
+
 Array = NDArray[Any]
 EPSILON = float(np.finfo(np.float64).eps)
+_FEW_CELLS = 10_000
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Inputs (n, d), targets (n, t) and positive repeat counts (n,)."""
+    """Inputs (n, d), targets (n, t) and positive weights (n,)."""
 
     X: Array
     Y: Array
     weights: Array
+    copies: Array | None = None  # how many given rows were merged into each; None for one
+    prints: Array | None = None  # fingerprints of the rows as given, whatever becomes of Y
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, index: slice | Array) -> Self:
-        return type(self)(self.X[index], self.Y[index], self.weights[index])
+        return type(self)(
+            self.X[index],
+            self.Y[index],
+            self.weights[index],
+            None if self.copies is None else self.copies[index],
+            None if self.prints is None else self.prints[index],
+        )
 
     @property
     def count(self) -> float:
-        """Number of observations: a row with a fractional weight is still one."""
+        """The rows of the matrix that these stand for, with whole weights written out."""
         return float(np.maximum(self.weights, 1.0).sum())
+
+    @property
+    def n_copies(self) -> Array:
+        return np.ones(len(self)) if self.copies is None else self.copies
+
+    @property
+    def keys(self) -> Array:
+        return row_keys(fingerprints(self.X, self.Y) if self.prints is None else self.prints)
+
+    def identified(self) -> Self:
+        if self.prints is not None:
+            return self
+        return replace(self, prints=fingerprints(self.X, self.Y))
 
     def joined(self, *others: Self) -> Self:
         parts = (self, *others)
+        prints = [part.prints for part in parts if part.prints is not None]
         return type(self)(
             np.concatenate([part.X for part in parts]),
             np.concatenate([part.Y for part in parts]),
             np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.n_copies for part in parts]),
+            np.concatenate(prints) if len(prints) == len(parts) else None,
         )
 
     def faded(self, factor: float | Array) -> Self:
-        return type(self)(self.X, self.Y, self.weights * factor)
+        return type(self)(self.X, self.Y, self.weights * factor, self.copies, self.prints)
 
     def with_targets(self, Y: Array) -> Self:
-        return type(self)(self.X, Y, self.weights)
+        return replace(self, Y=Y)
 
     def widened(self, n_targets: int) -> Self:
         return self.with_targets(pad_columns(self.Y, n_targets))
 
     def copied(self) -> Self:
         """Rows that a model may keep: later edits to the caller's arrays cannot reach them."""
-        return type(self)(
-            np.array(self.X, dtype=float), np.array(self.Y, dtype=float), np.array(self.weights)
-        )
+        X, Y = np.array(self.X, dtype=float), np.array(self.Y, dtype=float)
+        return type(self)(X, Y, np.array(self.weights), self.copies, self.prints)
+
+    def merged(self) -> Self:
+        """The first of each set of exact copies, with the weight of them all."""
+        _, first, group = np.unique(self.keys, return_index=True, return_inverse=True)
+        if len(first) == len(self):
+            return self
+        order = np.argsort(first)
+        weights, copies = (np.bincount(group, own)[order] for own in (self.weights, self.n_copies))
+        return replace(self[first[order]], weights=weights, copies=copies)
 
     def distinct(self) -> Self:
         """Sorted rows with exact copies merged, so that weights and repeats give equal bits."""
         table, group = np.unique(np.hstack([self.X, self.Y]), axis=0, return_inverse=True)
-        table = table.astype(float, copy=False)
-        d = self.X.shape[1]
-        return type(self)(table[:, :d], table[:, d:], np.bincount(group.ravel(), self.weights))
+        table, d = table.astype(float, copy=False), self.X.shape[1]
+        totals = (np.bincount(group.ravel(), own) for own in (self.weights, self.n_copies))
+        return type(self)(table[:, :d], table[:, d:], *totals)
 
 
 def pad_columns(array: Array, width: int) -> Array:
     """Append zeros along the last axis: the past of a class that has just appeared."""
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])])
+
+
+def all_finite(array: Array) -> bool:
+    if array.size > _FEW_CELLS:  # a sum needs no second array
+        with np.errstate(all="ignore"):
+            if np.isfinite(array.sum()):
+                return True
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
+def read_only(array: Array) -> Array:
+    """For a fitted attribute: a write into it would not reach the model, so it must raise."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def row_squares(matrix: Array) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from stable_elm._core.arrays import Array, row_squares
 from stable_elm._core.auto_kernel import AutoKernel
-from stable_elm._core.resources import map_threads
 from stable_elm._core.row_pass import map_rows
+from stable_elm._core.threads import map_threads
 
 _AXES = 32
 _ROWS_FOR_AXES = 1000

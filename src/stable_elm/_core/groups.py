@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from stable_elm._core.arrays import Array, Rows
-
-_FEWEST_GROUPS_WITH_COPIES = 20
-_DISAGREEING_SHARE = 0.1
+from stable_elm._core.fingerprints import fingerprints, position_keys
+from stable_elm._core.observations import Observations, input_combinations, observations_per_row
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Groups:
     members: Rows  # the distinct (input, target) rows
     group_of_member: Array
     scatter: Array  # (groups, targets): weighted squares about each group's mean
-    repeats: Array  # observations beyond the first in each group
+    counts: Array  # observations of each member
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -35,18 +34,29 @@ class Groups:
             members,
             group,
             np.add.reduceat(column * (offsets - mean_offsets[group]) ** 2, starts),
-            np.add.reduceat(np.maximum(members.weights, 1.0), starts) - 1,
+            _counts(members),
         )
 
     @property
-    def informative_repeats(self) -> Array:
-        """Repeats that measure the noise. Identical ones would claim that there is none."""
-        return np.where(self.scatter.any(axis=1), self.repeats, 0.0)
+    def repeats(self) -> Array:
+        """Observations beyond the first in each group: those that measure the noise directly."""
+        return np.bincount(self.group_of_member, self.counts) - 1
 
     @property
-    def repeats_are_copies(self) -> bool:
-        """Whether repeated inputs look like copied rows, not like fresh measurements."""
-        return bool(
-            len(self.means) >= _FEWEST_GROUPS_WITH_COPIES
-            and self.informative_repeats.sum() <= _DISAGREEING_SHARE * self.repeats.sum()
-        )
+    def observations(self) -> Observations:
+        return Observations(self.counts, self.members.weights / self.counts)
+
+    def unweighted(self) -> Rows:
+        """The members as evidence on the function and the noise, which weights do not change.
+
+        Rows of slight weight are thinned, so that a weight near 0 acts like 0.
+        """
+        kept = position_keys(2**44, len(self.counts)) / 2**64 < self.observations.presence
+        return Rows(self.members.X, self.members.Y, self.counts, self.counts)[kept]
+
+
+def _counts(members: Rows) -> Array:
+    if members.weights.max() <= 1 and members.n_copies.max() == 1:
+        return np.ones(len(members))
+    prints, combinations = fingerprints(members.X, members.Y), input_combinations(members.X)
+    return observations_per_row(prints, members.weights, members.n_copies, combinations)

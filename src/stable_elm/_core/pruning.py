@@ -3,6 +3,7 @@
 import numpy as np
 
 from stable_elm._core.arrays import Array, Rows, row_squares
+from stable_elm._core.observations import Observations
 
 _PATIENCE = 25
 _NEGLIGIBLE = 1e-14
@@ -36,7 +37,7 @@ def select_units(
     cross, uncentred_sizes = np.zeros_like(coordinates), row_squares(uncentred.T)
     usable = sizes > _NEGLIGIBLE * sizes.max()
     # Leave-one-out does not see that each unit was the best of many, so charge for the search.
-    search_cost = np.log(hidden.shape[1]) / np.sum(pool.weights / left_out)
+    observations, search_cost = Observations(pool.weights / left_out, left_out), 0.0
     chosen: list[int] = []
     scores: list[float] = []
     while len(chosen) < most and usable.any():
@@ -61,7 +62,8 @@ def select_units(
         leverage += basis[k] ** 2
         chosen.append(unit)
         spare = np.maximum(1 - leverage * left_out / pool.weights, 1e-8)
-        scores.append(float(np.log(row_squares(residual) @ spare**-2 + 1e-24)) + k * search_cost)
+        scores.append(float(np.log(row_squares(residual) @ spare**-2 + 1e-24)) + search_cost)
+        search_cost += np.log(hidden.shape[1]) / observations.effective(k + _PATIENCE)[0]
         if n_units is None and k - int(np.argmin(scores)) >= _PATIENCE:
             break
     if not chosen:

@@ -8,9 +8,10 @@ import numpy as np
 
 from stable_elm._core.arrays import Array, Rows, slices, triangular_root
 from stable_elm._core.features import FeatureMap
+from stable_elm._core.memory_limits import require_memory
 from stable_elm._core.moments import Moments
 from stable_elm._core.progress import Advance, advancing
-from stable_elm._core.resources import map_shares, require_memory
+from stable_elm._core.threads import map_shares
 
 BLOCK_SIZE = 8192
 _STRIP_CELLS = 2**17  # a strip's features stay in cache while the activation sweeps them

@@ -1,21 +1,12 @@
-"""A uniform sample of rows that is the same in memory, from files and on a cluster."""
+"""Uniform samples of rows that are the same in memory, from files and on a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from stable_elm._core.arrays import Array, Rows
-
-
-def position_keys(start: int, n_rows: int) -> Array:
-    """A fixed pseudo-random key for each row position (the SplitMix64 generator)."""
-    keys = np.arange(start + 1, start + n_rows + 1, dtype=np.uint64)
-    keys *= np.uint64(0x9E3779B97F4A7C15)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys ^= keys >> np.uint64(shift)
-        keys *= np.uint64(multiplier)
-    return keys
+from stable_elm._core.fingerprints import position_keys
 
 
 def smallest(keys: Array, size: int) -> Array:
@@ -27,22 +18,35 @@ def smallest(keys: Array, size: int) -> Array:
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows with the smallest keys. Order in the file, as in a sorted one, cannot bias it."""
+    """The distinct rows with the smallest keys, each with the weight of all its copies.
+
+    The keys come from the rows' contents, so neither their order nor copying changes the sample.
+    """
 
     rows: Rows
-    keys: Array
     size: int
+    is_complete: bool = True
 
     @classmethod
-    def of(cls, rows: Rows, start: int, size: int) -> Self:
-        keys = position_keys(start, len(rows) if size else 0)
-        kept = smallest(keys, size)
-        return cls(rows[kept].copied(), keys[kept], size)
+    def of(cls, rows: Rows, size: int) -> Self:
+        rows = rows.identified()
+        if len(rows) == 1:
+            return cls(rows.copied(), size)
+        keys, enough = rows.keys, size
+        while enough < len(keys):  # among copies, more rows are needed to hold `size` keys
+            lowest = rows[np.flatnonzero(keys <= np.partition(keys, enough)[enough])].merged()
+            if len(lowest) > size:
+                break
+            enough *= 8
+        else:
+            lowest = rows.merged()
+        return cls(lowest[smallest(lowest.keys, size)].copied(), size, len(lowest) <= size)
 
     def merge(self, other: Self) -> Self:
-        keys = np.concatenate([self.keys, other.keys])
-        kept = smallest(keys, self.size)
-        return type(self)(self.rows.joined(other.rows)[kept], keys[kept], self.size)
+        both = self.of(self.rows.joined(other.rows), self.size)
+        return replace(
+            both, is_complete=both.is_complete and self.is_complete and other.is_complete
+        )
 
 
 def thinned(rows: Rows, size: int) -> Rows:

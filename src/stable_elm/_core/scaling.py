@@ -1,13 +1,13 @@
 """Column summaries, and the input scaling that is frozen from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
 from stable_elm._core.arrays import EPSILON, Array, slices
-from stable_elm._core.resources import map_threads
+from stable_elm._core.threads import map_threads
 
 SCALINGS = ("standard", "symmetric", "unit", "none")
 _BLOCK_CELLS = 2**18
@@ -83,6 +83,9 @@ class ColumnSummary:
             np.maximum(self.high, other.high),
         )
 
+    def faded(self, factor: float) -> Self:
+        return replace(self, weight=self.weight * factor)
+
     @property
     def is_constant(self) -> Array:
         """Columns that vary by round-off at most."""
@@ -101,8 +104,12 @@ class ColumnSummary:
         own_size = np.where(self.mean == 0, 1.0, np.abs(self.mean))
         return Scaling(offset, np.where(self.is_constant, own_size, scale))
 
-    def outside(self, X: Array, margin: float) -> Array:
-        """Cells further from the range than ``margin`` times its width."""
+    def limits(self, margin: float) -> tuple[Array, Array]:
+        """The range, with ``margin`` times its width added on each side."""
         slack = margin * (self.high - self.low) + 4 * EPSILON * np.abs(self.mean)
-        beyond: Array = (self.low - slack > X) | (self.high + slack < X)
+        return self.low - slack, self.high + slack
+
+    def outside(self, X: Array, margin: float) -> Array:
+        low, high = self.limits(margin)
+        beyond: Array = (low > X) | (high < X)
         return beyond

@@ -1,7 +1,8 @@
 """Where rows come from. Every fit is a few folds over a source, whatever its size or place."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +12,23 @@ T = TypeVar("T")
 U = TypeVar("U")
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
+
+
+class RowError(ValueError):
+    """Takes the text before a row's number, the number, and the text after it."""
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+
+@contextmanager
+def counting_from(start: Callable[[], int]) -> Iterator[None]:
+    """Give a faulty row its number in the whole, where it was found in a chunk."""
+    try:
+        yield
+    except RowError as error:
+        before, row, after = error.args
+        raise RowError(before, start() + row, after) from None
 
 
 class Source(ABC, Generic[T_co]):
@@ -65,7 +83,7 @@ class Streamed(Source[T]):
     ) -> R | None:
         total: Any = None
         position = 0
-        with advancing(stage, self.n_rows) as advance:
+        with advancing(stage, self.n_rows) as advance, counting_from(lambda: position):
             for chunk, n in self.read():
                 total = merge_present(merge, total, summarise(chunk, position))
                 position += n

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stable_elm._core.arrays import Array, Rows, row_squares, triangular_root
+from stable_elm._core.observations import Observations
 
 _RANK_TOLERANCE = 1e-8  # a weaker direction would leave κ - 1 above 1e-7 in float64
 _FAINT = 1e-3
@@ -66,6 +67,7 @@ def cross_validated_count(
     """
     n, t = augmented.Y.shape
     fold_of = np.random.default_rng(seed).permutation(n) % min(n_folds, n)
+    importance = Observations(np.ones(n), augmented.weights).capped().weights
     errors = np.zeros((augmented.X.shape[1], t))
     for fold in range(min(n_folds, n) if n > 1 else 0):
         train, test = augmented[fold_of != fold], augmented[fold_of == fold]
@@ -78,7 +80,7 @@ def cross_validated_count(
         held_out = np.linalg.lstsq(triangle.T, held_out.T, rcond=None)[0].T
         for target, gains in enumerate((scale * train.Y).T @ basis):
             misses = test.Y[:, [target]] - np.cumsum(held_out * gains, axis=1)
-            by_count = test.weights @ misses**2
+            by_count = importance[fold_of == fold] @ misses**2
             if fit_intercept and len(by_count) > 1:
                 by_count = by_count[1:]
             errors[:, target] += np.pad(by_count, (0, len(errors) - len(by_count)), mode="edge")

@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 from stable_elm._core.arrays import Array, slices
 from stable_elm._core.auto_kernel import Component
 from stable_elm._core.kernels import unit_rows
-from stable_elm._core.resources import map_threads
+from stable_elm._core.threads import map_threads
 
 _PANEL = 96
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
+from stable_elm._core.arrays import Array, Rows
 from stable_elm._core.sampling import shuffled_columns
 from stable_elm._core.warps import TargetWarp
 from stable_elm._readouts.batch import Batch
@@ -33,10 +33,36 @@ class AutoHead(Head):
     # For each category, its encoded columns and the spread between its levels' effects. An unseen
     # level is encoded as all zeros, amid the others, where the model would be far too sure.
     level_spreads: tuple[tuple[int, int, float], ...] = ()
+    n_refused: int = 0  # batches in a row that held gross errors alone
 
     def absorb(self, batch: Batch) -> Self:
         head = super().absorb(learned_targets(batch, self.column, self.warp))
-        return replace(head, outliers=self.outliers and self.outliers.faded(batch.fade))
+        # The scales never saw the new rows, so those rows' errors are not flattered.
+        before, after = self.learner.memory, head.learner.memory
+        share = 1.0
+        if before.weight and batch.forgetting != 1:
+            share = before.weight * batch.fade / after.weight
+        elif before.weight and self.caution > 1:
+            share = min(before.n_distinct / after.n_distinct, 1)
+        return replace(
+            head,
+            caution=1 + (self.caution - 1) * share,
+            outliers=self.outliers and self.outliers.faded(batch.fade),
+            n_refused=0,
+        )
+
+    def with_outliers(self, rows: Rows) -> Self:
+        """Count rows that were left out of the fit when intervals are sized."""
+        mean, spread = self.mean_and_spread(rows.X)
+        share = min(float(self.learner.held_out.weights.sum()) / self.learner.memory.weight, 1)
+        targets, shares = self.warp(rows.Y) if self.warp else rows.Y, np.full(len(rows), share)
+        fresh = HeldOut(targets, mean, spread[:, 0], rows.weights * share, shares)
+        return replace(self, outliers=self.outliers.followed_by(fresh) if self.outliers else fresh)
+
+    @property
+    def known_targets(self) -> Array:
+        targets = self.learner.known_targets
+        return self.warp.inverse(targets) if self.warp else targets
 
     @cached_property
     def held_out(self) -> HeldOut:

@@ -11,7 +11,7 @@ from stable_elm._core.arrays import Array
 from stable_elm._core.auto_kernel import AutoKernel, AutoLayer, Component, Steps
 from stable_elm._core.groups import Groups
 from stable_elm._core.progress import advancing
-from stable_elm._core.resources import map_threads, own_threads
+from stable_elm._core.threads import map_threads, own_threads
 from stable_elm._core.warps import InputWarp
 from stable_elm._readouts.auto_evidence import EvidenceBlock, block_evidence
 
@@ -157,7 +157,7 @@ class Search:
             means.Y,
             means.weights / unit,
             float(groups.scatter[chosen].sum()) / unit,
-            float(groups.informative_repeats[chosen].sum()),
+            float(groups.repeats[chosen].sum()),
             max(means.Y.shape[1] - self.is_classes, 1),
         )
 

@@ -8,15 +8,16 @@ from scipy.optimize import minimize_scalar
 from stable_elm._core.arrays import Array, Rows, root_mean_square
 from stable_elm._core.auto_kernel import AutoKernel
 from stable_elm._core.groups import Groups
-from stable_elm._core.resources import map_threads
 from stable_elm._core.sampling import shuffled_positions, thinned
+from stable_elm._core.threads import map_threads
 from stable_elm._core.warps import TargetWarp
 from stable_elm._readouts.auto_search import ScalePrior, Search, Units
 from stable_elm._readouts.calibration import HeldOut, Link
 from stable_elm._readouts.dense import DensePosterior, solve_dense
 from stable_elm._readouts.evidence import Prior
+from stable_elm._readouts.wild_targets import FEWEST_ROWS_TO_JUDGE, piles_up
 
-PRIOR = Prior(fit_intercept=True, count_copies=False)
+PRIOR = Prior(fit_intercept=True)
 BLOCK_ROWS = 1100
 
 _FOR_CLASSES = ScalePrior(spread=0.3, freedom=100)
@@ -25,23 +26,23 @@ _ALL_ALIKE = ScalePrior(spread=0.1, freedom=100)
 _FEW_MATTER = ScalePrior(spread=0.3, freedom=2)
 _DETAIL_DENSE_SHARE = 1 / 16
 _FEWEST_ROWS_TO_TUNE = 5
-FEWEST_ROWS_TO_JUDGE = 30
 _SCARCE_ROWS_PER_INPUT = 12
 _N_FOLDS = 3
 _WARP_GAIN = 0.985
+_LARGE_ERROR = 2.0  # of a warped target
 
 
 @dataclass(frozen=True)
 class Tuned:
     kernel: AutoKernel
-    noise_ratio: float
+    noise_ratio: float  # of one observation
     warp: TargetWarp | None
     caution: float = 1.0
 
     def solve(self, rows: Rows) -> DensePosterior:
-        penalty = self.noise_ratio * float(rows.weights.mean())
-        rows = rows.with_targets(self.warp(rows.Y)) if self.warp else rows
-        return solve_dense(self.kernel, rows, rows.count, replace(PRIOR, penalty=penalty))
+        groups = Groups.of(rows.with_targets(self.warp(rows.Y)) if self.warp else rows)
+        penalty = self.noise_ratio * float(rows.weights.sum() / groups.counts.sum())
+        return solve_dense(self.kernel, groups, replace(PRIOR, penalty=penalty))
 
     def held_out(self, rows: Rows) -> HeldOut:
         return self.solve(rows).held_out()
@@ -56,13 +57,20 @@ class Tuned:
 
 
 def smeared(warp: TargetWarp, held_out: HeldOut) -> TargetWarp:
-    errors = np.clip(held_out.targets - held_out.means, -2, 2)[:, 0]
-    return replace(warp, smearing=float(np.average(np.cosh(errors), weights=held_out.weights)))
+    """E[cosh ε] is unsteady for large errors, which must instead leave the total unbiased."""
+    errors, weights = (held_out.targets - held_out.means)[:, 0], held_out.weights
+    smearing = np.average(np.cosh(np.clip(errors, -_LARGE_ERROR, _LARGE_ERROR)), weights=weights)
+    if np.abs(errors).max() > _LARGE_ERROR:
+        actual, median = (
+            warp.inverse(z[:, 0]) - warp.centre for z in (held_out.targets, held_out.means)
+        )
+        smearing = max(smearing, weights @ (actual * np.sign(median)) / (weights @ np.abs(median)))
+    return replace(warp, smearing=float(smearing))
 
 
 @dataclass(frozen=True)
 class Tuner:
-    """Its methods take distinct, sorted rows."""
+    """Its methods take sorted rows, as `Groups.unweighted` gives them."""
 
     units: Units
     is_classes: bool
@@ -72,13 +80,14 @@ class Tuner:
         groups = Groups.of(rows)
         n_rows, n_inputs = len(groups.means), self.units.n_groups
         most = min(_SCARCE_ROWS_PER_INPUT * n_inputs, BLOCK_ROWS)
-        if self.n_steps and FEWEST_ROWS_TO_JUDGE <= n_rows <= most and groups.repeats_are_copies:
+        n_repeats = float(groups.repeats.sum())
+        if self.n_steps and FEWEST_ROWS_TO_JUDGE <= n_rows <= most and n_repeats < n_rows / 10:
             return self._cross_fitted(groups)
         tuned = self._maximised(rows, _FOR_CLASSES if self.is_classes else _FOR_REGRESSION)
         # As in Akaike's criterion, each tuned number flatters the errors by about 1 / n.
         n_tuned = (1 if self.is_classes else 2) * n_inputs + 8
-        n_rows += int(groups.informative_repeats.sum())
-        return replace(tuned, caution=1 + min(n_tuned / n_rows, 0.25) * bool(self.n_steps))
+        flattery = min(n_tuned / (n_rows + n_repeats), 0.25)
+        return replace(tuned, caution=1 + flattery * bool(self.n_steps))
 
     def _cross_fitted(self, groups: Groups) -> Tuned:
         """With few rows per input, choose the prior, and measure the caution, on unseen rows."""
@@ -113,7 +122,9 @@ class Tuner:
         groups = Groups.of(rows.with_targets((rows.Y - centre) / scale))
         n, Y = len(groups.means), groups.members.Y
         # The warp acts on each input's mean target, so repeated measurements rule it out.
-        may_warp = n >= FEWEST_ROWS_TO_JUDGE and groups.informative_repeats.sum() < n / 10
+        may_warp = n >= FEWEST_ROWS_TO_JUDGE and groups.repeats.sum() < n / 10
+        # Evidence would stretch a pile of equal values without end, and squash the real tail.
+        may_warp = may_warp and not piles_up(Y)
         search = Search(
             self.units,
             (1.0,) if self.is_classes else (1.0, _DETAIL_DENSE_SHARE),
@@ -127,7 +138,9 @@ class Tuner:
         start = search.start(0.1 if self.is_classes else 0.01, skew=float(np.mean(Y**3)))
 
         def result(theta: Array, is_warped: bool) -> Tuned:
-            plain = Tuned(search.kernel(theta), search.noise_ratio(theta), None)
+            # The search measures noise on the mean of an average group.
+            noise_ratio = search.noise_ratio(theta) * float(groups.means.weights.mean())
+            plain = Tuned(search.kernel(theta), noise_ratio, None)
             middle, width = search.target_warp(theta)
             low, high = np.arcsinh((np.array([Y.min(), Y.max()]) - middle) / width).tolist()
             warp = TargetWarp(centre + scale * middle, scale * width, low, high)
@@ -158,6 +171,8 @@ def _warp_pays(warped: Tuned, rows: Rows) -> bool:
     solved = plain.solve(rows)
     with_warp = solved.for_targets(rows.with_targets(warped.warp(rows.Y))).held_out()
     error = root_mean_square(warped.errors(with_warp))
+    if np.abs(with_warp.targets - with_warp.means).max() > _LARGE_ERROR:
+        solved = solve_dense(plain.kernel, solved.groups, PRIOR)  # the warp hid much of the noise
     return error < _WARP_GAIN * root_mean_square(plain.errors(solved.held_out()))
 
 

@@ -7,68 +7,152 @@ from typing import Self
 import numpy as np
 
 from stable_elm._core.arrays import Array, Rows
+from stable_elm._core.observations import input_combinations
 from stable_elm._core.sampling import Sample
 from stable_elm._core.scaling import ColumnSummary
 from stable_elm._core.sources import InMemory, Source
+from stable_elm._core.tally import FORGOTTEN, TALLY_SIZE, Tally
 
-_FORGOTTEN = 1e-30
+
+class NoRowsError(ValueError):
+    """A batch has nothing to learn from."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one look at consecutive rows finds."""
+
+    summary: ColumnSummary
+    sample: Sample
+    target_range: Array
+    aged: tuple[ColumnSummary, Tally] | None  # as forgetting leaves the rows, at the last of them
+    forgetting: float
+
+    @classmethod
+    def of(cls, rows: Rows, sample_size: int, forgetting: float) -> Self | None:
+        if len(rows) == 0:
+            return None
+        rows, aged = rows.identified(), None
+        summary = ColumnSummary.of(rows.X, rows.weights)
+        if forgetting != 1:
+            fades = forgetting ** np.arange(len(rows) - 1.0, -1, -1)
+            left = rows.faded(fades)[fades > FORGOTTEN]
+            aged = (
+                summary if len(rows) == 1 else ColumnSummary.of(left.X, left.weights),
+                Tally.of(left, fades[fades > FORGOTTEN]),
+            )
+        target_range = np.array([rows.Y.min(axis=0), rows.Y.max(axis=0)], dtype=float)
+        size = max(sample_size, TALLY_SIZE + 1)  # the row after a tally's last sets its limit
+        return cls(summary, Sample.of(rows, size), target_range, aged, forgetting)
+
+    def merge(self, later: Self) -> Self:
+        aged = None
+        if self.aged and later.aged:
+            fade = max(self.forgetting**later.summary.n_rows, FORGOTTEN)
+            aged = (
+                self.aged[0].faded(fade).merge(later.aged[0]),
+                self.aged[1].faded(fade).merge(later.aged[1]),
+            )
+        ends = np.vstack([self.target_range, later.target_range])
+        return type(self)(
+            self.summary.merge(later.summary),
+            self.sample.merge(later.sample),
+            np.array([ends.min(axis=0), ends.max(axis=0)]),
+            aged,
+            self.forgetting,
+        )
 
 
 @dataclass(frozen=True)
 class Batch:
     source: Source[Rows]
     summary: ColumnSummary
-    sample: Rows  # uniform, in the rows' order; all of them in a small batch
+    aged_summary: ColumnSummary
+    sample: Rows  # distinct rows with their copies' weights, in the rows' order
+    is_complete: bool  # whether the sample holds them all
+    tally: Tally
+    target_range: Array  # (2, t)
     forgetting: float = 1.0
 
     @classmethod
     def survey(cls, source: Source[Rows], sample_size: int, forgetting: float) -> Self:
-        def look(rows: Rows, start: int) -> tuple[ColumnSummary, Sample] | None:
-            if len(rows) == 0:
-                return None
-            return ColumnSummary.of(rows.X, rows.weights), Sample.of(rows, start, sample_size)
+        found = source.fold(
+            lambda rows, _: Survey.of(rows, sample_size, forgetting), Survey.merge, "Surveying"
+        )
+        return cls.of(source, found)
 
-        found = source.fold(look, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])), "Surveying")
+    @classmethod
+    def of(cls, source: Source[Rows], found: Survey | None) -> Self:
         if found is None:
-            raise ValueError(
+            raise NoRowsError(
                 "There are no rows to learn: none were given, or all weights are zero."
             )
-        summary, sample = found
-        if len(sample.rows) == summary.n_rows:
-            source = InMemory(sample.rows)
-        return cls(source, summary, sample.rows, forgetting)
+        summary, sample, is_complete = found.summary, found.sample.rows, found.sample.is_complete
+        forgetting = found.forgetting
+        aged_summary, tally = found.aged or (summary, Tally.of(sample))
+        if len(sample) > 1:
+            combinations = input_combinations(sample.X) if is_complete else 0
+            tally = replace(tally, weight=aged_summary.weight, combinations=combinations)
+        if is_complete and (forgetting == 1 or len(sample) == summary.n_rows):
+            source = InMemory(sample)
+        return cls(
+            source,
+            summary,
+            aged_summary,
+            sample,
+            is_complete,
+            tally,
+            found.target_range,
+            forgetting,
+        )
 
     def __len__(self) -> int:
         return self.summary.n_rows
 
     @property
+    def n_distinct(self) -> int:
+        """Exact for a complete sample, and otherwise all the rows."""
+        return len(self.sample) if self.is_complete else len(self)
+
+    @property
     def fade(self) -> float:
         """The factor on every row that was learned before this batch."""
-        return max(self.forgetting ** len(self), _FORGOTTEN)
+        return max(self.forgetting ** len(self), FORGOTTEN)
 
-    def aged(self, rows: Rows, start: int) -> tuple[Rows, float]:
-        """A chunk with each weight faded by the rows after it, and its faded count."""
-        if self.forgetting == 1:
-            return rows, rows.count
-        fades = self.forgetting ** (len(self) - 1.0 - start - np.arange(len(rows)))
-        return rows.faded(fades)[fades > _FORGOTTEN], float(np.maximum(rows.weights, 1) @ fades)
+    @property
+    def aging(self) -> Callable[[Rows, int], Rows]:
+        """Fades each weight of a chunk by the rows after it. It holds no data, so it can travel."""
+        forgetting, n_rows = self.forgetting, len(self)
 
-    def gather(self, last: int | None = None) -> tuple[Rows, float]:
-        """All the aged rows, or the ``last`` few, and the count of all."""
-        tail = slice(-last, None) if last else slice(None)
+        def aged(rows: Rows, start: int) -> Rows:
+            if forgetting == 1:
+                return rows
+            fades = forgetting ** (n_rows - 1.0 - start - np.arange(len(rows)))
+            return rows.faded(fades)[fades > FORGOTTEN]
 
-        def take(rows: Rows, start: int) -> tuple[Rows, float]:
-            aged, count = self.aged(rows, start)
-            return aged[tail].copied(), count
+        return aged
 
+    def gather(self, last: int | None = None) -> Rows:
+        """All the aged rows, or the ``last`` few."""
+        tail, aged = slice(-last, None) if last else slice(None), self.aging
         found = self.source.fold(
-            take, lambda a, b: (a[0].joined(b[0])[tail], a[1] + b[1]), "Reading"
+            lambda rows, start: aged(rows, start)[tail].identified().copied(),
+            lambda a, b: a.joined(b)[tail],
+            "Reading",
         )
         assert found is not None
         return found
 
     def map_targets(self, function: Callable[[Array], Array]) -> Self:
-        def convert(rows: Rows) -> Rows:
-            return rows.with_targets(function(rows.Y))
+        """``function`` must be rising in each column."""
+        keeps_prints = self.forgetting != 1  # only then are rows gathered from a large source
 
-        return replace(self, source=self.source.map(convert), sample=convert(self.sample))
+        def convert(rows: Rows) -> Rows:
+            return (rows.identified() if keeps_prints else rows).with_targets(function(rows.Y))
+
+        return replace(
+            self,
+            source=self.source.map(convert),
+            sample=convert(self.sample),
+            target_range=function(self.target_range),
+        )

@@ -1,7 +1,7 @@
 """Intervals and probabilities from leave-one-out predictions."""
 
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from scipy import special
 from scipy.optimize import minimize
 
 from stable_elm._core.arrays import Array, pad_columns
+from stable_elm._core.observations import Observations
+from stable_elm._warnings import ModelWarning, warn
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points
 
@@ -21,12 +23,13 @@ class HeldOut:
     means: Array  # (n, t)
     spread: Array  # (n,) predictive variance, in units of the noise variance
     weights: Array  # (n,)
+    observations: Array  # (n,) how many each row stands for
 
     def followed_by(self, later: Self) -> Self:
         return type(self)(
             *(
-                np.concatenate([getattr(self, name), getattr(later, name)])[-WINDOW:]
-                for name in ("targets", "means", "spread", "weights")
+                np.concatenate([getattr(self, field.name), getattr(later, field.name)])[-WINDOW:]
+                for field in fields(self)
             )
         )
 
@@ -43,14 +46,15 @@ class HeldOut:
         scores: Array = np.abs(self.targets - self.means) / np.sqrt(self.spread)[:, None]
         return scores
 
-    @property
+    @cached_property
     def counts(self) -> Array:
-        """Repeat counts as they are; fractional weights scaled up to one row each on average."""
-        if not self.weights.any():
-            return self.weights
-        counts: Array = (
-            self.weights * np.maximum(self.weights, self.weights > 0).sum() / self.weights.sum()
-        )
+        """The weights, scaled to sum to Kish's effective number of observations."""
+        counts, known = np.zeros(len(self.weights)), self.weights > 0
+        if known.any():
+            own = self.observations[known]
+            single = Observations(own, self.weights[known] / own).capped().weights
+            single /= single.max()
+            counts[known] = own * single * (own @ single) / (own @ single**2)
         return counts
 
 
@@ -64,13 +68,12 @@ def conformal_quantile(scores: Array, counts: Array, coverage: float, fallback: 
     position = np.searchsorted(np.cumsum(counts[order]), (counts.sum() + 1) * coverage - 1e-9)
     if position < len(scores):
         return float(scores[order[position]])
-    warnings.warn(
+    warn(
         f"A calibrated {coverage:.4g} interval needs at least "
         f"{np.ceil(coverage / (1 - coverage) - 1e-9):.0f} leave-one-out residuals, but there are "
         f"{counts.sum():.0f}. Using the larger of the Gaussian width and the largest residual; "
         "its coverage is not assured.",
-        UserWarning,
-        stacklevel=2,
+        ModelWarning,
     )
     return max(float(scores.max(initial=0.0)), fallback)
 

@@ -1,5 +1,6 @@
 """The dense Gaussian process (He et al., Eq. 15-19)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,10 +12,11 @@ from stable_elm._core.arrays import EPSILON, Array, Rows, row_squares
 from stable_elm._core.features import times_upper
 from stable_elm._core.groups import Groups
 from stable_elm._core.kernels import Kernel
-from stable_elm._core.resources import require_memory
+from stable_elm._core.memory_limits import require_memory
 from stable_elm._readouts.calibration import HeldOut
 from stable_elm._readouts.evidence import Prior, Spectrum
 from stable_elm._readouts.posterior import Posterior, Tuning
+from stable_elm._readouts.weighted_check import Probe
 
 _LEAST_PENALTY = 1e-9  # kernels have unit diagonal; below this, variances lose their digits
 
@@ -78,36 +80,35 @@ class DensePosterior(Posterior):
         if self.prior.fit_intercept:
             latent += (1 - whitened @ ones) ** 2 / (ones @ ones)
         mean = similarities @ self.coef + self.offset
-        return mean, latent / self.tuning.penalty + self.tuning.new_row
+        return mean, 1 + self.tuning.unit * latent / self.tuning.penalty
 
-    def held_out(self, learned: Rows | None = None) -> HeldOut:
-        """For every training row: leave its group out, then put back all but one copy."""
-        means, members, ones = self.groups.means, self.groups.members, self.whitened_ones
+    def held_out(self) -> HeldOut:
+        """For every distinct row: leave its group out, then put back all but one observation."""
+        members, single = self.groups.members, self.groups.observations.weights
         if self.prior.fit_intercept and self.width == 1:
-            return HeldOut(members.Y[:0], members.Y[:0], np.empty(0), np.empty(0))
+            return HeldOut(members.Y[:0], members.Y[:0], *np.empty((3, 0)))
+        return self.without(single)
+
+    def without(self, left_out: Array | None) -> HeldOut:
+        """Each distinct row with this much of its weight left out; None for its whole group."""
+        means, members, ones = self.groups.means, self.groups.members, self.whitened_ones
         precision = row_squares(self.root)
         if self.prior.fit_intercept:
             precision = np.maximum(precision - (self.root @ ones) ** 2 / (ones @ ones), 1e-300)
         group = self.groups.group_of_member
         mean = (means.Y - self.coef / precision[:, None])[group]
         leverage = np.maximum(1 / (precision * self.tuning.penalty) - 1 / means.weights, 0)[group]
-        weights = members.weights
-        if not self.prior.count_copies and self.groups.repeats_are_copies:
-            weights = weights / weights.mean()
-        else:
-            left_out = np.minimum(weights, 1)
+        if left_out is not None:
             kept_sum = (means.weights[:, None] * means.Y)[group] - left_out[:, None] * members.Y
             shrinkage = 1 + leverage * (means.weights[group] - left_out)
             mean = (mean + leverage[:, None] * kept_sum) / shrinkage[:, None]
             leverage = leverage / shrinkage
-        return HeldOut(members.Y, mean, leverage + self.tuning.new_row, weights)
+        spread = 1 + self.tuning.unit * leverage
+        return HeldOut(members.Y, mean, spread, members.weights, self.groups.counts)
 
-    def updated(self, row: Rows, fade: float) -> Self | None:
-        """Border the factor with one row and column."""
-        tuning, groups, n = self.tuning.after_update(fade), self.groups, self.width
-        means = groups.means.faded(fade).joined(row)
-        if tuning.is_stale(float(means.weights.sum()), n):
-            return None
+    def updated(self, row: Rows, fade: float) -> Self:
+        """Border the factor with one row and column, for inputs that it does not hold yet."""
+        tuning, groups, n = self.tuning.faded(fade), self.groups, self.width
         new = self.kernel.embed(row.X)
         whitened = self.kernel(new, self.embedded)[0] @ self.root
         latent = max(self.kernel.diagonal(new)[0] - whitened @ whitened, 0)
@@ -116,45 +117,42 @@ class DensePosterior(Posterior):
             latent + tuning.penalty / row.weights
         )
         grown = Groups(
-            means,
+            groups.means.faded(fade).joined(row),
             groups.members.faded(fade).joined(row),
             np.r_[groups.group_of_member, n],
             np.pad(groups.scatter * fade, [(0, 1), (0, 0)]),
-            np.r_[groups.repeats, row.count - 1],
+            np.r_[groups.counts, 1],
         )
         posterior = replace(self, tuning=tuning, groups=grown)
         return posterior.with_root(np.vstack([self.embedded, new]), root)
 
 
-def solve_dense(kernel: Kernel, rows: Rows, count: float, prior: Prior) -> DensePosterior:
-    groups = Groups.of(rows)
-    means, weight = groups.means, float(rows.weights.sum())
-    count *= observations(groups, prior) / (len(means) + groups.repeats.sum())
-    embedded = kernel.embed(means.X)
+def solve_dense(kernel: Kernel, groups: Groups, prior: Prior) -> DensePosterior:
+    means, embedded = groups.means, kernel.embed(groups.means.X)
     gram = kernel(embedded, embedded)
-    spectrum, asked = None, prior.fixed_penalty
+    spectrum, asked, is_raised = None, prior.fixed_penalty, False
     if asked is None:
-        spectrum = kernel_spectrum(gram, groups, count, prior)
-        asked = prior.choose_penalty(spectrum)
+        spectrum, probe = kernel_spectrum(gram, groups, prior)
+        spectrum, asked, unit, is_raised = prior.tune(spectrum, groups.observations, probe)
     root, penalty = inverse_root(gram, means.weights, asked)
-    new_row = count / weight if prior.noise is None else 1.0
-    tuning = Tuning(penalty, penalty - asked, np.empty(0), new_row, weight)
+    tuning = Tuning(penalty, penalty - asked, np.empty(0), 1.0, is_raised)
     unsolved = DensePosterior(tuning, kernel, groups, means.Y, means.Y[0], prior)
     solved = unsolved.with_root(embedded, root)
     if spectrum is None:  # the misfit at this one penalty is all that the noise needs
+        freedom = np.sum(1 - penalty * row_squares(root) / means.weights)
+        count, weight = groups.observations.effective(float(freedom))
         misfit = penalty * np.sum(solved.coef * (means.Y - solved.offset), axis=0)
         total, nothing = misfit + groups.scatter.sum(axis=0), np.empty((0, len(misfit)))
         spectrum = Spectrum(np.empty(0), nothing, total, count - prior.fit_intercept, 0, 0)
-    noise = prior.choose_noise(spectrum, penalty, means.Y[0])
-    return replace(solved, tuning=replace(tuning, noise=noise)).with_root(embedded, root)
+        unit = prior.unit(weight)
+    noise = prior.choose_noise(spectrum, penalty, unit, means.Y[0])
+    tuning = replace(tuning, noise=noise, unit=unit)
+    return replace(solved, tuning=tuning).with_root(embedded, root)
 
 
-def observations(groups: Groups, prior: Prior) -> float:
-    repeats = groups.repeats if prior.count_copies else groups.informative_repeats
-    return len(groups.means) + float(repeats.sum())
-
-
-def kernel_spectrum(gram: Array, groups: Groups, count: float, prior: Prior) -> Spectrum:
+def kernel_spectrum(
+    gram: Array, groups: Groups, prior: Prior
+) -> tuple[Spectrum, Callable[[], Probe]]:
     """The spectrum that the kernel's features would have, from the weighted, centred Gram."""
     weights, targets = groups.means.weights, groups.means.Y
     scale = np.sqrt(weights)
@@ -169,10 +167,23 @@ def kernel_spectrum(gram: Array, groups: Groups, count: float, prior: Prior) -> 
     weighted *= scale[:, None]
     values, vectors = np.linalg.eigh(weighted)
     values = np.maximum(values, 0)
-    energy = values[:, None] * (vectors.T @ (scale[:, None] * targets)) ** 2
+    cross = np.sqrt(values)[:, None] * (vectors.T @ (scale[:, None] * targets))
     total = weights @ targets**2 + groups.scatter.sum(axis=0)
     floor = _LEAST_PENALTY * float(weights.mean())
-    return Spectrum(values, energy, total, count - prior.fit_intercept, floor, np.inf)
+    count = float(groups.counts.sum()) - prior.fit_intercept
+
+    def probe() -> Probe:
+        members, group = groups.members, groups.group_of_member
+        return Probe(
+            (vectors * np.sqrt(values) / scale[:, None])[group],
+            cross,
+            members.Y + (targets - groups.means.Y)[group],
+            members.weights,
+            groups.observations.weights,
+            prior.fit_intercept / weights.sum(),
+        )
+
+    return Spectrum(values, cross**2, total, count, floor, np.inf), probe
 
 
 def _factorise(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:

@@ -1,12 +1,17 @@
 """Choosing the penalty and the noise, by evidence or generalised cross-validation (GCV)."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from stable_elm._core.arrays import Array
+from stable_elm._core.observations import Observations
+from stable_elm._readouts.weighted_check import Probe
 
 _GCV_CAUTION = 1.4  # extra cost per degree of freedom; plain GCV can favour interpolation
+_MOST_RECOUNTS = 40
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,13 @@ class Spectrum:
         return left
 
 
+class Choice(NamedTuple):
+    spectrum: Spectrum  # with its count of observations
+    penalty: float
+    unit: float
+    is_raised: bool  # by the check of uneven weights
+
+
 @dataclass(frozen=True)
 class Prior:
     """What the user fixed. None leaves a value to the data; penalty = noise / signal."""
@@ -53,13 +65,45 @@ class Prior:
     penalty: float | None = None
     noise: float | None = None
     signal: float | None = None
-    count_copies: bool = True  # False: identical rows add weight, but no evidence on the noise
+    least_penalty: float = 0.0  # as raised on rows that are no longer at hand
 
     @property
     def fixed_penalty(self) -> float | None:
         if self.noise is not None and self.signal is not None:
             return self.noise / self.signal
         return self.penalty
+
+    def tune(
+        self, spectrum: Spectrum, observations: Observations, probe: Callable[[], Probe] | None
+    ) -> Choice:
+        """Uneven weights are worth more observations to a more flexible fit.
+
+        So their number and the penalty are found in turn, from a middling fit on.
+        """
+        charge = _GCV_CAUTION if self.criterion == "gcv" else 1.0
+
+        def effective(penalty: float) -> tuple[float, float]:
+            freedom = spectrum.freedom(np.array([max(penalty, spectrum.floor)]))[0]
+            return observations.effective(charge * freedom + self.fit_intercept)
+
+        count = observations.effective(observations.counts @ observations.presence / 2)[0]
+        for _ in range(_MOST_RECOUNTS):
+            chosen = self.choose_penalty(replace(spectrum, count=count - self.fit_intercept))
+            before, (count, weight) = count, effective(chosen)
+            if abs(count / before - 1) < 1e-3:
+                break
+        penalty = max(chosen, self.least_penalty)
+        is_open = self.fixed_penalty is None and self.noise is None
+        if probe and is_open and not observations.are_even:
+            penalty = probe().safer_penalty(spectrum.values, penalty)
+        if penalty > chosen:
+            count, weight = effective(penalty)
+        spectrum = replace(spectrum, count=count - self.fit_intercept)
+        return Choice(spectrum, penalty, self.unit(weight), penalty > chosen)
+
+    def unit(self, weight: float) -> float:
+        """A noise variance that the user fixed is that of a row of weight 1."""
+        return weight if self.noise is None else 1.0
 
     def choose_penalty(self, spectrum: Spectrum) -> float:
         """A search on nested fixed grids, so that round-off in the data cannot move the result."""
@@ -89,11 +133,13 @@ class Prior:
         loss: Array = terms[:, varying].sum(axis=1)
         return loss
 
-    def choose_noise(self, spectrum: Spectrum, penalty: float, target_mean: Array) -> Array:
+    def choose_noise(
+        self, spectrum: Spectrum, penalty: float, unit: float, target_mean: Array
+    ) -> Array:
         if self.noise is None and spectrum.count < 0.5:  # one row says nothing of the noise
             return np.where(target_mean == 0, 1.0, target_mean**2)
         noise: Array = self._noise(spectrum, np.array([max(penalty, spectrum.floor)]))[0]
-        return noise
+        return noise / unit
 
     def _noise(self, spectrum: Spectrum, penalties: Array) -> Array:
         every_target = np.ones((len(penalties), len(spectrum.total)))
@@ -105,9 +151,9 @@ class Prior:
 
 
 def _best_position(losses: Array, spectrum: Spectrum) -> int:
-    """The least loss, unless it comes from interpolating copied rows.
+    """The least loss, unless it comes from interpolating rows that differ only by round-off.
 
-    Copies are fitted exactly by any interpolant, which both criteria reward without bound.
+    Those are fitted exactly by any interpolant, which both criteria reward without bound.
     The sign is a spectrum that runs out above the floor; the best interior dip is taken then.
     """
     best = int(np.argmin(losses))

@@ -23,12 +23,23 @@ class Head:
     def widened(self, n_targets: int) -> Self:
         return replace(self, learner=self.learner.widened(n_targets))
 
+    def with_block_size(self, block_size: int) -> Self:
+        memory = replace(self.learner.memory, block_size=block_size)
+        return replace(self, learner=replace(self.learner.settled(), memory=memory))
+
+    def closed(self) -> Self:
+        return replace(self, learner=self.learner.closed())
+
     def settled(self) -> Self:
         return replace(self, learner=self.learner.settled())
 
     @property
     def held_out(self) -> HeldOut:
         return self.learner.held_out
+
+    @property
+    def known_targets(self) -> Array:
+        return self.learner.known_targets
 
     def mean(self, X: Array) -> Array:
         posterior = self.learner.posterior

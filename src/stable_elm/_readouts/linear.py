@@ -1,5 +1,6 @@
 """Least squares, ridge and Bayesian linear read-outs (He et al., Eq. 3 and 7-10)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,9 +10,12 @@ import numpy as np
 from stable_elm._core.arrays import EPSILON, Array, Rows, row_squares
 from stable_elm._core.features import FeatureMap, InducingFeatures
 from stable_elm._core.moments import Moments
+from stable_elm._core.observations import Observations
+from stable_elm._core.row_pass import map_rows, strip_rows
 from stable_elm._readouts.calibration import HeldOut
 from stable_elm._readouts.evidence import Prior, Spectrum
 from stable_elm._readouts.posterior import Posterior, Tuning
+from stable_elm._readouts.weighted_check import Probe
 
 _WIDEST_SQUARE_ROOT = 4096
 
@@ -67,11 +71,11 @@ class LinearPosterior(Posterior):
 
     def mean_and_spread(self, X: Array) -> tuple[Array, Array]:
         mean, leverage, unexplained = self._evaluate(X)
-        return mean, leverage + unexplained
+        return mean, 1 + self.tuning.unit * (leverage + unexplained)
 
     def _evaluate(self, X: Array) -> tuple[Array, Array, Array]:
         """The mean, the leverage, and the variance that no amount of data would remove."""
-        unexplained = np.full(len(X), self.tuning.new_row)
+        unexplained = np.zeros(len(X))
         if isinstance(self.features, InducingFeatures):
             features, remainder = self.features.with_remainder(X)
             unexplained += remainder / self.tuning.penalty
@@ -89,25 +93,27 @@ class LinearPosterior(Posterior):
     def _is_thin(self) -> bool:
         return bool(self.root.shape[1] < self.root.shape[0])
 
-    def held_out(self, learned: Rows) -> HeldOut:
-        """Leaving out one copy of a row divides its residual by 1 - leverage."""
+    def held_out(self, learned: Rows, left_out: Array) -> HeldOut:
+        """Taking ``left_out`` off a row's weight divides its residual by 1 - that · leverage."""
         mean, leverage, unexplained = self._evaluate(learned.X)
-        spare = 1 - np.minimum(learned.weights, 1) * leverage
+        spare = 1 - left_out * leverage
         known = spare > 1e-10  # an interpolated row says nothing about new ones
         spare[~known] = 1
         means = learned.Y - (learned.Y - mean) / spare[:, None]
-        return HeldOut(learned.Y, means, leverage / spare + unexplained, learned.weights * known)
+        spread, weights = 1 + self.tuning.unit * (leverage / spare + unexplained), learned.weights
+        return HeldOut(learned.Y, means, spread, weights * known, weights / left_out)
 
-    def updated(self, row: Rows, fade: float) -> Self | None:
+    @property
+    def is_updatable(self) -> bool:
+        """A thin root must be made square, which takes a penalty and width² numbers."""
+        return not self._is_thin or (self.tuning.penalty > 0 and self.width <= _WIDEST_SQUARE_ROOT)
+
+    def updated(self, row: Rows, fade: float) -> Self:
         """Potter's square-root form of recursive least squares."""
-        tuning, row_weight = self.tuning.after_update(fade), float(row.weights[0])
+        tuning, row_weight = self.tuning.faded(fade), float(row.weights[0])
         weight = self.weight * fade + row_weight
-        if tuning.is_stale(weight, self.width):
-            return None
         root = self.root
         if self._is_thin:
-            if self.tuning.penalty == 0 or self.width > _WIDEST_SQUARE_ROOT:
-                return None
             axes, prior = root / np.linalg.norm(root, axis=0), self.tuning.penalty**-0.5
             root = (root - prior * axes) @ axes.T + prior * np.eye(self.width)
         share = self.fit_intercept * row_weight / weight
@@ -131,9 +137,17 @@ class LinearPosterior(Posterior):
 
 
 def solve_linear(
-    features: FeatureMap, moments: Moments, prior: Prior, dtype: str
+    features: FeatureMap,
+    moments: Moments,
+    observations: Observations,
+    prior: Prior,
+    dtype: str,
+    learned: Callable[[], tuple[Rows, Array]] | None = None,
 ) -> LinearPosterior:
-    """One eigendecomposition serves the penalty search, the coefficients and the variances."""
+    """One eigendecomposition serves the penalty search, the coefficients and the variances.
+
+    ``learned`` gives some of the rows, each with the weight of one observation of it.
+    """
     p, target_mean = features.width, moments.mean[features.width :]
     if not prior.fit_intercept:
         moments = moments.about_zero()
@@ -144,13 +158,22 @@ def solve_linear(
         kept = values > roundoff
         values, vectors, cross = values[kept], vectors[:, kept], cross[kept]
     floor = max(roundoff, 1e-13 * values.max(initial=0.0))
-    spectrum = Spectrum(values, cross**2, total, moments.count - prior.fit_intercept, floor, p)
-    asked = prior.choose_penalty(spectrum)
+
+    def probe() -> Probe:
+        assert learned is not None
+        rows, left_out = learned()
+        centre, offset = moments.mean[:p], moments.mean[p:]
+        projections = map_rows(lambda X: (features(X) - centre) @ vectors, rows.X, strip_rows(p))
+        base = prior.fit_intercept / moments.weight
+        return Probe(projections, cross, rows.Y - offset, rows.weights, left_out, base)
+
+    spectrum, asked, unit, is_raised = prior.tune(
+        Spectrum(values, cross**2, total, 0.0, floor, p), observations, learned and probe
+    )
     penalty = max(asked, roundoff) if asked else 0.0
-    noise = prior.choose_noise(spectrum, penalty, target_mean)
-    new_row = moments.count / moments.weight if prior.noise is None else 1.0
+    noise = prior.choose_noise(spectrum, penalty, unit, target_mean)
     return LinearPosterior(
-        Tuning(penalty, penalty - asked, noise, new_row, moments.weight),
+        Tuning(penalty, penalty - asked, noise, unit, is_raised),
         features,
         centre=moments.mean[:p],
         offset=moments.mean[p:],

@@ -15,7 +15,7 @@ from stable_elm._core.auto_kernel import AutoKernel
 from stable_elm._core.cells import Cells
 from stable_elm._core.features import times_upper
 from stable_elm._core.progress import advancing
-from stable_elm._core.resources import map_threads
+from stable_elm._core.threads import map_threads
 from stable_elm._readouts.calibration import HeldOut
 from stable_elm._readouts.dense import inverse_root, solve_system
 

@@ -1,55 +1,87 @@
-"""Gross errors in a regression target, such as a slipped decimal point."""
+"""Gross errors that only a fit can show: targets in the usual range, but far from their own."""
 
 import numpy as np
 
 from stable_elm._core.arrays import Array, Rows, root_mean_square
-from stable_elm._core.resources import map_threads
-from stable_elm._core.row_pass import map_rows
-from stable_elm._readouts.auto_tuning import Tuned
+from stable_elm._core.threads import map_threads
+from stable_elm._readouts.auto_tuning import Tuned, Tuner
+from stable_elm._readouts.calibration import HeldOut
 from stable_elm._readouts.dense import DensePosterior
+from stable_elm._readouts.wild_targets import (
+    MOST_SHARE,
+    among,
+    count_beyond_gap,
+    piles_up,
+    share_a_cause,
+    without_real_zeros,
+)
 
-_WILD_DISTANCE = 20  # in widths of the central 90% of the targets
-_MOST_WILD_SHARE = 0.01
-_EXPLAINED_SHARE = 0.1
 _SUSPECT_SCORE = 5 / 0.6745  # five standard deviations, in units of the median absolute error
 _MOST_SUSPECT_SHARE = 0.1
 _GAIN = 0.85
+_FEWEST_TO_BALANCE = 4
 
 
-def wild_values(rows: Rows) -> Array:
-    """A few targets so far out that they would swamp any tuning."""
-    low, median, high = np.quantile(rows.Y, [0.05, 0.5, 0.95])
-    is_wild = np.abs(rows.Y[:, 0] - median) > _WILD_DISTANCE * (high - low)
-    return is_wild & (high > low and is_wild.sum() <= max(_MOST_WILD_SHARE * len(rows), 1))
+def tuned_without_harm(
+    tuner: Tuner, rows: Rows, tuned: Tuned, solved: DensePosterior
+) -> tuple[Tuned, Array]:
+    """A tuning without the gross errors, and which rows those are."""
+    is_suspect = _suspects(rows, tuned, solved)
+    if not is_suspect.any():
+        return tuned, is_suspect
+    # The suspects are judged by a model that they have not bent.
+    clean = tuner.tune(rows[~is_suspect])
+    is_gross = _confirmed(rows, is_suspect, clean)
+    if not is_gross.any():
+        return tuned, is_gross
+    return clean if (is_gross == is_suspect).all() else tuner.tune(rows[~is_gross]), is_gross
 
 
-def unexplained(wild: Rows, tuned: Tuned, solved: DensePosterior, median: float) -> Array:
-    """The wild values of which a model of the other rows foresees next to nothing."""
-    mean = map_rows(solved.mean, wild.X, 256)
-    mean = tuned.warp.mean(mean) if tuned.warp else mean
-    return ((mean - median) / (wild.Y - median))[:, 0] < _EXPLAINED_SHARE
-
-
-def harmful_rows(rows: Rows, tuned: Tuned, solved: DensePosterior) -> Array:
-    """Rows with large errors, if the others are clearly better predicted without them."""
-    held_out = solved.held_out()
+def _suspects(rows: Rows, tuned: Tuned, solved: DensePosterior) -> Array:
+    """Rows with large errors, if they stand apart or the others are better off without them."""
+    held_out, none = solved.held_out(), np.zeros(len(rows), dtype=bool)
     errors = np.abs(tuned.errors(held_out))[:, 0]
     scores = errors / np.sqrt(held_out.spread)
-    usual_size = np.quantile(np.abs(rows.Y - np.median(rows.Y)), 0.8)
-    is_suspect = (scores > _SUSPECT_SCORE * np.median(scores)) & (errors > usual_size)
+    is_suspect = (scores > _SUSPECT_SCORE * np.median(scores)) & (errors > _usual_size(rows))
     others = rows[~is_suspect]
-    if not 0 < is_suspect.mean() <= _MOST_SUSPECT_SHARE or not np.ptp(others.Y):
-        return np.zeros(len(rows), dtype=bool)
-    # Such errors inflate the noise, so the rest are tried with less of it too.
-    trials = [Tuned(tuned.kernel, tuned.noise_ratio / factor, None) for factor in (1, 30)]
-    fits = zip(trials, map_threads(lambda trial: trial.solve(others), trials), strict=True)
-    without, clean = min(
-        ((root_mean_square(trial.errors(fit.held_out())), fit) for trial, fit in fits),
-        key=lambda pair: pair[0],
-    )
-    is_better = without < _GAIN * root_mean_square(errors[~is_suspect])
-    # A sound row next to a gross error looks bad too, but only while that error is in the fit.
-    is_suspect[is_suspect] = (
-        np.abs(rows.Y[is_suspect] - clean.mean(rows.X[is_suspect]))[:, 0] > usual_size
-    )
-    return is_suspect & is_better
+    if not 0 < is_suspect.mean() <= _MOST_SUSPECT_SHARE or piles_up(others.Y):
+        return none
+
+    def error_without(factor: float) -> float:  # errors inflate the noise, so try less of it too
+        trial = Tuned(tuned.kernel, tuned.noise_ratio / factor, None)
+        return root_mean_square(trial.errors(trial.held_out(others)))
+
+    if min(map_threads(error_without, (1, 30))) < _GAIN * root_mean_square(errors[~is_suspect]):
+        return is_suspect
+    return is_suspect & _beyond_gap(scores, is_suspect)
+
+
+def _beyond_gap(scores: Array, is_suspect: Array) -> Array:
+    n_apart = count_beyond_gap(scores, int(is_suspect.sum()))
+    return scores >= (np.sort(scores)[-n_apart] if n_apart else np.inf)
+
+
+def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
+    """The suspects that are neither a real tail nor the sound neighbours of an error."""
+    solved, suspects = clean.solve(rows[~is_suspect]), rows[is_suspect]
+    mean, spread = solved.mean_and_spread(suspects.X)
+    targets = clean.warp(suspects.Y) if clean.warp else suspects.Y
+    found = HeldOut(targets, mean, spread, suspects.weights, suspects.weights)
+    scores, is_gross = np.empty(len(rows)), is_suspect.copy()
+    scores[~is_suspect], scores[is_suspect] = solved.held_out().scores[:, 0], found.scores[:, 0]
+    is_gross[is_suspect] = np.abs(clean.errors(found))[:, 0] > _usual_size(rows)
+    is_gross[is_gross] = among(rows[is_gross], without_real_zeros(rows[is_gross]))
+    if not _is_balanced(rows.Y[is_gross, 0] - np.median(rows.Y)):
+        # Leaving out a tail on one side would bias the mean, so the rows must stand apart and be
+        # few, or else share one value, as a code for no data does.
+        is_gross &= _beyond_gap(scores, is_gross)
+        is_gross &= len(np.unique(rows.Y[is_gross])) <= max(MOST_SHARE * len(rows), 2)
+    return is_gross & (is_gross.any() and not share_a_cause(rows.X[is_gross], rows.X))
+
+
+def _usual_size(rows: Rows) -> float:
+    return float(np.quantile(np.abs(rows.Y - np.median(rows.Y)), 0.8))
+
+
+def _is_balanced(offsets: Array) -> bool:
+    return len(offsets) >= _FEWEST_TO_BALANCE and abs(offsets.sum()) < np.abs(offsets).sum() / 2

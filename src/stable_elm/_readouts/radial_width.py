@@ -8,7 +8,7 @@ from stable_elm._core.arrays import Rows
 from stable_elm._core.groups import Groups
 from stable_elm._core.kernels import RadialKernel
 from stable_elm._core.sampling import thinned
-from stable_elm._readouts.dense import kernel_spectrum, observations
+from stable_elm._readouts.dense import kernel_spectrum
 from stable_elm._readouts.evidence import Prior
 
 _MOST_ROWS = 600
@@ -16,7 +16,7 @@ _MOST_ROWS = 600
 
 def with_best_length(kernel: RadialKernel, rows: Rows, prior: Prior) -> RadialKernel:
     """Try multiples of the typical distance between hidden rows: octaves, then half octaves."""
-    groups = Groups.of(thinned(rows.distinct(), _MOST_ROWS))
+    groups = Groups.of(thinned(Groups.of(rows).unweighted(), _MOST_ROWS))
     hidden = kernel.layer(groups.means.X)
     typical = float(np.sqrt(2 * hidden.var(axis=0, dtype=float).sum()))
     if typical <= 1e-12 * np.abs(hidden).max():
@@ -26,7 +26,7 @@ def with_best_length(kernel: RadialKernel, rows: Rows, prior: Prior) -> RadialKe
         candidate = replace(kernel, length=typical * 2**octave)
         embedded = candidate.embed(groups.means.X)
         gram = candidate(embedded, embedded)
-        spectrum = kernel_spectrum(gram, groups, observations(groups, prior), prior)
+        spectrum = kernel_spectrum(gram, groups, prior)[0]
         penalty = np.array([prior.choose_penalty(spectrum)])
         return round(float(prior.loss(spectrum, penalty)[0]), 6), -octave  # ties go to the wider
 

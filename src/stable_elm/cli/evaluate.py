@@ -34,7 +34,6 @@ def command(
     from sklearn.base import is_classifier
 
     from stable_elm.cli.matching import labelled_for, load_table_model
-    from stable_elm.cli.predictions import warn_of_unknowns
     from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled, score_rows
     from stable_elm.studies.validation import baseline_outcomes, make_splits
     from stable_elm.tables.reading import open_table
@@ -45,7 +44,6 @@ def command(
     parts = []
     for read in table.readers():
         for (X, y, _), _ in read():
-            warn_of_unknowns(model, X, console)
             parts.append(outcomes_of(model, X, y, COVERAGES if report else COVERAGES[-1:]))
     results, method = (
         {type(model).__name__: pooled(parts)},

@@ -1,6 +1,7 @@
 """``stable-elm fit``."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,7 @@ def command(
     from stable_elm.cli.learning import training_data
     from stable_elm.studies.outcomes import score_rows
     from stable_elm.tables.labelled import training_table
+    from stable_elm.tables.notices import IDENTIFIER
     from stable_elm.tables.reading import open_table
     from stable_elm.tables.roles import Roles
 
@@ -80,7 +82,8 @@ def command(
     if report and table.n_rows < 2:
         raise ValueError("A report needs at least two rows.")
     model = build_model(family, task, seed, settings)
-    with training_data(table, scheduler) as (X, y):
+    with training_data(table, scheduler) as (X, y), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f".* {IDENTIFIER}")  # any that are left were asked for
         model.fit(X, y)
     targets = model._state.targets
     if task == "regression":  # so that, loaded in Python, one target gives flat predictions

@@ -33,6 +33,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
+            if isinstance(sys.stdout.buffer, io.RawIOBase):
+                # Unbuffered, as under python -u, a write that is cut short raises nothing.
+                raw = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+                sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding)
             sys.stdout.reconfigure(errors="backslashreplace")
         if threading.current_thread() is threading.main_thread():
             # Ending like an interrupt lets an unfinished output be cleared away.

@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from stable_elm._checks import listing
-from stable_elm.estimators.base import BaseELM, Fitted
+from stable_elm.estimators.base import BaseELM
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.estimators.targets import Labels
 from stable_elm.persist.model_file import load
 from stable_elm.persist.pipelines import single_estimator

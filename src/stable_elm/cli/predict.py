@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from stable_elm.cli import options
-from stable_elm.cli.console import Console, check_outputs, pass_console
+from stable_elm.cli.console import check_outputs
 
 
 @click.command("predict")
@@ -27,9 +27,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     "--flag-outside", is_flag=True, help="Add a column that marks rows outside the training data."
 )
 @options.reading
-@pass_console
 def command(
-    console: Console,
     model_file: Path,
     data: Path,
     output: Path | None,
@@ -43,7 +41,7 @@ def command(
 
     from stable_elm._core.progress import advancing
     from stable_elm.cli.matching import input_kinds, load_table_model, select_as
-    from stable_elm.cli.predictions import prediction_columns, warn_of_unknowns
+    from stable_elm.cli.predictions import prediction_columns
     from stable_elm.tables.reading import find_columns, open_table
     from stable_elm.tables.writing import write_tables
 
@@ -57,7 +55,6 @@ def command(
         with advancing("Predicting", None) as advance:
             for X in (table for piece in pieces for table in piece()):
                 result = next(extras) if keep else pa.table({})
-                warn_of_unknowns(model, X, console)
                 columns = prediction_columns(model, X, coverage, flag_outside)
                 if clash := columns.keys() & set(result.column_names):
                     raise ValueError(f"--keep {min(clash)}: the output already has such a column.")

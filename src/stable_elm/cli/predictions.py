@@ -1,14 +1,9 @@
-"""The columns that ``predict`` writes, and its warnings about what a model has never seen."""
+"""The columns that ``predict`` writes."""
 
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from sklearn.base import is_classifier
-
-from stable_elm._checks import listing
-from stable_elm.cli.console import Console
 
 
 def prediction_columns(
@@ -37,27 +32,3 @@ def prediction_columns(
         for name, values in ({"prediction": own} | detail).items()
     }
     return columns | ({"outside_training": model.outside_training(X)} if flag_outside else {})
-
-
-def warn_of_unknowns(model: Any, X: pa.Table, console: Console) -> None:
-    inputs, seen = model._inputs, model._state.seen
-    for code in inputs.encoding.columns if inputs.encoding else ():
-        column = X[code.name]
-        if code.kind == "category" and code.has_every_level:
-            if new := sorted(set(column.drop_null().unique().to_pylist()) - set(code.levels)):
-                console.warn(
-                    f"Column {code.name!r} has categories not seen in training: {listing(new)}."
-                )
-        elif (
-            code.kind != "empty"
-            and not code.flags_missing
-            and pc.any(column.is_null(nan_is_null=True)).as_py()
-        ):
-            console.warn(f"Column {code.name!r} has missing cells, but had none in training.")
-    far = np.flatnonzero(seen.outside(inputs(X), margin=1.0).any(axis=0)).tolist()
-    if far:
-        columns = listing(dict.fromkeys(map(inputs.column_of, far)))
-        console.warn(
-            f"Values of {columns} lie far outside the training range; --flag-outside marks "
-            "the rows."
-        )

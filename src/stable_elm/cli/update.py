@@ -41,16 +41,15 @@ def command(
     """Add the rows of a table to a saved model."""
     from stable_elm.cli.learning import training_data
     from stable_elm.cli.matching import labelled_for, load_table_model
-    from stable_elm.cli.predictions import warn_of_unknowns
     from stable_elm.tables.reading import open_table
 
     output = output or model_file
     check_outputs([output], [data])
     model: Any = load_table_model(model_file)
     table = labelled_for(model, open_table(data, read_options), targets, read_options)
-    warn_of_unknowns(model, table.in_hand()[0], console)
     with training_data(table, scheduler) as (X, y):
         model.partial_fit(X, y, forgetting=forgetting)
+    model._fitted = model._state.closed()  # so that the file need not hold the latest rows
     stable_elm.save(model, output)
     console.note(
         f"Added {table.n_rows:,} rows; {output} has now learned {model.n_samples_seen_:,}."

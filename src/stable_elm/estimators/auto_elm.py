@@ -1,17 +1,25 @@
 """AutoELM: StaELM with its input scales learned by evidence."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from stable_elm._checks import check_flag, check_integer, listing
-from stable_elm._core.arrays import Array
-from stable_elm._readouts.auto_fit import MOST_DENSE_ROWS, AutoSettings, fit_auto_head
+from stable_elm._checks import check_flag, check_integer
+from stable_elm._core.arrays import Array, Rows, read_only
+from stable_elm._readouts.auto_fit import (
+    MOST_DENSE_ROWS,
+    AutoSettings,
+    continue_auto_head,
+    fit_auto_head,
+)
+from stable_elm._readouts.auto_head import AutoHead
 from stable_elm._readouts.batch import Batch
 from stable_elm._readouts.head import Head
+from stable_elm._readouts.wild_targets import among
 from stable_elm.estimators.base import BaseELM
+from stable_elm.estimators.gross_errors import Wild, warn_of_dropped, warn_of_kept
 from stable_elm.estimators.sensitivity import importances
 from stable_elm.estimators.targets import Labels
 from stable_elm.estimators.tasks import BayesianRegression, Classification
@@ -47,12 +55,12 @@ class _AutoELM(BaseELM):
         return _SAMPLE_ROWS
 
     def _first_heads(
-        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
+        self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
     ) -> tuple[Head, ...]:
         assert inputs.encoding is not None
         is_classes = self._target_kind is Labels
         settings = AutoSettings(
-            n_dense=(512 if len(batch) <= MOST_DENSE_ROWS else 256)
+            n_dense=(512 if batch.n_distinct <= MOST_DENSE_ROWS else 256)
             if self.n_hidden == "auto"
             else int(self.n_hidden),
             # One-hot targets tell less about the scales, and more steps over-fit them.
@@ -61,7 +69,6 @@ class _AutoELM(BaseELM):
             else int(self.evidence_steps),
             max_rank=self.max_rank,
             local_detail=bool(self.local_detail),
-            drop_outliers=bool(self.drop_outliers),
             block_size=self.block_size,
             input_groups=_scale_groups(inputs.encoding),
             categories=[
@@ -70,21 +77,36 @@ class _AutoELM(BaseELM):
                 if code.levels
             ],
         )
-        columns = [None] if is_classes else range(batch.sample.Y.shape[1])
         seed = int(rng.integers(2**31))
-        heads = tuple(fit_auto_head(batch, column, settings, seed) for column in columns)
-        for head in heads:
-            if head.outliers:
-                values = head.outliers.targets[:, 0]
-                values = head.warp.inverse(values) if head.warp else values
-                warnings.warn(
-                    f"Left {len(values)} rows out of the fit because their targets look like gross "
-                    f"errors: {listing((float(f'{value:.6g}') for value in values), 4)}. Check "
-                    "them, or set drop_outliers=False.",
-                    UserWarning,
-                    stacklevel=4,
-                )
-        return heads
+        if is_classes:
+            return (fit_auto_head(batch, None, None, settings, seed)[0],)
+
+        def fit_one(column: int, own: Rows) -> tuple[AutoHead, Rows]:
+            return fit_auto_head(batch, column, own if self.drop_outliers else None, settings, seed)
+
+        return self._by_target(fit_one, batch, wild)
+
+    def _next_heads(self, heads: tuple[Any, ...], batch: Batch, wild: Wild) -> tuple[Head, ...]:
+        check_flag("drop_outliers", self.drop_outliers)
+        if not (wild and self.drop_outliers):
+            return super()._next_heads(heads, batch, {})
+        return self._by_target(
+            lambda column, own: continue_auto_head(heads[column], batch, own), batch, wild
+        )
+
+    def _by_target(
+        self, learn: Callable[[int, Rows], tuple[AutoHead, Rows]], batch: Batch, wild: Wild
+    ) -> tuple[Head, ...]:
+        """``learn`` takes a target and its wild rows, and gives the rows that it left out."""
+        heads, none = [], batch.sample[:0].with_targets(np.empty((0, 1)))
+        for column in range(batch.sample.Y.shape[1]):
+            head, dropped = learn(column, own := wild.get(column, none))
+            heads.append(head)
+            if len(dropped):
+                warn_of_dropped(dropped)
+            if self.drop_outliers and len(kept := own[~among(own, dropped)]):
+                warn_of_kept(kept)
+        return tuple(heads)
 
     @property
     def solver_(self) -> str:
@@ -97,9 +119,8 @@ class _AutoELM(BaseELM):
         """Each original column's share in the variation of the predictions. They sum to 1."""
         memory: Any = self._head.learner.memory
         X = memory.rows.X if memory.solver == "dense" else memory.features.basis
-        return importances(
-            self._state, X[np.random.default_rng(0).permutation(len(X))[:_REFERENCE_ROWS]]
-        )
+        rows = np.random.default_rng(0).permutation(len(X))[:_REFERENCE_ROWS]
+        return read_only(importances(self._state, X[rows]))
 
 
 def _scale_groups(encoding: Encoding) -> Array:
@@ -130,8 +151,8 @@ class AutoELMRegressor(BayesianRegression, _AutoELM):
         Beyond 2,500 rows, also fit exact processes to neighbourhoods of up to 50,000 rows, if
         that lowers the error. False gives a smaller, faster model that can go to ONNX.
     drop_outliers : bool, default=True
-        In regression, leave gross errors in the target out of the first fit, with a warning.
-        They still count when intervals are sized.
+        In regression, leave gross errors in the target out of the fit, with a warning. The real
+        tail of a skewed target is kept. Rows left out still count when intervals are sized.
     encoder : TableEncoder, optional
         None means a default `TableEncoder`.
     block_size : int, default=8192

@@ -1,63 +1,39 @@
 """The fit sequence that every family shares: describe, freeze, accumulate, solve."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import add
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stable_elm._checks import check_integer, check_number, listing, make_rng
-from stable_elm._core.arrays import Array
+from stable_elm._checks import check_integer, check_number, make_rng
+from stable_elm._core.arrays import Array, all_finite
 from stable_elm._core.row_pass import BLOCK_SIZE, map_rows, strip_rows
-from stable_elm._core.scaling import ColumnSummary
+from stable_elm._core.sources import RowError
 from stable_elm._readouts.batch import Batch
 from stable_elm._readouts.calibration import WINDOW
 from stable_elm._readouts.head import Head
-from stable_elm.estimators.cluster import is_dask, map_lazily
+from stable_elm.estimators import format_1
+from stable_elm.estimators.cluster import dask_source, map_lazily
+from stable_elm.estimators.fitted import Fitted
+from stable_elm.estimators.gross_errors import Wild, screen, warn_of_kept
 from stable_elm.estimators.ingest import (
     Targets,
     describe,
-    encoded_rows,
     source_of,
+    surveyed,
+    warn_of_columns,
     with_new_classes,
 )
+from stable_elm.estimators.novelty import warn_of_drift
+from stable_elm.estimators.targets import RealTargets
 from stable_elm.tables.encoder import TableEncoder
+from stable_elm.tables.frames import column_names, in_memory, is_dask, select_by_name
 from stable_elm.tables.inputs import FittedOnInputs, Inputs
 
-_DRIFT_MARGIN = 0.5  # in widths of the frozen range
-_NOVELTY_MARGIN = 0.25
 _USUAL_SPREAD = 0.995
-
-
-@dataclass(frozen=True)
-class Fitted:
-    inputs: Inputs
-    targets: Any  # RealTargets or Labels
-    frozen_on: ColumnSummary
-    seen: ColumnSummary
-    heads: tuple[Head, ...]  # one for all targets, or one for each
-    file_columns: tuple[str, ...] | None = None  # of the training file, to read one with no header
-
-    def settled(self) -> Self:
-        return replace(self, heads=tuple(head.settled() for head in self.heads))
-
-    def verify(self) -> None:
-        """Raise if the parts, as read from a file, disagree on their shapes."""
-        width = self.inputs.spans[-1].stop
-        if self.mean(self.seen.mean.reshape(1, width)).shape != (1, self.targets.width):
-            raise ValueError("the read-out does not match the targets")
-
-    def across_heads(self, function: Callable[[Head], tuple[Array, ...]]) -> tuple[Array, ...]:
-        if len(self.heads) == 1:
-            return function(self.heads[0])
-        return tuple(map(np.hstack, zip(*map(function, self.heads), strict=True)))
-
-    def mean(self, X: Array) -> Array:
-        return self.across_heads(lambda head: (head.mean(X),))[0]
-
-    def deviation(self, X: Array) -> Array:
-        return self.across_heads(lambda head: head.mean_and_deviation(X))[1]
+_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "drop_outliers")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -75,10 +51,15 @@ class BaseELM(FittedOnInputs):
             raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
 
     def _first_heads(
-        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
+        self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
     ) -> tuple[Head, ...]:
         """Freeze the hidden layer and learn the first batch."""
         raise NotImplementedError
+
+    def _next_heads(self, heads: tuple[Head, ...], batch: Batch, wild: Wild) -> tuple[Head, ...]:
+        for rows in wild.values():
+            warn_of_kept(rows)
+        return tuple(head.absorb(batch) for head in heads)
 
     def _encoder(self) -> TableEncoder | None:
         return self.encoder
@@ -98,9 +79,10 @@ class BaseELM(FittedOnInputs):
         X : array or data frame of shape (n_rows, n_inputs), in memory or on Dask
         y : array, series or data frame of shape (n_rows,) or (n_rows, n_targets)
         sample_weight : array of shape (n_rows,), optional
-            Repeat counts: a weight of 3 equals three copies of the row.
+            How much each row's error matters. A weight of 3 equals three copies of the row,
+            and neither makes the model surer of it.
         """
-        self._fitted = self._started(X, y, sample_weight, 1.0, lambda targets: targets)
+        self._fitted = self._started(X, y, sample_weight, 1.0, lambda targets: targets).closed()
         return self
 
     def _partial_fit(
@@ -121,11 +103,20 @@ class BaseELM(FittedOnInputs):
         source = source_of(owner, X, y, sample_weight)
         inputs, targets = describe(owner, source, self._target_kind, self._encoder())
         targets = declare(targets)
-        batch = Batch.survey(encoded_rows(source, inputs, targets), self._sample_size(), forgetting)
-        heads = self._first_heads(batch, inputs, rng)
+        batch = surveyed(source, inputs, targets, self._sample_size(), forgetting)
+        if not 1e-100 < batch.summary.weight < 1e100:  # the squares of sums would leave float64
+            raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
+        warn_of_columns(inputs, targets, batch.sample)
+        wild, fences = Wild(), None
+        if isinstance(targets, RealTargets):
+            wild, fences = screen(batch, None, lambda _: np.empty(0))
+        heads = self._first_heads(batch, inputs, wild, rng)
         for head in heads:
             _ = head.learner.posterior  # solve now, so that any failure belongs to this call
-        fitted = Fitted(inputs, targets, batch.summary, batch.summary, heads)
+        summary, remembered = batch.summary, batch.aged_summary if forgetting != 1 else None
+        fitted = Fitted(
+            inputs, targets, summary, summary, heads, self._settings(), remembered, fences
+        )
         self._warn_about(fitted)
         return fitted
 
@@ -133,29 +124,67 @@ class BaseELM(FittedOnInputs):
         self, X: Any, y: Any, sample_weight: Any, forgetting: float, declare: Callable[[Any], Any]
     ) -> Fitted:
         old: Fitted = self._state
+        self._refuse_changed_settings(old.settings, _FREE_BETWEEN_BATCHES)
         source = source_of(old.inputs.owner, X, y, sample_weight)
         targets = with_new_classes(source, declare(old.targets))
-        rows = encoded_rows(source, old.inputs, targets)
-        batch = Batch.survey(rows, self._sample_size(), forgetting)
-        _warn_of_drift(old, batch.summary)
-        heads = old.heads
-        if targets.width > old.targets.width:
+        batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
+        warn_of_drift(old.inputs, old.frozen_on, batch.summary)
+        heads, wild, fences, remembered = old.heads, Wild(), None, None
+        if isinstance(targets, RealTargets):
+            wild, fences = screen(batch, old.target_fences, old.known_targets)
+        elif targets.width > old.targets.width:
             heads = tuple(head.widened(targets.width) for head in heads)
-        heads = tuple(head.absorb(batch) for head in heads)
-        fitted = replace(old, targets=targets, seen=old.seen.merge(batch.summary), heads=heads)
+        if self.block_size != heads[0].learner.memory.block_size:
+            check_integer("block_size", self.block_size, 1)
+            heads = tuple(head.with_block_size(self.block_size) for head in heads)
+        if forgetting != 1 or old.remembered:
+            remembered = (old.remembered or old.seen).faded(batch.fade).merge(batch.aged_summary)
+        fitted = replace(
+            old,
+            targets=targets,
+            seen=old.seen.merge(batch.summary),
+            heads=self._next_heads(heads, batch, wild),
+            remembered=remembered,
+            target_fences=fences,
+        )
         self._warn_about(fitted)
         return fitted
+
+    def _leave_format_1(self) -> None:
+        if self.__sklearn_is_fitted__() and "settings" not in vars(self._fitted):
+            self._fitted = format_1.upgraded(self._fitted, self._settings())
 
     def _apply(self, function: Callable[[Array], tuple[Array, ...]], X: Any) -> tuple[Any, ...]:
         """``function`` of the checked, encoded X; lazily if X is on Dask."""
         fitted: Fitted = self._state
 
         def checked(part: Any) -> tuple[Array, ...]:
-            return tuple(map(refuse_overflow, function(fitted.inputs(part))))
+            encoded = fitted.inputs(part)
+            fitted.known_range.warn_of(encoded)
+            return tuple(map(refuse_overflow, function(encoded)))
 
         if is_dask(X):  # the example also settles the model before it is sent
             return map_lazily(checked, X, examples=function(fitted.seen.mean[None]))
         return checked(X)
+
+    def _scored(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
+        """``metric`` of the predictions, with the targets matched by name and by partition."""
+        names = self._state.targets.names
+
+        def beside_truth(chunk: tuple[Any, ...], start: int = 0) -> list[tuple[Any, ...]]:
+            rows, truth, weights = map(in_memory, chunk)
+            if set(names or ()) <= set(column_names(truth) or ()):
+                truth = select_by_name(truth, names, "y")
+            return [(truth, self.predict(rows), weights)]
+
+        if not is_dask(X):
+            truth, predicted, weights = beside_truth((X, y, sample_weight))[0]
+        else:
+            parts = dask_source(X, y, sample_weight).fold(beside_truth, add, "Scoring") or []
+            truth, predicted, weights = (
+                None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True)
+            )
+        return float(metric(truth, predicted, sample_weight=weights))
 
     def hidden_output(self, X: Any) -> Array:
         """Return H, one row per row of X. Direct links, if any, are the last columns."""
@@ -170,22 +199,25 @@ class BaseELM(FittedOnInputs):
     def outside_training(self, X: Any) -> Array:
         """Flag the rows on which the model would be extrapolating.
 
-        A row is flagged if an input lies well outside its training range, if a category is
-        new, or if the model is less sure of it than of 99.5% of the training rows.
+        A row is flagged if an input lies well outside its training range or where the model has
+        forgotten its rows, if a category is new, if a cell is missing where none was, or if the
+        model is less sure of it than of 99.5% of the training rows.
         """
         fitted: Fitted = self._state
+        limits = [
+            (head, np.quantile(usual, _USUAL_SPREAD, method="higher"))
+            for head in fitted.heads
+            if len(usual := head.held_out.spread)
+        ]
 
-        def flags(encoded: Array) -> tuple[Array]:
-            outside = np.asarray(fitted.seen.outside(encoded, _NOVELTY_MARGIN).any(axis=1))
-            if fitted.inputs.encoding:
-                outside |= fitted.inputs.encoding.has_unseen_category(encoded)
-            for head in fitted.heads:
-                if len(usual := head.held_out.spread):
-                    limit = np.quantile(usual, _USUAL_SPREAD, method="higher")
-                    outside |= head.mean_and_spread(encoded)[1][:, 0] > limit
+        def flags(part: Any) -> tuple[Array]:
+            encoded, _, is_novel = fitted.inputs.read(part)
+            outside = fitted.known_range.outside(encoded) | is_novel
+            for head, limit in limits:
+                outside |= head.mean_and_spread(encoded)[1][:, 0] > limit
             return (outside,)
 
-        return self._apply(flags, X)[0]
+        return (map_lazily(flags, X, (np.empty(0, bool),)) if is_dask(X) else flags(X))[0]
 
     @property
     def _head(self) -> Head:
@@ -208,20 +240,8 @@ class BaseELM(FittedOnInputs):
         return tags
 
 
-def _warn_of_drift(fitted: Fitted, batch: ColumnSummary) -> None:
-    beyond = fitted.frozen_on.outside(np.array([batch.low, batch.high]), _DRIFT_MARGIN).any(axis=0)
-    if beyond.any():
-        columns = dict.fromkeys(map(fitted.inputs.column_of, np.flatnonzero(beyond).tolist()))
-        warnings.warn(
-            f"Values of {listing(columns)} lie far outside the range on which the scaling was "
-            "frozen, where hidden units may saturate. Fit again on rows that cover that range.",
-            UserWarning,
-            stacklevel=5,
-        )
-
-
 def refuse_overflow(result: Array) -> Array:
-    if result.dtype.kind == "f" and not np.isfinite(result).all():
+    if result.dtype.kind == "f" and not all_finite(result):
         row = np.argwhere(~np.isfinite(result))[0, 0]
-        raise ValueError(f"Row {row} of X is so extreme that its prediction overflows.")
+        raise RowError("Row ", int(row), " of X is so extreme that its prediction overflows.")
     return result

@@ -45,7 +45,7 @@ class _BayesianELM(BayesianFamily, LinearReadOut):
     @property
     def alpha_(self) -> Any:
         """The precision of the output weights: a float, or one per target."""
-        return 1 / self._signal_variance
+        return self._per_target(1 / self._signal_variances)
 
 
 class BayesianELMRegressor(BayesianRegression, _BayesianELM):

@@ -1,6 +1,5 @@
 """The random layer's parameters, and the layer alone as a transformer."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -9,12 +8,13 @@ from sklearn.base import TransformerMixin
 
 from stable_elm._checks import check_choice, check_flag, check_integer, check_number, make_rng
 from stable_elm._core.activations import ACTIVATIONS
-from stable_elm._core.arrays import Array
+from stable_elm._core.arrays import Array, read_only
 from stable_elm._core.hidden import DISTRIBUTIONS, Layer, draw_weights
-from stable_elm._core.resources import require_memory
+from stable_elm._core.memory_limits import require_memory
 from stable_elm._core.row_pass import map_rows, strip_rows
 from stable_elm._core.scaling import SCALINGS, ColumnSummary
-from stable_elm.tables.frames import column_names, finite_matrix
+from stable_elm._warnings import ModelWarning, warn
+from stable_elm.tables.frames import column_names, finite_matrix, in_memory, time_unit
 from stable_elm.tables.inputs import FittedOnInputs, Inputs
 
 _SATURATED_SHARE = 0.5
@@ -71,11 +71,10 @@ class LayerParameters:
             layer.saturated_share(X[:: 1 + len(X) // min(100, strip_rows(n_units))])
             > _SATURATED_SHARE
         ):
-            warnings.warn(
+            warn(
                 "Most hidden units are saturated, so rows look alike to the model. Use "
                 "weight_distribution='normal', weight_scale='auto' and input_scaling='standard'.",
-                UserWarning,
-                stacklevel=2,
+                ModelWarning,
             )
         return layer
 
@@ -122,10 +121,12 @@ class HiddenLayer(TransformerMixin, LayerParameters, FittedOnInputs):  # type: i
     def fit(self, X: Any, y: Any = None) -> Self:
         """Freeze the scaling and draw the weights."""
         self._check_layer()
+        X = in_memory(X)
         matrix, rng = finite_matrix(X), make_rng(self.random_state)
         summary = ColumnSummary.of(matrix, np.ones(len(matrix)))
         layer = self._draw_layer(self.n_hidden, summary, matrix, rng, precision_name(self.dtype))
-        self._fitted = FittedLayer(Inputs("HiddenLayer", matrix.shape[1], column_names(X)), layer)
+        inputs = Inputs("HiddenLayer", matrix.shape[1], column_names(X), time_unit=time_unit(X))
+        self._fitted = FittedLayer(inputs, layer)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -142,9 +143,9 @@ class HiddenLayer(TransformerMixin, LayerParameters, FittedOnInputs):  # type: i
     @property
     def weights_(self) -> Array:
         """W, of shape (n_inputs, n_hidden). It acts on the scaled inputs."""
-        return self._state.layer.weights[:-1].copy()
+        return read_only(self._state.layer.weights[:-1])
 
     @property
     def biases_(self) -> Array:
         """b, of shape (n_hidden,)."""
-        return self._state.layer.weights[-1].copy()
+        return read_only(self._state.layer.weights[-1])

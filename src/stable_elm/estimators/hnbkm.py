@@ -32,7 +32,7 @@ class _HNBKM(KernelFamily):
 
     def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> KernelRows:
         layer = self._draw_layer(self.n_hidden, batch.summary, batch.sample.X, rng)
-        length, prior = given(self.length_scale), self._prior(count_copies=False)
+        length, prior = given(self.length_scale), self._prior()
         kernel = RadialKernel(layer, length or 1.0, layer(batch.summary.mean[None])[0])
         if length is None:
             kernel = with_best_length(kernel, batch.sample, prior)

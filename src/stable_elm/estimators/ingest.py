@@ -1,20 +1,33 @@
 """From what the user passes to a source of checked, encoded rows."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from stable_elm._core.arrays import Array, Rows
-from stable_elm._core.sampling import position_keys, smallest
-from stable_elm._core.sources import InMemory, Source, Streamed
-from stable_elm.estimators.cluster import ClusterSource, dask_source, is_dask
+from stable_elm._core.fingerprints import position_keys
+from stable_elm._core.sampling import smallest
+from stable_elm._core.sources import InMemory, Source, Streamed, merge_present
+from stable_elm._readouts.batch import Batch, Survey
+from stable_elm.estimators.cluster import ClusterSource, dask_source, warn_of_lone_shuffles
 from stable_elm.estimators.targets import Labels, RealTargets
-from stable_elm.tables.columns import plain_table
+from stable_elm.tables.columns import as_text, plain_table
 from stable_elm.tables.encoder import TableEncoder
-from stable_elm.tables.frames import as_table, column_names, repeat_counts, shape_of, take_rows
+from stable_elm.tables.frames import (
+    as_table,
+    column_names,
+    in_memory,
+    is_dask,
+    row_weights,
+    shape_of,
+    take_rows,
+    time_unit,
+)
 from stable_elm.tables.inputs import Inputs
+from stable_elm.tables.notices import Novelty, warn_if_row_numbers, warn_of_novelties, warn_of_twins
 
 Chunk = tuple[Any, Any, Any]  # X, y and sample_weight, as given
 Targets = RealTargets | Labels
@@ -28,7 +41,9 @@ def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     if is_dask(X):
         return dask_source(X, y, sample_weight)
-    return InMemory((X, y, sample_weight))
+    if is_dask(y) or is_dask(sample_weight):
+        warn_of_lone_shuffles(X, y, sample_weight)
+    return InMemory((in_memory(X), in_memory(y), in_memory(sample_weight)))
 
 
 @dataclass(frozen=True)
@@ -43,13 +58,22 @@ class _TableSample:
         keys = position_keys(start, n_rows)
         kept = smallest(keys, _ENCODER_ROWS)
         plain = plain_table(table if len(kept) == n_rows else take_rows(table, kept))
-        return cls(plain, repeat_counts(sample_weight, n_rows)[kept], keys[kept])
+        return cls(plain, row_weights(sample_weight, n_rows)[kept], keys[kept])
 
     def merge(self, other: Self) -> Self:
         keys = np.r_[self.keys, other.keys]
         kept = smallest(keys, _ENCODER_ROWS)
-        plain = pa.concat_tables([self.plain, other.plain], promote_options="default")
+        plain = _stacked(self.plain, other.plain)
         return type(self)(plain.take(kept), np.r_[self.weights, other.weights][kept], keys[kept])
+
+
+def _stacked(first: pa.Table, second: pa.Table) -> pa.Table:
+    """A column that holds text in one chunk is text in both. Names settle the order."""
+    tables = [first, second.select(first.column_names)]
+    for i, name in enumerate(first.column_names):
+        if len({table[name].type for table in tables} - {pa.null()}) > 1:
+            tables = [t.set_column(i, name, as_text(t[name].combine_chunks())) for t in tables]
+    return pa.concat_tables(tables, promote_options="default")
 
 
 class _Description(NamedTuple):
@@ -57,6 +81,7 @@ class _Description(NamedTuple):
     n_columns: int
     targets: Any
     sample: _TableSample | None
+    time_unit: str | None
 
     def merge(self, other: Self) -> "_Description":
         sample = self.sample and other.sample and self.sample.merge(other.sample)
@@ -72,7 +97,8 @@ def describe(
         X, y, sample_weight = chunk
         table = as_table(X)
         sample = None if encoder is None else _TableSample.of(table, sample_weight, start)
-        return _Description(column_names(table), shape_of(table)[1], kind.of(y), sample)
+        unit = time_unit(table) if encoder is None else None
+        return _Description(column_names(table), shape_of(table)[1], kind.of(y), sample, unit)
 
     found = source.fold(look, _Description.merge, "Reading")
     if found is None:
@@ -80,7 +106,7 @@ def describe(
     encoding = None
     if encoder is not None and found.sample is not None:
         encoding = encoder._encoding(found.sample.plain, found.sample.weights)
-    return Inputs(owner, found.n_columns, found.names, encoding), found.targets
+    return Inputs(owner, found.n_columns, found.names, encoding, found.time_unit), found.targets
 
 
 def with_new_classes(source: Source[Chunk], targets: Targets) -> Targets:
@@ -90,14 +116,43 @@ def with_new_classes(source: Source[Chunk], targets: Targets) -> Targets:
     return found or targets
 
 
-def encoded_rows(source: Source[Chunk], inputs: Inputs, targets: Targets) -> Source[Rows]:
-    def encode(chunk: Chunk) -> Rows:
-        X, Y = inputs(chunk[0]), targets.encode(chunk[1])
+def surveyed(
+    source: Source[Chunk], inputs: Inputs, targets: Targets, sample_size: int, forgetting: float
+) -> Batch:
+    """The encoded rows as a batch, with a warning of what the encoding cannot hold."""
+    Found = tuple[Survey | None, frozenset[Novelty]]
+
+    def encode(chunk: Chunk) -> tuple[Rows, frozenset[Novelty]]:
+        (X, novelties, is_novel), Y = inputs.read(chunk[0]), targets.encode(chunk[1])
         if len(X) != len(Y):
             raise ValueError(
                 f"X has {len(X)} rows, but y has {len(Y)}: inconsistent numbers of samples."
             )
-        rows = Rows(X, Y, repeat_counts(chunk[2], len(X)))
-        return rows if chunk[2] is None or rows.weights.all() else rows[rows.weights > 0]
+        rows = Rows(X, Y, row_weights(chunk[2], len(X)))
+        if chunk[2] is None or rows.weights.all():
+            return rows, novelties
+        is_learned = rows.weights > 0
+        return rows[is_learned], novelties if np.any(is_novel & is_learned) else frozenset()
 
-    return source.map(encode)
+    def look(encoded: tuple[Rows, frozenset[Novelty]], start: int) -> Found:
+        return Survey.of(encoded[0], sample_size, forgetting), encoded[1]
+
+    def merge(first: Found, second: Found) -> Found:
+        return merge_present(Survey.merge, first[0], second[0]), first[1] | second[1]
+
+    encoded = source.map(encode)
+    survey, novelties = encoded.fold(look, merge, "Surveying") or (None, frozenset())
+    if novelties:
+        warn_of_novelties(novelties, is_learning=True)
+    return Batch.of(encoded.map(itemgetter(0)), survey)
+
+
+def warn_of_columns(inputs: Inputs, targets: Targets, sample: Rows) -> None:
+    """What an encoder would say of the inputs, where there is none, and what the labels need."""
+    if inputs.encoding is None and inputs.has_text_names:
+        for name, column in zip(inputs.labels, sample.X.T, strict=True):
+            warn_if_row_numbers(name, pa.array(column))
+    if isinstance(targets, Labels):
+        for position, classes in enumerate(targets.classes):
+            if classes.dtype.kind in "OU":
+                warn_of_twins(targets.names[position] if targets.names else "y", classes.tolist())

@@ -1,13 +1,12 @@
 """What the five families from the papers share."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from stable_elm._checks import check_choice, check_flag, check_integer, check_number
-from stable_elm._core.arrays import Array
+from stable_elm._core.arrays import Array, read_only
 from stable_elm._core.kernels import Kernel
 from stable_elm._readouts.batch import Batch
 from stable_elm._readouts.calibration import WINDOW
@@ -16,7 +15,10 @@ from stable_elm._readouts.head import Head
 from stable_elm._readouts.learner import Learner
 from stable_elm._readouts.linear import LinearPosterior, condition_number
 from stable_elm._readouts.memory import KernelRows, Memory
-from stable_elm.estimators.base import BaseELM, Fitted
+from stable_elm._warnings import ModelWarning, warn
+from stable_elm.estimators.base import BaseELM
+from stable_elm.estimators.fitted import Fitted
+from stable_elm.estimators.gross_errors import Wild
 from stable_elm.estimators.hidden_layer import LayerParameters
 from stable_elm.tables.inputs import Inputs
 
@@ -61,9 +63,9 @@ class PaperFamily(LayerParameters, BaseELM):
         raise NotImplementedError
 
     def _first_heads(
-        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
+        self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
     ) -> tuple[Head, ...]:
-        return (Head(Learner(self._empty_memory(batch, rng))).absorb(batch),)
+        return self._next_heads((Head(Learner(self._empty_memory(batch, rng))),), batch, wild)
 
     @property
     def jitter_(self) -> float:
@@ -87,11 +89,11 @@ class LinearReadOut(PaperFamily):
     @property
     def output_weights_(self) -> Array:
         """β, of shape (columns of H, targets or classes): predictions are H β + ``intercept_``."""
-        return self._linear.coef[:, self._state.targets.order]
+        return read_only(self._linear.coef[:, self._state.targets.order])
 
     @property
     def intercept_(self) -> Array:
-        return self._linear.intercept[self._state.targets.order]
+        return read_only(self._linear.intercept[self._state.targets.order])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -105,7 +107,8 @@ class BayesianFamily(PaperFamily):
         check_flag("calibrate", self.calibrate)
 
     def _per_target(self, values: Array) -> Any:
-        return float(values[0]) if len(values) == 1 else values[self._state.targets.order]
+        order = self._state.targets.order
+        return float(values[0]) if len(values) == 1 else read_only(values[order])
 
     @property
     def noise_variance_(self) -> Any:
@@ -113,9 +116,9 @@ class BayesianFamily(PaperFamily):
         return self._per_target(self._head.learner.posterior.tuning.noise)
 
     @property
-    def _signal_variance(self) -> Any:
+    def _signal_variances(self) -> Array:
         tuning = self._head.learner.posterior.tuning
-        return self._per_target(tuning.noise / tuning.penalty)
+        return tuning.noise * tuning.unit / tuning.penalty
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -137,11 +140,9 @@ class KernelFamily(BayesianFamily):
     def _sample_size(self) -> int:
         return max(WINDOW, 2 * self.max_rank)
 
-    def _prior(self, count_copies: bool) -> Prior:
+    def _prior(self) -> Prior:
         noise, signal = given(self.noise_variance), given(self.signal_variance)
-        return Prior(
-            bool(self.fit_intercept), noise=noise, signal=signal, count_copies=count_copies
-        )
+        return Prior(bool(self.fit_intercept), noise=noise, signal=signal)
 
     def _kernel_rows(self, kernel: Kernel, prior: Prior) -> KernelRows:
         return KernelRows(
@@ -156,18 +157,17 @@ class KernelFamily(BayesianFamily):
 
     def _warn_about(self, fitted: Fitted) -> None:
         if (bound := fitted.heads[0].learner.memory.residual_trace) > self.tol:
-            warnings.warn(
+            warn(
                 f"The low-rank solver's error bound is {bound:.1g}, above tol={self.tol:g}, so "
                 "the model may differ from the exact one. Raise max_rank, or fit again on rows "
                 "that cover the inputs; raise tol to accept it.",
-                UserWarning,
-                stacklevel=4,
+                ModelWarning,
             )
 
     @property
     def signal_variance_(self) -> Any:
         """The factor on the kernel, in the target's units: a float, or one per target."""
-        return self._signal_variance
+        return self._per_target(self._signal_variances)
 
     @property
     def solver_(self) -> str:

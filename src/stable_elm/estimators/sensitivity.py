@@ -4,7 +4,7 @@ import numpy as np
 
 from stable_elm._core.arrays import Array
 from stable_elm._core.sampling import shuffled_columns
-from stable_elm.estimators.base import Fitted
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.estimators.targets import RealTargets
 
 

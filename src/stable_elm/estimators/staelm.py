@@ -1,6 +1,5 @@
 """StaELM: a Gaussian process on the correlation of hidden outputs."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,6 +8,7 @@ import numpy as np
 from stable_elm._core.kernels import CorrelationKernel
 from stable_elm._readouts.batch import Batch
 from stable_elm._readouts.memory import KernelRows
+from stable_elm._warnings import ModelWarning, warn
 from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, KernelFamily
 from stable_elm.estimators.tasks import BayesianRegression, Classification
 
@@ -27,13 +27,12 @@ class _StaELM(KernelFamily):
     def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> KernelRows:
         layer = self._draw_layer(self.n_hidden, batch.summary, batch.sample.X, rng)
         if layer.width == 1:
-            warnings.warn(
+            warn(
                 "With n_hidden=1 every correlation is undefined and taken as 0, so the model "
                 "predicts a constant. Use more units.",
-                UserWarning,
-                stacklevel=2,
+                ModelWarning,
             )
-        return self._kernel_rows(CorrelationKernel(layer), self._prior(count_copies=True))
+        return self._kernel_rows(CorrelationKernel(layer), self._prior())
 
 
 class StaELMRegressor(BayesianRegression, _StaELM):

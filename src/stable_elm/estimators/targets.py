@@ -7,7 +7,13 @@ import numpy as np
 
 from stable_elm._checks import listing
 from stable_elm._core.arrays import Array
-from stable_elm.tables.frames import as_frame, column_names, finite_matrix, select_by_name
+from stable_elm.tables.frames import (
+    as_frame,
+    column_names,
+    finite_matrix,
+    select_by_name,
+    time_unit,
+)
 
 
 def _layout(y: Any) -> tuple[tuple[str, ...] | None, bool]:
@@ -28,11 +34,13 @@ class RealTargets:
     names: tuple[str, ...] | None
     is_flat: bool
     width: int
+    time_unit: str | None = None  # in which dates or durations are predicted
 
     @classmethod
     def of(cls, y: Any) -> Self:
         names, is_flat = _layout(y)
-        return cls(names, is_flat, len(names) if names else (*np.asarray(y).shape, 1)[1])
+        width = len(names) if names else (*np.asarray(y).shape, 1)[1]
+        return cls(names, is_flat, width, time_unit(y))
 
     def merge(self, other: Self) -> Self:
         return self
@@ -46,7 +54,7 @@ class RealTargets:
         if as_frame(y) is None:
             y = np.asanyarray(y)
             y = y[:, None] if y.ndim == 1 else y
-        matrix = finite_matrix(y, "y")
+        matrix = finite_matrix(y, "y", unit=self.time_unit)
         _check_width(matrix.shape[1], self.width)
         return matrix
 
@@ -132,6 +140,8 @@ def _label_columns(y: Any) -> list[Array]:
 def _checked_labels(labels: Array) -> Array:
     if labels.dtype.kind == "S":
         return labels.astype(str)
+    if labels.dtype.kind == "T":  # NumPy's text of any length, which may hold a missing value
+        labels = labels.astype(object)
     if labels.dtype.kind == "O":
         cells = labels.tolist()
         kinds = set(map(type, cells))
@@ -147,6 +157,8 @@ def _checked_labels(labels: Array) -> Array:
             raise ValueError(
                 f"y contains {odd!r}. Labels must be all text or all numbers, with none missing."
             )
+    if labels.dtype.kind in "Mm":
+        finite_matrix(labels[:, None], "y")
     if labels.dtype.kind in "fc":
         finite_matrix(labels[:, None], "y")
         if (labels != np.round(labels)).any():

@@ -4,10 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
 from stable_elm._checks import check_flag, check_number
-from stable_elm._core.arrays import Array
-from stable_elm.estimators.base import BaseELM, Fitted, refuse_overflow
+from stable_elm._core.arrays import Array, read_only
+from stable_elm.estimators.base import BaseELM, refuse_overflow
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.estimators.targets import Labels, RealTargets
 
 
@@ -34,6 +36,10 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         """Return predictions with the columns of the training y."""
         fitted: Fitted = self._state
         return self._apply(lambda rows: (fitted.targets.shaped(fitted.mean(rows)),), X)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², averaged over the targets."""
+        return self._scored(r2_score, X, y, sample_weight)
 
     def predict_interval(self, X: Any, coverage: float = 0.95) -> tuple[Array, Array]:
         """Return the lower and upper ends of an interval for a new observation at each row."""
@@ -97,8 +103,8 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
     @property
     def classes_(self) -> Any:
         """The sorted labels; a list of such arrays if y has several columns."""
-        classes = self._state.targets.classes
-        return classes[0] if len(classes) == 1 else list(classes)
+        classes = list(map(read_only, self._state.targets.classes))
+        return classes[0] if len(classes) == 1 else classes
 
     def predict(self, X: Any) -> Any:
         """Return the most probable label of each row."""
@@ -108,6 +114,10 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
             return (fitted.targets.decode(refuse_overflow(fitted.mean(rows))),)
 
         return self._apply(labels, X)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows whose labels are all predicted rightly."""
+        return self._scored(accuracy_score, X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> Any:
         """Return probabilities in the order of ``classes_``; a list if y has several columns."""

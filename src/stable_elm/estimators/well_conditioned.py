@@ -1,6 +1,5 @@
 """The well-conditioned ELM: input weights chosen for the conditioning of H."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -11,12 +10,13 @@ from stable_elm._checks import check_flag, check_integer, check_number
 from stable_elm._core.arrays import Array, Rows
 from stable_elm._core.groups import Groups
 from stable_elm._core.hidden import Layer
+from stable_elm._core.memory_limits import require_memory
 from stable_elm._core.pruning import select_units
-from stable_elm._core.resources import require_memory
 from stable_elm._core.weight_selection import cross_validated_count, orthogonal_weights
 from stable_elm._readouts.batch import Batch
 from stable_elm._readouts.evidence import Prior
 from stable_elm._readouts.memory import Accumulated
+from stable_elm._warnings import ModelWarning, warn
 from stable_elm.estimators.paper_family import LinearReadOut
 from stable_elm.estimators.tasks import Classification, Regression
 
@@ -54,10 +54,9 @@ class _WellConditionedELM(LinearReadOut):
         layer = (self._orthogonal_layer if is_linear else self._pruned_layer)(batch, wanted, rng)
         if wanted is not None and layer.n_units < wanted:
             limit = "the rank of [X, 1]" if is_linear else "max_condition or pool_size"
-            warnings.warn(
+            warn(
                 f"n_hidden={wanted} was lowered to {layer.n_units}, the most that {limit} allows.",
-                UserWarning,
-                stacklevel=2,
+                ModelWarning,
             )
         return self._least_squares(layer, keeps_root=not is_linear)
 
@@ -94,10 +93,10 @@ class _WellConditionedELM(LinearReadOut):
         groups = Groups.of(batch.sample)
         rows = groups.members
         require_memory(48 * len(rows) * pool.width, "The pool of units", "Lower pool_size.")
-        left_out = np.minimum(rows.weights, 1) if _is_replicated(groups) else rows.weights
+        left_out = groups.observations.weights
         candidates = Rows(pool(rows.X), rows.Y, rows.weights)
         units = select_units(candidates, self.max_condition, wanted, self.fit_intercept, left_out)
-        if len(batch.sample) < len(batch) or batch.forgetting != 1:  # hold the bound on all rows
+        if not batch.is_complete or batch.forgetting != 1:  # hold the bound on all rows
             root = self._root(replace(pool, weights=pool.weights[:, units]), batch)
             while len(units) > 1 and np.linalg.cond(root[:, : len(units)]) > self.max_condition:
                 units.pop()
@@ -106,7 +105,7 @@ class _WellConditionedELM(LinearReadOut):
 
 def _is_replicated(groups: Groups) -> bool:
     """Whether new rows will mostly repeat known inputs, so that none should be held out whole."""
-    return not groups.repeats_are_copies and groups.repeats.sum() > len(groups.means)
+    return bool(groups.repeats.sum() > len(groups.means))
 
 
 class WellConditionedELMRegressor(Regression, _WellConditionedELM):

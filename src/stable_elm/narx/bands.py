@@ -3,7 +3,7 @@
 import numpy as np
 
 from stable_elm._core.arrays import Array
-from stable_elm.estimators.base import Fitted
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.narx.envelope import Envelope
 from stable_elm.narx.lags import Lags
 

@@ -8,7 +8,7 @@ from stable_elm._core.activations import ACTIVATIONS
 from stable_elm._core.arrays import Array
 from stable_elm._core.hidden import Layer
 from stable_elm._readouts.linear import LinearPosterior
-from stable_elm.estimators.base import Fitted
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.narx.lags import Lags
 
 # Takes the last depth + 1 samples, each [y | u | 1], laid end to end, and writes the newest y.

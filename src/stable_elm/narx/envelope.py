@@ -1,12 +1,12 @@
 """The range that a model was identified on, and what is said when a run leaves it."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from stable_elm._core.arrays import Array
+from stable_elm._warnings import ExtrapolationWarning, warn
 
 _MARGIN = 0.1  # in widths of the training range
 _DIVERGED = 1e4
@@ -31,7 +31,9 @@ class Envelope:
         width = np.where(self.high > self.low, self.high - self.low, np.abs(self.high) + 1e-12)
         return self.low - margin * width, self.high + margin * width
 
-    def check(self, signals: Array, n_outputs: int, first_step: int = 0, warn: bool = True) -> None:
+    def check(
+        self, signals: Array, n_outputs: int, first_step: int = 0, warns: bool = True
+    ) -> None:
         """Raise if the outputs diverge; warn if any channel leaves the range."""
         left = self._first_beyond(signals, _MARGIN)
         if left is None:
@@ -46,10 +48,8 @@ class Envelope:
                 f"The simulation diverges at step {first_step + diverged[0]}; {leaving}. The model "
                 "is unstable here: identify it on data that cover this region, or with other lags."
             )
-        if warn:
-            warnings.warn(
-                f"{leaving}; from there the simulation extrapolates.", UserWarning, stacklevel=3
-            )
+        if warns:
+            warn(f"{leaving}; from there the simulation extrapolates.", ExtrapolationWarning)
 
     def _first_beyond(self, signals: Array, margin: float) -> tuple[int, int] | None:
         low, high = (limit[: signals.shape[1]] for limit in self.limits(margin))

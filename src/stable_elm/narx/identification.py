@@ -15,6 +15,7 @@ from stable_elm.narx.envelope import Envelope
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels, Record, check_sample_time
 from stable_elm.narx.selection import N_UNITS, LagChoices, Selector, Structure
+from stable_elm.tables.inputs import Settings
 
 _FEWEST_TO_VALIDATE = 4 * N_FOLDS
 _CALIBRATION_TRAJECTORIES = 10
@@ -31,6 +32,7 @@ class Identified:
     band_factor: Array  # makes sampled trajectories spread as widely as that error
     tail: Record  # the last samples, which the next batch continues
     seed: int
+    settings: Settings = ()
 
     def verify(self) -> None:
         self.estimator._state.verify()
@@ -114,7 +116,10 @@ def identify(
         model = clone(estimator)
         model.random_state = seed if model.random_state is None else model.random_state
         error = _held_out_error(model, lags, blocks) if blocks else None
-    model.partial_fit(*regression_rows(records, lags), forgetting=forgetting)
+    if forgetting == 1:
+        model.fit(*regression_rows(records, lags))
+    else:
+        model.partial_fit(*regression_rows(records, lags), forgetting=forgetting)
 
     signals = np.vstack([np.hstack([record.y, record.u]) for record in records])
     envelope = Envelope(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stable_elm._core.arrays import Array
-from stable_elm.estimators.base import Fitted
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.narx.dynamics import affine_parts, linear_read_out
 from stable_elm.narx.lags import Lags
 

@@ -1,14 +1,14 @@
 """The public NARX model."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from stable_elm._checks import check_integer, check_number, make_rng
-from stable_elm._core.arrays import Array, slices
+from stable_elm._core.arrays import Array, read_only, slices
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx import dynamics, linear_system
 from stable_elm.narx.bands import sampled_deviations
@@ -16,6 +16,7 @@ from stable_elm.narx.identification import Identified, identify
 from stable_elm.narx.records import Channels, check_sample_time, split_records, timing
 from stable_elm.narx.selection import LagChoices
 from stable_elm.narx.stepper import Stepper
+from stable_elm.tables.frames import in_memory
 from stable_elm.tables.inputs import HasFittedState
 
 _WINDOW_CELLS = 2**21
@@ -77,6 +78,7 @@ class NARX(HasFittedState):
             self._fitted = self._identified(u, y, time, forgetting)
             return self
         state: Identified = self._state
+        self._refuse_changed_settings(state.settings)
         for number, parts in enumerate(split_records(u, y, time)):
             state = state.continued(
                 state.channels.record(*parts), new_record or number > 0, forgetting
@@ -101,7 +103,12 @@ class NARX(HasFittedState):
             [channels.record(*own) for own in parts],
             int(make_rng(self.random_state).integers(2**31)),
         )
-        return identify(self.estimator, choices, channels, records, forgetting, seed)
+        state = identify(self.estimator, choices, channels, records, forgetting, seed)
+        return replace(state, settings=self._settings())
+
+    def _leave_format_1(self) -> None:
+        if self.__sklearn_is_fitted__() and not self._fitted.settings:
+            self._fitted = replace(self._fitted, settings=self._settings())
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Array:
         """Predict each y[t] from the outputs measured up to t - ``horizon``.
@@ -176,6 +183,7 @@ class NARX(HasFittedState):
 
     def _free_run(self, u: Any, y_initial: Any, n_steps: int | None) -> tuple[Array, Array, int]:
         state: Identified = self._state
+        u = in_memory(u)
         if (u is None) == (n_steps is None):
             raise ValueError("Give either u or, for a model with no inputs, n_steps.")
         if n_steps is not None:
@@ -276,7 +284,8 @@ class NARX(HasFittedState):
     @property
     def held_out_rmse_(self) -> Array | None:
         """Free-run RMSE of each output on held-out blocks; None if the record was too short."""
-        return self._state.held_out_error
+        error = self._state.held_out_error
+        return None if error is None else read_only(error)
 
     @property
     def sample_time_(self) -> float | None:

@@ -6,7 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from stable_elm._core.arrays import Array
-from stable_elm.tables.frames import as_frame, column_names, finite_matrix, select_by_name
+from stable_elm.tables.frames import (
+    as_frame,
+    column_names,
+    finite_matrix,
+    in_memory,
+    select_by_name,
+)
 
 _TIME_TOLERANCE = 0.05
 _MONTH = 28 * 86_400.0
@@ -31,6 +37,7 @@ class Channels:
 
     @classmethod
     def of(cls, u: Any, y: Any) -> Self:
+        u, y = in_memory(u), in_memory(y)
         n_inputs = 0 if u is None else _signal(u, "u").shape[1]
         is_flat = as_frame(y) is None and np.ndim(y) == 1
         return cls(_names(u), _names(y), n_inputs, _signal(y, "y").shape[1], is_flat)
@@ -53,10 +60,13 @@ class Channels:
 
     def outputs(self, y: Any, role: str = "y") -> Array:
         return _of_width(
-            _signal(select_by_name(y, self.output_names, role), role), role, self.n_outputs
+            _signal(select_by_name(in_memory(y), self.output_names, role), role),
+            role,
+            self.n_outputs,
         )
 
     def record(self, u: Any, y: Any, time: Any = None) -> Record:
+        u, y = in_memory(u), in_memory(y)
         outputs = self.outputs(y)
         inputs = self.inputs(u, len(outputs))
         if len(inputs) != len(outputs):

@@ -51,6 +51,6 @@ class Stepper:
         if not (np.isfinite(self._u).all() and np.isfinite(self._samples[:-1]).all()):
             raise ValueError(f"u or y_previous is NaN or infinite at step {self._time}.")
         self._envelope.check(
-            self._newest[None], len(self._y), self._time, warn=not self._has_warned
+            self._newest[None], len(self._y), self._time, warns=not self._has_warned
         )
         self._has_warned = True

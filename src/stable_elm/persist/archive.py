@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 from stable_elm._core.arrays import Array
-from stable_elm._core.resources import require_memory
-from stable_elm._files import PathLike, atomic_output
+from stable_elm._core.memory_limits import require_memory
+from stable_elm._files import PathLike, atomic_output, is_replaceable
 
 _MANIFEST = "manifest.json"
 _SEAL = b"sha256:"
@@ -28,7 +28,7 @@ class ModelFileError(ValueError):
 
 
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: list[Array]) -> None:
-    if Path(path).exists() and not Path(path).is_file():
+    if not is_replaceable(path):
         raise ValueError(f"Cannot save a model to {path}: it is not a regular file.")
     with atomic_output(path) as stream:
         with zipfile.ZipFile(stream, "w") as archive:

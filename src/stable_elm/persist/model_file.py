@@ -7,15 +7,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import stable_elm
-from stable_elm._core.arrays import Array
 from stable_elm._files import PathLike
 from stable_elm.persist.archive import ModelFileError, read_archive, write_archive
 from stable_elm.persist.tree import Flattener, rebuild
 
 FORMAT = "stable-elm"
-FORMAT_VERSION = 1
-# MIGRATIONS[n] rewrites the tree of a format-n file, and may add arrays, to give format n + 1.
-MIGRATIONS: dict[int, Callable[[Any, list[Array]], Any]] = {}
+FORMAT_VERSION = 2
+# MIGRATIONS[n] brings the state of an estimator from a file of format n to format n + 1.
+MIGRATIONS: dict[int, Callable[[Any], None]] = {1: lambda estimator: estimator._leave_format_1()}
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -45,10 +44,8 @@ def load(path: PathLike) -> Any:
     try:
         manifest, arrays = read_archive(path, _check_version)
         try:
-            tree = manifest["model"]
-            for version in range(manifest["format_version"], FORMAT_VERSION):
-                tree = MIGRATIONS[version](tree, arrays)
-            model = rebuild(tree, arrays)
+            versions = range(manifest["format_version"], FORMAT_VERSION)
+            model = rebuild(manifest["model"], arrays, [MIGRATIONS[n] for n in versions])
             steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
             for step in steps:
                 if step not in (None, "passthrough"):

@@ -16,6 +16,7 @@ from stable_elm._readouts.head import Head
 from stable_elm.persist.onnx_graph import Graph, Value
 from stable_elm.tables.encoding import CYCLES, ColumnCode
 from stable_elm.tables.inputs import Inputs
+from stable_elm.tables.levels import common_spellings
 
 
 def encoded_inputs(graph: Graph, inputs: Inputs) -> tuple[Value, dict[str, list[str]]]:
@@ -37,12 +38,14 @@ def encoded_inputs(graph: Graph, inputs: Inputs) -> tuple[Value, dict[str, list[
 
 def _encoded(cell: Value, code: ColumnCode) -> list[Value]:
     if code.kind == "category":
-        keys = list(dict.fromkeys([*code.levels, ""]))  # the empty string stands for missing
+        # Exact names come last, so that they win. The empty string stands for missing.
+        positions = {name: i for i, own in enumerate(code.levels) for name in common_spellings(own)}
+        positions |= {"": len(code.levels)} | {name: i for i, name in enumerate(code.levels)}
         level = cell.then(
             "LabelEncoder",
             domain="ai.onnx.ml",
-            keys_strings=keys,
-            values_int64s=range(len(keys)),
+            keys_strings=list(positions),
+            values_int64s=list(positions.values()),
             default_int64=-1,
         )
         known = np.arange(len(code.levels), dtype=np.int64) if code.levels else np.array([-2])

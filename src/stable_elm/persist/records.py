@@ -13,18 +13,19 @@ from stable_elm._core.hidden import Layer
 from stable_elm._core.kernels import CorrelationKernel, RadialKernel
 from stable_elm._core.moments import Moments
 from stable_elm._core.scaling import ColumnSummary, Scaling
+from stable_elm._core.tally import Tally
 from stable_elm._core.warps import InputWarp, TargetWarp
 from stable_elm._readouts.auto_head import AutoHead
 from stable_elm._readouts.calibration import HeldOut
 from stable_elm._readouts.dense import DensePosterior
 from stable_elm._readouts.evidence import Prior
 from stable_elm._readouts.head import Head
-from stable_elm._readouts.learner import Learner
+from stable_elm._readouts.learner import Learner, Streak
 from stable_elm._readouts.linear import LinearPosterior
 from stable_elm._readouts.local import LocalExperts
 from stable_elm._readouts.memory import Accumulated, KernelRows
 from stable_elm._readouts.posterior import Tuning
-from stable_elm.estimators.base import Fitted
+from stable_elm.estimators.fitted import Fitted
 from stable_elm.estimators.hidden_layer import FittedLayer
 from stable_elm.estimators.targets import Labels, RealTargets
 from stable_elm.narx.envelope import Envelope
@@ -61,6 +62,8 @@ RECORDS: dict[str, type] = {
     "kernel_rows": KernelRows,
     "local_experts": LocalExperts,
     "learner": Learner,
+    "streak": Streak,
+    "tally": Tally,
     "head": Head,
     "auto_head": AutoHead,
     "column_code": ColumnCode,

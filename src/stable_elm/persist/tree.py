@@ -1,6 +1,7 @@
 """A model as a JSON tree with numbered arrays. Only the types listed here can be built."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from sklearn.pipeline import Pipeline
 import stable_elm
 from stable_elm._core.arrays import Array
 from stable_elm.persist.records import RECORDS
+from stable_elm.tables.inputs import HasFittedState
 
 _NAME_OF_RECORD = {kind: name for name, kind in RECORDS.items()}
 
 
 def _estimator_class(name: str) -> Any:
     kind = getattr(stable_elm, name) if name in stable_elm.__all__ else None
-    return kind if isinstance(kind, type) else None
+    return kind if isinstance(kind, type) and issubclass(kind, HasFittedState) else None
 
 
 class Flattener:
@@ -67,31 +69,50 @@ class Flattener:
             "estimator": type(estimator).__name__,
             "parameters": {name: self(value) for name, value in parameters.items()},
             "state": self(state.settled() if hasattr(state, "settled") else state),
+            "output": _output_container(estimator),
         }
 
 
-def rebuild(node: Any, arrays: list[Array]) -> Any:
+def _output_container(estimator: Any) -> str | None:
+    """What ``set_output`` was given, for which scikit-learn has no public getter."""
+    return getattr(estimator, "_sklearn_output_config", {}).get("transform")
+
+
+def rebuild(node: Any, arrays: list[Array], migrations: Sequence[Callable[[Any], None]]) -> Any:
+    """Each of ``migrations`` brings an estimator's state up by one format version."""
+
+    def built(child: Any) -> Any:
+        return rebuild(child, arrays, migrations)
+
     def each(nodes: dict[str, Any]) -> dict[str, Any]:
-        return {name: rebuild(child, arrays) for name, child in nodes.items()}
+        return {name: built(child) for name, child in nodes.items()}
 
     match node:
         case None | bool() | int() | float() | str():
             return node
         case list():
-            return tuple(rebuild(child, arrays) for child in node)
+            return tuple(map(built, node))
         case {"list": list(children)}:
-            return list(rebuild(children, arrays))
+            return list(built(children))
         case {"array": int(number)}:
             return arrays[number]
         case {"text": list(cells)}:
             return np.array(cells, dtype=object)
         case {"record": str(name), "fields": dict(fields)} if name in RECORDS:
-            return RECORDS[name](**each(fields))
+            if not migrations:
+                return RECORDS[name](**each(fields))
+            record: Any = object.__new__(RECORDS[name])  # with its old fields, as from a pickle
+            vars(record).update(each(fields))
+            return record
         case {"pipeline": list(steps)}:
-            return Pipeline(list(rebuild(steps, arrays)))
+            return Pipeline(list(built(steps)))
         case {"estimator": str(name), "parameters": dict(parameters)} if _estimator_class(name):
             estimator = _estimator_class(name)(**each(parameters))
             if node["state"] is not None:
-                estimator._fitted = rebuild(node["state"], arrays)
+                estimator._fitted = built(node["state"])
+            for migrate in migrations:
+                migrate(estimator)
+            if node.get("output"):
+                estimator.set_output(transform=node["output"])
             return estimator
     raise ValueError(f"unknown entry {str(node)[:60]}")

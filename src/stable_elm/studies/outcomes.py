@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from stable_elm._core.arrays import Array, root_mean_square
-from stable_elm.tables.frames import as_frame
+from stable_elm.tables.frames import as_frame, in_memory
 
 HEADLINE_COVERAGE = 0.95
 COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, HEADLINE_COVERAGE)
@@ -90,6 +90,7 @@ Outcome = RegressionOutcome | ClassOutcome
 
 
 def target_columns(y: Any) -> dict[str, Array]:
+    y = in_memory(y)
     if (frame := as_frame(y)) is not None:
         return {str(column.name): column.to_numpy() for column in frame.iter_columns()}
     array = np.asarray(y)

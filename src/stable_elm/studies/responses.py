@@ -10,10 +10,11 @@ from sklearn.base import is_classifier
 
 from stable_elm._checks import suggestion
 from stable_elm._core.arrays import Array
+from stable_elm._warnings import ExtrapolationWarning, unsaid
 from stable_elm.estimators.base import BaseELM
 from stable_elm.estimators.sensitivity import importances
 from stable_elm.tables.columns import plain_table
-from stable_elm.tables.frames import as_table, select_by_name, shape_of, take_rows
+from stable_elm.tables.frames import as_table, in_memory, select_by_name, shape_of, take_rows
 
 _ROWS = 200
 _GRID_POINTS = 25
@@ -30,18 +31,19 @@ class Response:
 
 
 def _some_rows(model: BaseELM, X: Any) -> Any:
-    table = as_table(select_by_name(X, model._inputs.names))
+    table = as_table(select_by_name(in_memory(X), model._inputs.names))
     return take_rows(table, np.random.default_rng(0).permutation(shape_of(table)[0])[:_ROWS])
 
 
 def column_importances(model: BaseELM, X: Any) -> dict[str, float]:
     """Shares by column, largest first."""
-    shares = importances(model._state, model._inputs(_some_rows(model, X)))
+    shares = importances(model._state, model._inputs.read(_some_rows(model, X)).matrix)
     return dict(
         sorted(zip(model._inputs.labels, shares.tolist(), strict=True), key=lambda pair: -pair[1])
     )
 
 
+@unsaid(ExtrapolationWarning)
 def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     """The mean prediction as one column is set to each of its values in turn, in all rows."""
     labels = model._inputs.labels

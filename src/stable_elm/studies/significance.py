@@ -14,7 +14,9 @@ ADVICE = (
 
 
 def wilcoxon_p(differences: Array) -> float:
-    return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
+    """Tied folds are dropped: counted in, they would make SciPy take its large-sample form."""
+    untied = differences[differences != 0]
+    return float(stats.wilcoxon(untied).pvalue) if len(untied) else 1.0
 
 
 def corrected_t_p(differences: Array, test_over_train: float) -> float:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import clone, is_classifier
+from sklearn.utils.parallel import Parallel, delayed
 
 from stable_elm._core.arrays import Array, root_mean_square
 from stable_elm._core.progress import Advance, advancing
+from stable_elm._warnings import ExtrapolationWarning
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, outcomes_of
 from stable_elm.studies.validation import Split, make_splits
 from stable_elm.tables.frames import take_rows
@@ -109,6 +110,7 @@ def _guarded(function: Callable[..., Record], *arguments: Any) -> Record:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
+            warnings.simplefilter("ignore", ExtrapolationWarning)  # folds are meant to be new
             record = function(*arguments)
     except Exception as error:  # any estimator may be given, and may raise anything
         first_line = str(error).strip().partition("\n")[0]

@@ -9,12 +9,14 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from stable_elm._core.arrays import Array
 from stable_elm._core.progress import advancing
+from stable_elm._warnings import DataWarning, ExtrapolationWarning, unsaid
 from stable_elm.estimators.elm import ELMClassifier, ELMRegressor
 from stable_elm.studies.outcomes import Outcome, outcomes_of, pooled, target_columns
 from stable_elm.tables.encoder import TableEncoder
 from stable_elm.tables.frames import take_rows
 
 Split = tuple[Array, Array]
+_SAID_OF_THE_WHOLE = (DataWarning, ExtrapolationWarning)
 
 
 def make_splits(y: Any, is_classes: bool, n_folds: int, rng: np.random.Generator) -> list[Split]:
@@ -41,7 +43,7 @@ def plain_targets(y: Any) -> Array:
 
 def out_of_sample(model: Any, X: Any, y: Any, splits: list[Split]) -> list[Outcome]:
     parts = []
-    with advancing("Cross-validating", len(splits)) as advance:
+    with advancing("Cross-validating", len(splits)) as advance, unsaid(*_SAID_OF_THE_WHOLE):
         for train, test in splits:
             fitted = clone(model).fit(take_rows(X, train), plain_targets(take_rows(y, train)))
             parts.append(outcomes_of(fitted, take_rows(X, test), take_rows(y, test)))

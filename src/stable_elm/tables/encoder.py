@@ -10,7 +10,7 @@ from stable_elm._checks import check_integer
 from stable_elm._core.arrays import Array
 from stable_elm.tables.columns import plain_table
 from stable_elm.tables.encoding import Encoding
-from stable_elm.tables.frames import as_table, column_names, repeat_counts
+from stable_elm.tables.frames import as_table, column_names, row_weights
 from stable_elm.tables.inputs import FittedOnInputs, Inputs
 
 
@@ -19,10 +19,10 @@ class TableEncoder(TransformerMixin, FittedOnInputs):  # type: ignore[misc]
     """Turn a pandas, Polars or Arrow frame, or an array, into finite numbers.
 
     Numbers and booleans pass through. Text and categorical columns become one indicator per
-    level; a level unseen in training is all zeros. Dates become seconds since 1970 in UTC, with
-    a sine and cosine for each of the year, week and day that the training dates span. A missing
-    number or date takes the training median, and a column that had missing cells in training
-    gets an indicator for them.
+    level; a level unseen in training is all zeros, with a warning. Dates become seconds since
+    1970 in UTC, with a sine and cosine for each of the year, week and day that the training dates
+    span. A missing number or date takes the training median, and a column that had missing cells
+    in training gets an indicator for them.
 
     Use it in a pipeline, or as the ``encoder`` of any estimator here, which keeps
     ``predict_interval`` and ``partial_fit`` within reach.
@@ -30,8 +30,8 @@ class TableEncoder(TransformerMixin, FittedOnInputs):  # type: ignore[misc]
     Parameters
     ----------
     max_categories : int, default=500
-        Most levels kept for one column, by frequency. Rarer ones are treated as unseen, as
-        are levels that occur once in a column where most do.
+        Most levels kept for one column, by frequency. Rarer ones are all zeros, as are levels
+        that occur once in a column where most do. Either gives a `DataWarning`.
     """
 
     max_categories: int = 500
@@ -40,7 +40,7 @@ class TableEncoder(TransformerMixin, FittedOnInputs):  # type: ignore[misc]
         """Learn each column's kind, levels and median."""
         table = as_table(X)
         plain = plain_table(table)
-        encoding = self._encoding(plain, repeat_counts(sample_weight, len(plain)))
+        encoding = self._encoding(plain, row_weights(sample_weight, len(plain)))
         self._fitted = Inputs(type(self).__name__, plain.num_columns, column_names(table), encoding)
         return self
 
@@ -64,6 +64,9 @@ class TableEncoder(TransformerMixin, FittedOnInputs):  # type: ignore[misc]
     @property
     def _inputs(self) -> Inputs:
         return self._state
+
+    def _set_inputs(self, inputs: Inputs) -> None:
+        self._fitted = inputs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,23 +1,33 @@
 """How each column of a table becomes numbers."""
 
-import warnings
+import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stable_elm._core.arrays import Array
-from stable_elm._core.resources import require_memory
-from stable_elm.tables.columns import TIME, as_text, plain_table
+from stable_elm._core.arrays import Array, all_finite
+from stable_elm._core.memory_limits import require_memory
+from stable_elm._core.sources import RowError
+from stable_elm._warnings import DataWarning, warn
+from stable_elm.tables.columns import FEW_LEVELS, arrow_columns, as_text, as_times, plain
 from stable_elm.tables.frames import shape_of
+from stable_elm.tables.levels import level_key
+from stable_elm.tables.notices import MOST_EXAMPLES, Novelty, warn_if_row_numbers, warn_of_twins
 
 _DAY = 86_400.0
 CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
-_FEW_LEVELS = 20
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+
+
+class Encoded(NamedTuple):
+    matrix: Array
+    novelties: frozenset[Novelty] = frozenset()
+    is_novel: Array | bool = False  # per row
 
 
 @dataclass(frozen=True)
@@ -32,16 +42,19 @@ class ColumnCode:
 
     @classmethod
     def fit(cls, name: str, column: pa.Array, weights: Array, max_categories: int) -> Self:
-        if pa.types.is_string(column.type) and len(column.unique()) > _FEW_LEVELS:
+        if pa.types.is_string(column.type) and len(column.unique()) > FEW_LEVELS:
             with suppress(pa.ArrowInvalid):  # pandas leaves ISO dates as text unless told
-                column = column.cast(TIME)
+                column = as_times(column)
         if pa.types.is_string(column.type):
             return cls._fit_categories(name, column, weights, max_categories)
         kind = "date" if pa.types.is_timestamp(column.type) else "number"
         values = cls(name, kind)._values(column)
         present = ~np.isnan(values)
         if not present.any():
+            warn(f"Column {name!r} is empty, so it is ignored.", DataWarning)
             return cls(name, "empty")
+        if kind == "number":
+            warn_if_row_numbers(name, column)
         values = values[present]
         median = float(np.quantile(values, 0.5, weights=weights[present], method="inverted_cdf"))
         cycles = tuple(
@@ -58,22 +71,21 @@ class ColumnCode:
             coded.indices.to_numpy(), np.maximum(weights[np.array(column.is_valid())], 1)
         )
         seen = coded.dictionary.to_pylist()
-        is_number = np.array(pc.match_substring_regex(coded.dictionary, _NUMBER))
-        # Whole numbers as text are usually codes. Anything else here is likely a mistake.
-        is_suspect = not is_number.all() or any("." in level for level in seen)
-        if is_number.sum() > _FEW_LEVELS and is_number.mean() > 0.8 and is_suspect:
-            warnings.warn(
-                f"Column {name!r} is mostly numbers, but text such as "
-                f"{seen[int(np.argmin(is_number))]!r} makes it categorical. If that is not "
-                "intended, convert the column to numbers.",
-                UserWarning,
-                stacklevel=2,
-            )
-        ranked = sorted(zip(-counts, seen, strict=True))
+        _warn_if_mostly_numbers(name, coded.dictionary)
+        totals: dict[str, tuple[float, str]] = {}  # by key: minus the count, and the first name
+        for level, count in sorted(zip(seen, counts.tolist(), strict=True)):
+            so_far, first = totals.get(key := level_key(level), (0, level))
+            totals[key] = so_far - count, first
+        ranked = sorted(totals.values())
         # Where most rows have a level of their own, such levels are identifiers.
-        least = 2 if np.sum(counts == 1) > max(_FEW_LEVELS, counts.sum() / 2) else 1
+        n_single = sum(count == -1 for count, _ in ranked)
+        least = 2 if n_single > max(FEW_LEVELS, counts.sum() / 2) else 1
         levels = tuple(sorted(level for count, level in ranked[:most] if -count >= least))
-        return cls(name, "category", column.null_count > 0, 0.0, levels, len(levels) == len(seen))
+        warn_of_twins(name, levels)
+        if len(levels) < len(ranked):
+            share = -sum(count for count, _ in ranked[len(levels) :]) / counts.sum()
+            _warn_of_cut(name, len(ranked), len(levels), share, is_at_limit=len(levels) == most)
+        return cls(name, "category", column.null_count > 0, 0.0, levels, len(levels) == len(ranked))
 
     @property
     def output_names(self) -> list[str]:
@@ -85,17 +97,19 @@ class ColumnCode:
     def width(self) -> int:
         return max(len(self.levels), 1) + 2 * len(self.cycles) + self.flags_missing
 
-    def write(self, column: pa.Array, out: Array) -> None:
-        """Fill ``out``, which starts as zeros."""
+    def write(self, column: pa.Array, out: Array) -> tuple[set[Novelty], Array]:
+        """Fill ``out``, which starts as zeros. Returns what training lacked, and in which rows."""
+        novelties, is_novel = set[Novelty](), np.zeros(len(column), dtype=bool)
         if self.kind == "empty":
-            return
+            has_values = not np.all(plain(column).is_null(nan_is_null=True))
+            return {Novelty(self.name, "value")} if has_values else novelties, is_novel
         if self.kind == "category":
-            text = as_text(column)
+            # Long whole numbers would lose digits as floats.
+            text = as_text(column if pa.types.is_integer(column.type) else plain(column))
             missing = np.array(text.is_null())
-            level = pc.index_in(text, pa.array(self.levels, pa.string())).fill_null(-1).to_numpy()
-            out[np.flatnonzero(level >= 0), level[level >= 0]] = 1
+            novelties, is_novel = self._write_levels(text, missing, out)
         else:
-            values = self._values(column)
+            values = self._values(plain(column))
             missing = np.isnan(values)
             out[:, 0] = np.where(missing, self.fill, values)
             for i, cycle in enumerate(self.cycles):
@@ -104,25 +118,86 @@ class ColumnCode:
                 out[:, 1 + 2 * i : 3 + 2 * i] = np.c_[np.sin(angle), np.cos(angle)].round(12)
         if self.flags_missing:
             out[:, -1] = missing
+        elif missing.any() and (self.kind != "category" or self.levels):
+            return novelties | {Novelty(self.name, "blank")}, is_novel | missing
+        return novelties, is_novel
+
+    @cached_property
+    def _level_of_key(self) -> dict[str, int]:
+        return {level_key(level): position for position, level in enumerate(self.levels)}
+
+    def _write_levels(
+        self, text: pa.Array, missing: Array, out: Array
+    ) -> tuple[set[Novelty], Array]:
+        names = pa.array(self.levels, pa.string())
+        level = np.array(pc.index_in(text, names).fill_null(-1))
+        novelties, is_novel = set[Novelty](), np.zeros(len(text), dtype=bool)
+        if self.levels and len(rest := np.flatnonzero((level < 0) & ~missing)):
+            others = text.take(rest).dictionary_encode()
+            spellings, spelling_of = others.dictionary.to_pylist(), others.indices.to_numpy()
+            found = np.array([self._level_of_key.get(level_key(s), -1) for s in spellings])
+            had_words = not any(re.match(_NUMBER, name) for name in self.levels)
+            is_number = np.array(pc.match_substring_regex(others.dictionary, _NUMBER)) & had_words
+            # Where rare levels were pooled, a new one is learned as they were.
+            is_new = (found < 0) & (is_number | self.has_every_level)
+            level[rest], is_novel[rest] = found[spelling_of], is_new[spelling_of]
+            for i in np.flatnonzero(is_new)[:MOST_EXAMPLES]:
+                novelties.add(
+                    Novelty(self.name, "number" if is_number[i] else "level", spellings[i])
+                )
+        out[np.flatnonzero(level >= 0), level[level >= 0]] = 1
+        return novelties, is_novel
 
     def _values(self, column: pa.Array) -> Array:
         """Numbers, or seconds since 1970, with NaN for missing cells."""
         try:
             if self.kind == "date":
-                column = pc.divide(
-                    column.cast(TIME).cast(pa.int64()).cast(pa.float64(), False), 1e6
-                )
+                column = pc.divide(as_times(column).cast(pa.int64()).cast(pa.float64(), False), 1e6)
+            elif column.type == pa.string():
+                for truth, digit in (("true", "1"), ("false", "0")):
+                    column = pc.if_else(pc.equal(pc.utf8_lower(column), truth), digit, column)
             values: Array = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(
                 f"Column {self.name!r} held {self.kind}s in fit, but now does not: {error}."
             ) from None
         if np.isinf(values).any():
-            raise ValueError(
-                f"Column {self.name!r} contains infinity, first at row "
-                f"{np.argmax(np.isinf(values))}. Replace it with a number or a missing value."
+            raise RowError(
+                f"Column {self.name!r} contains infinity, first at row ",
+                int(np.argmax(np.isinf(values))),
+                ". Replace it with a number or a missing value.",
             )
         return values
+
+
+def _warn_if_mostly_numbers(name: str, levels: pa.Array) -> None:
+    is_number = np.array(pc.match_substring_regex(levels, _NUMBER))
+    # Whole numbers as text are usually codes. Anything else here is likely a mistake.
+    is_suspect = (
+        not is_number.all() or pc.any(pc.match_substring_regex(levels, r"\.0*[1-9]")).as_py()
+    )
+    if is_number.sum() > FEW_LEVELS and is_number.mean() > 0.8 and is_suspect:
+        warn(
+            f"Column {name!r} is mostly numbers, but text such as "
+            f"{levels[int(np.argmin(is_number))].as_py()!r} makes it categorical. If that is not "
+            "intended, convert the column to numbers.",
+            DataWarning,
+        )
+
+
+def _warn_of_cut(name: str, n_seen: int, n_kept: int, share: float, is_at_limit: bool) -> None:
+    remedy = (
+        "Raise the encoder's max_categories (--set encoder__max_categories=N) to keep more."
+        if is_at_limit
+        else "Values that occur once, as in identifiers and free text, teach nothing."
+    )
+    fate = (
+        f"only the {n_kept:,} commonest are told apart. The others, in {share:.0%} of the rows, "
+        "count as one"
+        if n_kept
+        else "it is ignored"
+    )
+    warn(f"Column {name!r} has {n_seen:,} different values, and {fate}. {remedy}", DataWarning)
 
 
 @dataclass(frozen=True)
@@ -130,12 +205,13 @@ class Encoding:
     columns: tuple[ColumnCode, ...]
 
     @classmethod
-    def fit(cls, plain: pa.Table, weights: Array, max_categories: int) -> Self:
-        plain, weights = plain.filter(weights > 0), weights[weights > 0]
+    def fit(cls, table: pa.Table, weights: Array, max_categories: int) -> Self:
+        """``table`` is as `plain_table` gives it."""
+        table, weights = table.filter(weights > 0), weights[weights > 0]
         return cls(
             tuple(
                 ColumnCode.fit(name, column.combine_chunks(), weights, max_categories)
-                for name, column in zip(plain.column_names, plain.columns, strict=True)
+                for name, column in zip(table.column_names, table.columns, strict=True)
             )
         )
 
@@ -147,12 +223,11 @@ class Encoding:
             slice(stop - code.width, stop) for code, stop in zip(self.columns, stops, strict=True)
         ]
 
-    def __call__(self, table: Any) -> Array:
+    def __call__(self, table: Any) -> Encoded:
         is_float_array = isinstance(table, np.ndarray) and table.dtype.char in "fd"
-        if is_float_array and all(c.kind == "number" and c.width == 1 for c in self.columns):
-            with np.errstate(all="ignore"):
-                if np.isfinite(table.sum()):
-                    return table
+        is_plain = is_float_array and all(c.kind == "number" and c.width == 1 for c in self.columns)
+        if is_plain and all_finite(table):
+            return Encoded(table)
         n_rows, spans = shape_of(table)[0], self.spans
         require_memory(
             8 * n_rows * spans[-1].stop,
@@ -160,13 +235,9 @@ class Encoding:
             "Lower max_categories, or pass the rows in batches.",
         )
         encoded = np.zeros((n_rows, spans[-1].stop), order="F")
-        for code, span, column in zip(self.columns, spans, plain_table(table).columns, strict=True):
-            code.write(column.combine_chunks(), encoded[:, span])
-        return encoded
-
-    def has_unseen_category(self, encoded: Array) -> Array:
-        unseen = np.zeros(len(encoded), dtype=bool)
-        for code, span in zip(self.columns, self.spans, strict=True):
-            if code.kind == "category" and code.has_every_level:
-                unseen |= ~encoded[:, span].any(axis=1)
-        return unseen
+        novelties, is_novel = set[Novelty](), np.zeros(n_rows, dtype=bool)
+        for code, span, column in zip(self.columns, spans, arrow_columns(table), strict=True):
+            own, rows = code.write(column, encoded[:, span])
+            novelties |= own
+            is_novel |= rows
+        return Encoded(encoded, frozenset(novelties), is_novel)

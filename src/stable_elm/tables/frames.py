@@ -6,10 +6,40 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pyarrow as pa
 from sklearn.utils import check_array
 
 from stable_elm._checks import listing, suggestion
-from stable_elm._core.arrays import Array
+from stable_elm._core.arrays import Array, all_finite
+from stable_elm._core.sources import RowError
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
+
+
+def in_memory(data: Any) -> Any:
+    """Lazy frames and Arrow batches as frames, since as arrays they would lose their names."""
+    if isinstance(data, np.ndarray):
+        names = data.dtype.names
+        return pa.table({name: data[name] for name in names}) if names else data
+    if is_dask(data):
+        return data.compute()
+    if data is None or hasattr(data, "iloc"):
+        return data
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect().to_native()
+    is_batch = isinstance(data, pa.RecordBatch | pa.RecordBatchReader)
+    return pa.table(data) if is_batch else data
+
+
+def time_unit(data: Any) -> str | None:
+    """The type of an array or series of dates or durations, such as "<M8[ns]"."""
+    if as_frame(data) is not None or isinstance(data, list | tuple):
+        return None
+    dtype = np.asarray(data).dtype
+    return dtype.str if dtype.kind in "Mm" else None
 
 
 def as_frame(data: Any) -> nw.DataFrame[Any] | None:
@@ -48,7 +78,10 @@ def select_by_name(data: Any, names: Sequence[str] | None, role: str = "X") -> A
 
 def as_table(data: Any) -> Any:
     """A frame as it is, and anything else as a 2-D array of whatever it holds."""
+    data = in_memory(data)
     frame = as_frame(data)
+    if np.ma.isMaskedArray(data):
+        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data)
     if frame is None:
         is_nested_list = isinstance(data, list | tuple)
         return check_array(data, dtype=object if is_nested_list else None, ensure_all_finite=False)
@@ -71,8 +104,11 @@ def column_label(names: Sequence[str] | None, position: int) -> str:
     return f"column {position}" if names is None else f"column {names[position]!r}"
 
 
-def finite_matrix(data: Any, role: str = "X", remedy: str = "") -> Array:
-    """A 2-D float array. The error for text, NaN or infinity names the column."""
+def finite_matrix(data: Any, role: str = "X", remedy: str = "", unit: str | None = None) -> Array:
+    """A 2-D float array. The error for text, NaN or infinity names the column.
+
+    Dates and durations are counted in ``unit``, as `time_unit` gives it, or else in their own.
+    """
     names = None
     if not (type(data) is np.ndarray and data.dtype.char in "fd" and data.ndim == 2 and data.size):
         if (frame := as_frame(data)) is not None:
@@ -80,17 +116,30 @@ def finite_matrix(data: Any, role: str = "X", remedy: str = "") -> Array:
             data = _frame_to_floats(frame, role, remedy)
         elif np.ma.isMaskedArray(data):
             data = np.ma.filled(data.astype(float), np.nan)
+        elif time_unit(data):
+            data = _times_to_floats(np.asarray(data), unit)
         data = _array_to_floats(data, role, remedy)
     matrix: Array = data
-    with np.errstate(all="ignore"):
-        if np.isfinite(matrix.sum()) or np.isfinite(matrix).all():
-            return matrix
+    if all_finite(matrix):
+        return matrix
     row, column = np.argwhere(~np.isfinite(matrix))[0]
     is_missing = np.isnan(matrix[row, column])
-    raise ValueError(
+    raise RowError(
         f"{role} contains {'NaN' if is_missing else 'infinity'} in {column_label(names, column)}, "
-        f"first at row {row}. Remove or replace such values.{remedy if is_missing else ''}"
+        "first at row ",
+        int(row),
+        f". Remove or replace such values.{remedy if is_missing else ''}",
     )
+
+
+def _times_to_floats(times: Array, unit: str | None) -> Array:
+    kind = np.dtype(unit or times.dtype)
+    if kind.kind != times.dtype.kind:
+        raise ValueError(f"Expected {kind} values, as in fit, but got {times.dtype}.")
+    name, step = np.datetime_data(kind)
+    if name in ("Y", "M"):  # they have no fixed length
+        times = times.astype(kind)
+    return (times - np.zeros((), kind)) / np.timedelta64(step, name)  # type: ignore[call-overload]
 
 
 def _frame_to_floats(frame: nw.DataFrame[Any], role: str, remedy: str) -> Array:
@@ -121,7 +170,7 @@ def _array_to_floats(data: Any, role: str, remedy: str) -> Array:
         raise
 
 
-def repeat_counts(sample_weight: Any, n_rows: int) -> Array:
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return np.broadcast_to(1.0, n_rows)
     weights = np.asarray(sample_weight, dtype=float)
@@ -130,7 +179,5 @@ def repeat_counts(sample_weight: Any, n_rows: int) -> Array:
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight must have shape ({n_rows},); got {weights.shape}.")
     if not (np.isfinite(weights).all() and (weights >= 0).all()):
-        raise ValueError(
-            "sample_weight must be finite and not negative: weights are repeat counts."
-        )
+        raise ValueError("sample_weight must be finite and not negative.")
     return weights

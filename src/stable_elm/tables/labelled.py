@@ -1,6 +1,5 @@
 """A file's inputs and targets, in memory or as a stream."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -11,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stable_elm._checks import listing
+from stable_elm._core.fingerprints import position_keys
 from stable_elm._core.progress import advancing
-from stable_elm._core.sampling import position_keys, smallest
+from stable_elm._core.sampling import smallest
 from stable_elm.tables import roles as judge
 from stable_elm.tables.columns import as_text
 from stable_elm.tables.files import Piece, ReadOptions, TableError, TableFile
@@ -192,14 +192,6 @@ def training_table(
         raise TableError("No input column is left. Keep one with --use.")
     if as_categories := [name for name in inputs if judge.is_text(table.sample[name])]:
         note(f"Read as categories: {listing(as_categories)}.")
-    for name in (*inputs, *targets):
-        if judge.is_text(table.sample[name]) and (twins := judge.near_twins(table.sample[name])):
-            warnings.warn(
-                f"Column {name!r} has labels that look alike, {twins[0]!r} and {twins[1]!r}. They "
-                "are kept apart; correct the file if they mean the same.",
-                UserWarning,
-                stacklevel=2,
-            )
     return replace(table, inputs=inputs, targets=types), task
 
 

@@ -1,7 +1,6 @@
 """Which columns are targets, inputs or identifiers, and whether the task is classification."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,28 +55,12 @@ def is_identifier(name: str, column: pa.ChunkedArray) -> bool:
         return False
     if is_text(column):
         return bool(pc.count_distinct(column).as_py() >= 0.95 * n)
-    values = distinct_whole_numbers(column)
+    is_named = name == "column1" or _IDENTIFIER_NAME.fullmatch(name)
+    values = distinct_whole_numbers(column) if is_named else None
     if values is None or len(values) < 0.9 * n:
         return False
-    is_row_number = (
-        name == "column1"
-        and len(values) == n
-        and values[0] in (0, 1)
-        and values[-1] == values[0] + n - 1
-    )
-    return bool(_IDENTIFIER_NAME.fullmatch(name) or is_row_number)
-
-
-def near_twins(column: pa.ChunkedArray) -> tuple[str, str] | None:
-    """Two labels that differ only in case, character width or a closing full stop."""
-    first_of: dict[str, str] = {}
-    for label in column.drop_null().unique().to_pylist():
-        first = first_of.setdefault(
-            unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
-        )
-        if first != label:
-            return first, label
-    return None
+    is_row_number = len(values) == n and values[0] in (0, 1) and values[-1] == values[0] + n - 1
+    return bool(name != "column1" or is_row_number)
 
 
 def judge_task(name: str, column: pa.ChunkedArray) -> tuple[str, str]:

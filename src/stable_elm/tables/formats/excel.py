@@ -9,10 +9,10 @@ from typing import Any
 from python_calamine import CalamineWorkbook
 
 from stable_elm._checks import listing, suggestion
-from stable_elm.tables.columns import level_name
 from stable_elm.tables.files import MOST_UNPACKED_BYTES, ReadOptions, TableError, check_size
 from stable_elm.tables.grids import Grid, block_of
 from stable_elm.tables.layout import find_layout
+from stable_elm.tables.levels import level_name
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"(?:[^>]*[^/])?>')
 _SNIFFED_ROWS = 200
