@@ -109,6 +109,11 @@ def test_memory_is_set_by_the_block(family):
     assert peak < 40e6  # all the features at once would take 800 MB
 
 
+def test_auto_elm_refuses_a_layer_that_cannot_fit():
+    with pytest.raises(MemoryError, match="Lower n_hidden"):
+        regressor("AutoELM", n_hidden=10**10).fit(*sine(50))
+
+
 def test_a_very_wide_layer_is_solved_in_the_smaller_space():
     X, y = sine(20)
     assert rmse(regressor("ELM", n_hidden=400_000).fit(X, y).predict(X), np.sin(X[:, 0])) < 0.15

@@ -5,6 +5,7 @@ import gzip
 import io
 from datetime import datetime
 
+import numpy as np
 import pytest
 
 from stable_elm import read_table
@@ -55,15 +56,6 @@ SAME = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def from_content(content, **options):
-        (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / "data", **options).to_pydict()
-
-    return from_content
-
-
 @pytest.mark.parametrize("name", SAME)
 def test_every_spelling_gives_the_same_table(read, name):
     assert read(SAME[name]) == EXPECTED
@@ -112,7 +104,7 @@ NUMBERS = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(30))
             datetime(2024, 1, 2),
         ),
         ("x;y\n1.234;1\n", r"Line 2, column 'x'.*--decimal", {"decimal": ","}, 1234),
-        ('x,y\n"1,234",1\n', r"Line 2, column 'x'.*--decimal", {"decimal": "."}, 1234),
+        ("x\ty\n1,234\t1\n", r"Line 2, column 'x'.*--decimal", {"decimal": "."}, 1234),
         (
             NUMBERS + "oops,1\n",
             r"Line 32, column 'x': 'oops'.*--missing",
@@ -183,3 +175,83 @@ def test_types_and_line_numbers_hold_across_blocks(read, monkeypatch):
     assert read(text.getvalue()) == {"x": [r[0] for r in rows], "note": [r[1] for r in rows]}
     with pytest.raises(ValueError, match="Line 345, column 'x'"):
         read(text.getvalue() + "oops,one\n")
+
+
+@pytest.mark.parametrize(
+    ("cell", "day"),
+    [
+        *((month, 1) for month in ("Mar-24", "March 2024", "03/2024", "2024-Mar")),
+        *((day, 14) for day in ("14mar2024", "Thursday, March 14, 2024", "14th March 2024")),
+    ],
+)
+def test_months_and_long_dates(read, cell, day):
+    assert read(f'day,y\n"{cell}",1\n')["day"] == [datetime(2024, 3, day)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("$49,817", 49817),
+        ("6,718", 6718),
+        (" $-   ", 0),
+        (" $(1,200.50)", -1200.5),
+        ("-£ 3", -3),
+        ("₹1,00,000", 1e5),
+        ("12.5 EUR", 12.5),
+    ],
+)
+def test_amounts(read, cell, value):
+    assert read(f'x,y\n"{cell}",1\n7,2\n')["x"] == [value, 7]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n$5,1\n€6,2\n", "mixes the currencies"),
+        ('ticks,x\n"1,2",1.125\n3,2.375\n', "'1.125' can be read two ways"),
+        ('{"a": 1, "y": 2}\n{"a": 3, "y": 4}\n', "JSON lines"),
+        ("[1, 2]\n[3, 4]\n", "JSON lines"),
+        ('<?xml version="1.0"?>\n<a>1,2</a>\n', "XML"),
+        ("1,2 1:0.5\n0 2:1\n", "several labels"),
+        (b"ARROW1\0\0" + bytes(40), "Feather"),
+        (b"\x93NUMPY\x01\0" + bytes(40), "NumPy array"),
+        ("место,цена\nМосква,1\n".encode("cp1251"), "--encoding"),
+    ],
+    ids=range(9),
+)
+def test_what_cannot_be_read_rightly_is_refused_by_name(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("label", ["±", "✓", "½", "éèà", "№5"])
+def test_valid_utf_8_is_never_read_as_anything_else(read, label):
+    assert read(f"x,y\n{label},1\n")["x"] == [label]
+
+
+def test_leading_zeros_make_codes_of_whole_numbers_only(read):
+    table = read("zip,x\n01234,007.5\n90210,10\n")
+    assert table == {"zip": ["01234", "90210"], "x": [7.5, 10]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-32"])
+def test_an_accent_is_read_however_late_it_comes(read, encoding, monkeypatch):
+    monkeypatch.setattr(streams, "_BLOCK", 256)
+    for padding in range(3):  # so that the edge of a block falls inside the letter
+        text = "place,y\n" + "Bern,2\n" * 35 + "x" * padding + "Zürich,3\n"
+        assert read(text.encode(encoding))["place"][-1].endswith("Zürich")
+
+
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_numpys_savetxt(tmp_path, delimiter):
+    header = f"made by a script\n{delimiter.join('ay')}"
+    np.savetxt(tmp_path / "t", [[1.5, 2], [3, 4]], delimiter=delimiter, header=header, footer="end")
+    assert read_table(tmp_path / "t").to_pydict() == {"a": [1.5, 3], "y": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    "text", ['"a" "y"\n"Fiat 128" 1.5 2\n"7" NA 4\n', "a\ty\n1\t1.5\t2\n2\tNA\t4\n"]
+)
+def test_rs_write_table(read, text):
+    table = read(text)
+    assert (table["a"], table["y"]) == ([1.5, None], [2, 4])

@@ -1,9 +1,11 @@
 """Overlapping neighbourhoods of rows, in the geometry of a kernel."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 
 from stable_elm._core.arrays import Array, row_squares
 from stable_elm._core.auto_kernel import AutoKernel
@@ -36,12 +38,10 @@ class Cells:
         axes = stretch[:, None] * np.linalg.svd(embedded, full_matrices=False)[2][:_AXES].T
         cells = cls(kernel, axes, np.empty(0), np.empty(0))
         points = cells._coordinates(X)
-        centres = points[rng.permutation(len(X))[:n_cells]]
-        for _ in range(_LLOYD_STEPS):
-            home = map_rows(lambda part: _distances(part, centres).argmin(axis=1), points, 1024)
-            counts = np.bincount(home, minlength=len(centres))
-            sums = np.column_stack([np.bincount(home, axis, len(centres)) for axis in points.T])
-            centres[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+        with warnings.catch_warnings():  # a centre with no rows stays where it is
+            warnings.filterwarnings("ignore", "One of the clusters is empty")
+            starts = points[rng.permutation(len(X))[:n_cells]]
+            centres = kmeans2(points, starts, _LLOYD_STEPS, minit="matrix")[0]
         size, lengths = min(size, len(X)), row_squares(points)
 
         def neighbours(centre: Array) -> Array:

@@ -7,7 +7,7 @@ import click
 
 import stable_elm
 from stable_elm.cli import options
-from stable_elm.cli.console import Console, check_outputs, pass_console
+from stable_elm.cli.console import Console, check_outputs, pass_console, show
 
 
 @click.command("compare")
@@ -74,7 +74,7 @@ def command(
         n_jobs=jobs or -1,
         random_state=seed,
     )
-    click.echo(result)
+    show(result)
     if output:
         result.to_csv(output)
     if report:

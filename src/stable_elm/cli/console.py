@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from stable_elm._files import check_writable, naming_failures
 from stable_elm._text import printable, text_table
 
 
@@ -17,9 +18,11 @@ class Console:
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    _shown: set[str] = field(default_factory=set)
 
     def note(self, message: str) -> None:
-        if message not in self.notes:
+        if message not in self._shown:
+            self._shown.add(message)
             self.notes.append(message)
             click.echo(printable(message), err=True)
 
@@ -28,7 +31,8 @@ class Console:
         self.note(f"Saved the model to {model_file}." if model_file else unsaved)
 
     def warn(self, message: object, *_: Any, **__: Any) -> None:
-        if str(message) not in self.warnings:
+        if str(message) not in self._shown:
+            self._shown.add(str(message))
             self.warnings.append(str(message))
             click.echo(f"Warning: {printable(message)}", err=True)
 
@@ -38,20 +42,24 @@ pass_console: Callable[[Callable[..., None]], Callable[..., None]] = click.make_
 )
 
 
+def show(result: object) -> None:
+    with naming_failures("standard output"):
+        click.echo(result)
+
+
 def print_result(as_json: bool, result: dict[str, Any], heading: str = "") -> None:
     """The whole result as JSON, or else its scores as a table."""
     if as_json:
-        click.echo(json.dumps(result))
+        show(json.dumps(result))
     elif result["scores"]:
-        click.echo(f"{heading}\n{text_table(result['scores'])}".lstrip("\n"))
+        show(f"{heading}\n{text_table(result['scores'])}".lstrip("\n"))
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
     seen: list[Path] = []
     for output in filter(None, outputs):
-        if not output.resolve().parent.is_dir() and not output.exists():
-            raise click.ClickException(f"Cannot write {output}: its folder does not exist.")
+        check_writable(output)
         for source in inputs:
             source = Path("/dev/stdin") if str(source) == "-" else source
             is_same = output.is_file() and source.exists() and output.samefile(source)

@@ -33,14 +33,13 @@ def command(
     import numpy as np
     from sklearn.base import is_classifier
 
-    from stable_elm.cli.matching import labelled_for, load_table_model
+    from stable_elm.cli.matching import labelled_for, load_table_model, open_for
     from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled, score_rows
     from stable_elm.studies.validation import baseline_outcomes, make_splits
-    from stable_elm.tables.reading import open_table
 
     check_outputs([report], [model_file, data])
     model = load_table_model(model_file)
-    table = labelled_for(model, open_table(data, read_options), targets, read_options)
+    table = labelled_for(model, open_for(model, data, read_options), targets, read_options)
     parts = []
     for read in table.readers():
         for (X, y, _), _ in read():

@@ -88,7 +88,12 @@ def command(
     targets = model._state.targets
     if task == "regression":  # so that, loaded in Python, one target gives flat predictions
         targets = replace(targets, is_flat=targets.width == 1)
-    model._fitted = replace(model._state, targets=targets, file_columns=tuple(file.names))
+    model._fitted = replace(
+        model._state,
+        targets=targets,
+        file_columns=None if file.omits_zero_columns else tuple(file.names),
+        file_styles=tuple(sorted(file.styles)),
+    )
     solver = f", with the {model.solver_} solver" if hasattr(model, "solver_") else ""
     console.note(
         f"Fitted {type(model).__name__} to {table.n_rows:,} rows of {len(table.inputs):,} "

@@ -103,7 +103,8 @@ def command(
     files = [open_record(path, read_options) for path in paths]
     outputs, named, dropped = (find_columns(own, files[0].names) for own in (targets, inputs, drop))
     clock = time_column(files[0], time, [*outputs, *named, *dropped])
-    free = [name for name in files[0].names if name not in (clock, *outputs, *named, *dropped)]
+    taken = {clock, *outputs, *named, *dropped, *files[0].left_out}
+    free = [name for name in files[0].names if name not in taken]
     outputs = outputs or free[-1:]
     named = named or [name for name in free if name not in outputs]
     if not outputs or len({*outputs, *named}) < len(outputs) + len(named):
@@ -135,7 +136,9 @@ def command(
     )
     console.note(summary)
     channels = replace(model._state.channels, is_flat=len(outputs) == 1)
-    model._fitted = replace(model._state, channels=channels)
+    model._fitted = replace(
+        model._state, channels=channels, file_styles=tuple(sorted(files[0].styles))
+    )
     if output:
         stable_elm.save(model, output)
     console.saved(output)

@@ -10,6 +10,7 @@ import click
 import stable_elm
 from stable_elm._text import cell, text_table
 from stable_elm.cli import options
+from stable_elm.cli.console import show
 
 _ATTRIBUTES = (
     "n_samples_seen_",
@@ -47,16 +48,16 @@ def command(model_file: Path, as_json: bool) -> None:
     }
     inputs = [] if is_dynamic else _inputs(model)
     if as_json:
-        click.echo(json.dumps({"inputs": inputs} | facts))
+        show(json.dumps({"inputs": inputs} | facts))
         return
     facts["parameters"] = [f"{name}={value}" for name, value in facts["parameters"].items()]
     for name, value in facts.items():
         shown = ", ".join(
             cell("", item) for item in (value if isinstance(value, list) else [value])
         )
-        click.echo(f"{name.replace('_', ' '):18}{shown}")
+        show(f"{name.replace('_', ' '):18}{shown}")
     if inputs:
-        click.echo("\n" + text_table(inputs))
+        show("\n" + text_table(inputs))
 
 
 def _plain(value: Any) -> Any:

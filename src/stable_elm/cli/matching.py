@@ -13,9 +13,9 @@ from stable_elm.estimators.fitted import Fitted
 from stable_elm.estimators.targets import Labels
 from stable_elm.persist.model_file import load
 from stable_elm.persist.pipelines import single_estimator
-from stable_elm.tables.files import Piece, ReadOptions, TableError, TableFile
+from stable_elm.tables.files import INDEX, Piece, ReadOptions, TableError, TableFile
 from stable_elm.tables.labelled import LabelledTable
-from stable_elm.tables.reading import find_column, find_columns
+from stable_elm.tables.reading import find_columns, match_columns, open_table
 
 
 def load_table_model(path: Path) -> BaseELM:
@@ -23,6 +23,11 @@ def load_table_model(path: Path) -> BaseELM:
     if type(model).__name__ == "NARX":
         raise ValueError(f"{path} is a dynamic model: use stable-elm simulate.")
     return single_estimator(model, "This command")
+
+
+def open_for(model: BaseELM, path: Path, options: ReadOptions) -> TableFile:
+    """The file, with what it leaves in doubt read as in the model's training file."""
+    return open_table(path, replace(options, known_styles=model._state.file_styles))
 
 
 def input_kinds(fitted: Fitted) -> dict[str, str | None]:
@@ -42,21 +47,19 @@ def select_as(
     file: TableFile, fitted: Fitted, kinds: Mapping[str, str | None], options: ReadOptions
 ) -> list[Piece]:
     """The wanted columns under the model's own names, which the file may spell in another case."""
-    names = _model_names(file, fitted, list(kinds), options)
-    absent = [
-        name
+    own_names = dict(zip(_model_names(file, fitted, list(kinds), options), file.names, strict=True))
+    absent = {
+        name: None
         for name in kinds
-        if file.omits_zero_columns and name.startswith("feature") and name not in names
-    ]
+        if file.omits_zero_columns and name.startswith("feature") and name not in own_names
+    }
     wanted = [name for name in kinds if name not in absent]
-    own = [file.names[names.index(found)] for found in find_columns(wanted, names)]
+    own = [own_names[found] for found in find_columns(wanted, list(own_names))]
 
     def renamed(piece: Piece) -> Iterator[pa.Table]:
         for table in piece():
-            table = table.rename_columns(wanted)
-            for name in absent:
-                table = table.append_column(name, pa.repeat(0.0, len(table)))
-            yield table
+            zeros = [pa.repeat(0.0, len(table))] * len(absent)
+            yield pa.table([*table.columns, *zeros], names=[*wanted, *absent])
 
     return [
         partial(renamed, piece)
@@ -69,22 +72,19 @@ def _model_names(
 ) -> list[str]:
     """What to call the file's columns. Position counts only where one side has no names."""
     inputs, layout = fitted.inputs.labels, list(fitted.file_columns or ())
-    targets = [name for name in wanted if name not in inputs] or list(fitted.targets.names or ())
+    targets = set(wanted) - set(inputs) or set(fitted.targets.names or ())
     model_has_names = fitted.inputs.has_text_names and not all(
         name.startswith("column") and name[6:].isdigit() for name in inputs
     )
-    if file.has_header and (
-        model_has_names or all(find_column(name, file.names) for name in inputs)
-    ):
+    if file.has_header and (model_has_names or all(match_columns(inputs, file.names).values())):
         return file.names
     if not fitted.inputs.has_text_names:
         options.note("The model has no column names, so columns are taken in order.")
-        unlabelled = [name for name in file.names if name not in targets]
+        others = targets | {n for n, why in file.left_out.items() if why == INDEX}
+        unlabelled = [name for name in file.names if name not in others]
         if len(unlabelled) == len(inputs):
-            return [
-                inputs[unlabelled.index(name)] if name in unlabelled else name
-                for name in file.names
-            ]
+            by_order = dict(zip(unlabelled, inputs, strict=True))
+            return [by_order.get(name, name) for name in file.names]
     for candidate in (layout, [name for name in layout if name not in targets], inputs):
         if len(candidate) == len(file.names):
             options.note("Columns are matched by position, as there are no names to match.")

@@ -60,6 +60,8 @@ def read_record(file: TableFile, names: list[str], time: str | None) -> PlantRec
     kinds: dict[str, str | None] = dict.fromkeys(find_columns(names, file.names), "number")
     table = gather(file.select(kinds | ({time: None} if time else {})))
     stamps = table[time].to_numpy() if time else None
+    if stamps is not None and all(isinstance(s, str) and s.isdecimal() for s in stamps):
+        stamps = stamps.astype(float)  # sample numbers with leading zeros, which are read as codes
     if stamps is not None and stamps.dtype.kind not in "fiuMm":
         raise ValueError(f"Column {time!r} does not hold times. Name the time column with --time.")
     return PlantRecord(table.select(list(kinds)).rename_columns(names), stamps)

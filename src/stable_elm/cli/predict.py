@@ -1,6 +1,7 @@
 """``stable-elm predict``."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +41,14 @@ def command(
     import pyarrow as pa
 
     from stable_elm._core.progress import advancing
-    from stable_elm.cli.matching import input_kinds, load_table_model, select_as
+    from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
     from stable_elm.cli.predictions import prediction_columns
-    from stable_elm.tables.reading import find_columns, open_table
+    from stable_elm.tables.reading import find_columns
     from stable_elm.tables.writing import write_tables
 
     check_outputs([output], [model_file, data])
-    model, file = load_table_model(model_file), open_table(data, read_options)
+    model = load_table_model(model_file)
+    file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
     pieces = select_as(file, model._state, input_kinds(model._state), read_options)
     carried = file.select(dict.fromkeys(find_columns(keep, file.names), "verbatim")) if keep else []
 

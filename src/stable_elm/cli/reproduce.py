@@ -6,7 +6,7 @@ import click
 
 from stable_elm._text import text_table
 from stable_elm.cli import options
-from stable_elm.cli.console import Console, check_outputs, pass_console
+from stable_elm.cli.console import Console, check_outputs, pass_console, show
 
 
 @click.command("reproduce")
@@ -49,5 +49,5 @@ def command(
         zhao = zhao2011.run(20 if quick else 80, seed)
         write_zhao_page(report, zhao)
         tables = [zhao.condition_rows(), zhao.table]
-    click.echo("\n\n".join(map(text_table, tables)))
+    show("\n\n".join(map(text_table, tables)))
     console.note(f"Wrote {report}.")

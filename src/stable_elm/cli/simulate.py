@@ -1,5 +1,6 @@
 """``stable-elm simulate``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +54,10 @@ def command(
     from stable_elm.tables.writing import write_tables
 
     check_outputs([output, report], [model_file, data])
-    model, file = stable_elm.load(model_file), open_record(data, read_options)
+    model = stable_elm.load(model_file)
     if not isinstance(model, stable_elm.NARX):
         raise ValueError(f"{model_file} is not a dynamic model: use stable-elm predict.")
+    file = open_record(data, replace(read_options, known_styles=model._state.file_styles))
     inputs, outputs = model._state.channels.input_labels, model._state.channels.output_labels
     if steps and (inputs or report):
         raise ValueError("--steps is for a model with no inputs, and leaves nothing to report on.")

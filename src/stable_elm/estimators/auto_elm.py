@@ -8,6 +8,7 @@ import numpy as np
 
 from stable_elm._checks import check_flag, check_integer
 from stable_elm._core.arrays import Array, Rows, read_only
+from stable_elm._core.memory_limits import require_memory
 from stable_elm._readouts.auto_fit import (
     MOST_DENSE_ROWS,
     AutoSettings,
@@ -77,6 +78,12 @@ class _AutoELM(BaseELM):
                 if code.levels
             ],
         )
+        # A kernel's rows, its directions and their copies each hold a number per unit.
+        n_rows = (
+            min(batch.n_distinct, max(MOST_DENSE_ROWS, self.max_rank)) + batch.sample.X.shape[1]
+        )
+        task = f"A layer of {settings.n_dense:,} units"
+        require_memory(40 * n_rows * settings.n_dense, task, "Lower n_hidden.")
         seed = int(rng.integers(2**31))
         if is_classes:
             return (fit_auto_head(batch, None, None, settings, seed)[0],)

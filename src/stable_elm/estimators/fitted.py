@@ -25,6 +25,7 @@ class Fitted:
     remembered: ColumnSummary | None = None  # `seen`, as forgetting has left it
     target_fences: Array | None = None  # later targets between these are no gross errors
     file_columns: tuple[str, ...] | None = None  # of the training file, to read one with no header
+    file_styles: tuple[str, ...] = ()  # of its numbers and dates
 
     @cached_property
     def known_range(self) -> KnownRange:

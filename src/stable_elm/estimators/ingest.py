@@ -32,6 +32,7 @@ from stable_elm.tables.notices import Novelty, warn_if_row_numbers, warn_of_nove
 Chunk = tuple[Any, Any, Any]  # X, y and sample_weight, as given
 Targets = RealTargets | Labels
 _ENCODER_ROWS = 100_000
+_LARGEST = 1e150
 
 
 def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
@@ -135,7 +136,8 @@ def surveyed(
         return rows[is_learned], novelties if np.any(is_novel & is_learned) else frozenset()
 
     def look(encoded: tuple[Rows, frozenset[Novelty]], start: int) -> Found:
-        return Survey.of(encoded[0], sample_size, forgetting), encoded[1]
+        with np.errstate(over="ignore", invalid="ignore"):  # extremes are refused below
+            return Survey.of(encoded[0], sample_size, forgetting), encoded[1]
 
     def merge(first: Found, second: Found) -> Found:
         return merge_present(Survey.merge, first[0], second[0]), first[1] | second[1]
@@ -144,7 +146,25 @@ def surveyed(
     survey, novelties = encoded.fold(look, merge, "Surveying") or (None, frozenset())
     if novelties:
         warn_of_novelties(novelties, is_learning=True)
-    return Batch.of(encoded.map(itemgetter(0)), survey)
+    batch = Batch.of(encoded.map(itemgetter(0)), survey)
+    _refuse_extremes(batch, inputs)
+    return batch
+
+
+def _refuse_extremes(batch: Batch, inputs: Inputs) -> None:
+    """Their squares overflow, which a dense solver would find only when it is next read."""
+    sizes = np.maximum(-batch.summary.low, batch.summary.high)
+    for role, size in (
+        ("y", np.abs(batch.target_range).max()),
+        ("X", sizes.max()),
+        ("sample_weight", batch.summary.weight / len(batch)),
+    ):
+        if size > _LARGEST:
+            role = f"Column {inputs.columns_of(sizes == size)[0]!r}" if role == "X" else role
+            raise ValueError(
+                f"{role} holds a value of size {size:.3g}, and the limit is {_LARGEST:g}. Remove "
+                "it if it is a code for no data, or else rescale."
+            )
 
 
 def warn_of_columns(inputs: Inputs, targets: Targets, sample: Rows) -> None:

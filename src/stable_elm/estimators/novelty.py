@@ -73,5 +73,4 @@ def warn_of_drift(inputs: Inputs, frozen_on: ColumnSummary, batch: ColumnSummary
 
 
 def _columns(inputs: Inputs, is_flagged: Array) -> str:
-    positions = np.flatnonzero(is_flagged.any(axis=0)).tolist()
-    return listing(dict.fromkeys(map(inputs.column_of, positions)))
+    return listing(inputs.columns_of(is_flagged.max(axis=0))) if is_flagged.any() else ""

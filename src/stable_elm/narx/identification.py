@@ -33,6 +33,7 @@ class Identified:
     tail: Record  # the last samples, which the next batch continues
     seed: int
     settings: Settings = ()
+    file_styles: tuple[str, ...] = ()  # of the training files' numbers and dates
 
     def verify(self) -> None:
         self.estimator._state.verify()

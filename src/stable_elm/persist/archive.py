@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
+from stable_elm._core.arrays import Array, all_finite
 from stable_elm._core.memory_limits import require_memory
 from stable_elm._files import PathLike, atomic_output, is_replaceable
 
@@ -30,10 +30,18 @@ class ModelFileError(ValueError):
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: list[Array]) -> None:
     if not is_replaceable(path):
         raise ValueError(f"Cannot save a model to {path}: it is not a regular file.")
+    try:
+        text = json.dumps(manifest, allow_nan=False)
+        is_finite = all(all_finite(array) for array in arrays if array.dtype.kind == "f")
+    except ValueError:
+        is_finite = False
+    if not is_finite or len(text) > _MOST_MANIFEST_BYTES:
+        fault = "its columns and levels are too many" if is_finite else "it holds NaN or infinity"
+        raise ValueError(f"Cannot save the model to {path}: {fault}, so it would not load again.")
     with atomic_output(path) as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             archive.comment = _SEAL + b"0" * _DIGITS
-            archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+            archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
             for number, array in enumerate(arrays):
                 with archive.open(
                     zipfile.ZipInfo(f"arrays/{number}.npy"), "w", force_zip64=True

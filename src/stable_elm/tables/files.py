@@ -1,17 +1,19 @@
 """What every format's reader takes and gives, and the limits that they share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from stable_elm.tables.columns import as_text
+from stable_elm.tables.frames import without_views
 
 MOST_COLUMNS = 100_000
 MOST_CELLS_IN_MEMORY = 200_000_000  # for formats that cannot be streamed, sparse ones included
 MOST_UNPACKED_BYTES = 2**30  # for a workbook; gzip may exceed it within MOST_COMPRESSION
 MOST_COMPRESSION = 100
 STREAM_ABOVE_BYTES = 64 * 2**20
+INDEX = "indexes or identifiers"
 
 Piece = Callable[[], Iterator[pa.Table]]  # part of a table that can be read by itself, repeatedly
 
@@ -33,6 +35,8 @@ class ReadOptions:
     note: Callable[[str], None] = lambda message: None  # told of each decision
     require_targets: bool = False
     rows_are_consecutive: bool = False  # samples in time, where an empty row is a gap
+    keeps_empty_rows: bool = False  # for predictions, which must line up with the file
+    known_styles: Collection[str] = ()  # those of a model's training file
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class TableFile:
     is_large: bool = False
     declared_targets: list[str] = field(default_factory=list)
     omits_zero_columns: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)  # no inputs by default, each with why
+    styles: set[str] = field(default_factory=set)  # of numbers and dates, found by ``select``
 
 
 def check_size(n_rows: int, n_columns: int) -> None:
@@ -63,15 +69,15 @@ def check_size(n_rows: int, n_columns: int) -> None:
 
 def select_typed(table: pa.Table, kinds: Mapping[str, str | None]) -> pa.Table:
     """Columns of a format that has types of its own, changed only where a kind demands it."""
-    columns = []
+    columns, table = [], without_views(table.select(list(kinds)))
     for name, kind in kinds.items():
-        column = table[name].combine_chunks()
+        column = table[name]
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
         if kind == "category":
-            column = as_text(column)
+            column = as_text(column.combine_chunks())
         elif kind == "number" and (is_text or pa.types.is_dictionary(column.type)):
             try:
-                column = as_text(column).cast(pa.float64())
+                column = as_text(column.combine_chunks()).cast(pa.float64())
             except pa.ArrowInvalid as error:
                 raise TableError(f"Column {name!r} must hold numbers: {error}.") from None
         columns.append(column)

@@ -30,8 +30,18 @@ def in_memory(data: Any) -> Any:
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return frame.collect().to_native()
-    is_batch = isinstance(data, pa.RecordBatch | pa.RecordBatchReader)
-    return pa.table(data) if is_batch else data
+    if isinstance(data, pa.RecordBatch | pa.RecordBatchReader):
+        data = pa.table(data)
+    return without_views(data) if isinstance(data, pa.Table) else data
+
+
+def without_views(table: pa.Table) -> pa.Table:
+    """Few of Arrow's functions take its string views."""
+    if pa.string_view() not in (types := table.schema.types):
+        return table
+    columns = zip(table.columns, types, strict=True)
+    cast = [own.cast(pa.string()) if kind == pa.string_view() else own for own, kind in columns]
+    return pa.table(cast, names=table.column_names)
 
 
 def time_unit(data: Any) -> str | None:

@@ -2,32 +2,91 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stable_elm._core.arrays import Array
 from stable_elm.tables.files import ReadOptions, TableError
-from stable_elm.tables.spellings import MISSING_TEXT, MISSING_VALUE, READINGS, read_text, without
+from stable_elm.tables.layout import Block
+from stable_elm.tables.spellings import (
+    CURRENCY,
+    MISSING_TEXT,
+    MISSING_VALUE,
+    READINGS,
+    read_text,
+    without,
+)
 
 _OF_KIND = {"number": (".", ",", "boolean", "clock"), "date": ("dmy", "mdy"), None: tuple(READINGS)}
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _NOUN = {"dmy": "a date", "mdy": "a date", "boolean": "true or false", "clock": "a time"}
 _FEW = 10
+_PLAIN_FRACTION = re.compile(r"-?\d*\.(\d\d?|\d{4,})")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,][^\d]{0,11}[23]?)")
 
 
-def convert(cells: pa.Array, reading: str, options: ReadOptions) -> pa.Array:
+def convert(block: Block, position: int, reading: str, missing: tuple[str, ...]) -> pa.Array:
+    cells = block.columns[position]
     if reading == "verbatim":
         return cells
     if reading == "empty":
         return pa.nulls(len(cells))
-    cells = without(cells, (*MISSING_TEXT, *options.missing))
     if reading == "text":
-        return read_text(cells)
-    return READINGS[reading](without(cells, MISSING_VALUE, ignore_case=True))
+        return read_text(without(cells, (*MISSING_TEXT, *missing)))
+    return READINGS[reading](_values(block, position, missing))
+
+
+def _values(block: Block, position: int, missing: Collection[str]) -> pa.Array:
+    cells = block.exact(position)
+    if missing:
+        cells = pc.if_else(
+            pc.is_in(block.columns[position], pa.array(missing, pa.string())), None, cells
+        )
+    return without(cells, MISSING_VALUE, ignore_case=True)
+
+
+@dataclass(frozen=True)
+class Styles:
+    """What can settle a cell that reads two ways, such as 1.234 or 01/02/2024."""
+
+    own: set[str]  # the readings that the file's other columns need
+    delimiters: set[str | None]
+    known: Collection[str]  # as `to_keep` gave them for the training file
+
+    @classmethod
+    def of(
+        cls, columns: list["ColumnEvidence"], delimiters: set[str | None], known: Collection[str]
+    ) -> Self:
+        return cls({c.flawless[0] for c in columns if len(c.flawless) == 1}, delimiters, known)
+
+    @property
+    def _form(self) -> set[str]:
+        return {f"delimiter {delimiter!r}" for delimiter in self.delimiters}
+
+    def to_keep(self, columns: list["ColumnEvidence"], readings: dict[str, str]) -> set[str]:
+        settled = {readings[column.name] for column in columns if column.disagreement}
+        return ((self.own | settled) & _RIVALS.keys()) | self._form
+
+    def settle(self, cell: str, rivals: list[str]) -> str | None:
+        own, known = self.own.intersection(rivals), set(self.known).intersection(rivals)
+        if "dmy" in rivals:
+            return _only(own or known)
+        # Between commas, a bare point is a decimal mark, and a comma in quotes groups thousands.
+        is_usual = ";" not in self.delimiters and ("." in cell or self.delimiters == {","})
+        usual = {"."} if is_usual or re.match(r"[-(]?[$£].*,", cell) else set()
+        if own:
+            return _only(own | usual if self.delimiters == {","} and "." in cell else own)
+        if known and self._form <= set(self.known):
+            return _only(known)
+        return _only(known | usual) if usual else None
+
+
+def _only(readings: set[str]) -> str | None:
+    return next(iter(readings)) if len(readings) == 1 else None
 
 
 @dataclass
@@ -45,14 +104,18 @@ class ColumnEvidence:
     failures: dict[str, set[str]] = field(default_factory=dict)
     disagreement: tuple[str, str] | None = None
     examples: set[str] = field(default_factory=set)
+    is_all_digits: bool = True
+    code: str | None = None
+    twin: str | None = None
 
-    def add(self, cells: pa.Array, lines: Array, place: str) -> None:
+    def add(self, block: Block, position: int, place: str) -> None:
         if self.kind in ("category", "verbatim"):
             return
-        cells = without(cells, (*MISSING_TEXT, *self.options.missing))
-        self.has_text |= cells.null_count < len(cells)
-        cells = without(cells, MISSING_VALUE, ignore_case=True)
-        cells, lines = cells.drop_null(), lines[np.array(cells.is_valid())]
+        cells = _values(block, position, self.options.missing)
+        if cells.null_count == len(cells):
+            text = without(block.columns[position], (*MISSING_TEXT, *self.options.missing))
+            self.has_text |= text.null_count < len(text)
+        cells, lines = cells.drop_null(), block.lines[np.array(cells.is_valid())]
         if len(cells) == 0:
             return
         if self.readings is None:
@@ -80,6 +143,21 @@ class ColumnEvidence:
                         cells[differing[0]].as_py(),
                     )
         self.readings = self.flawless or self.readings
+        if self.kind is None and (numbers := values.get(".", values.get(","))) is not None:
+            typed = block.numbers and block.numbers[position]
+            self._look_for_codes(cells, numbers, bool(typed and typed.null_count == len(typed)))
+
+    def _look_for_codes(self, cells: pa.Array, numbers: pa.Array, is_text_in_sheet: bool) -> None:
+        """Text that would lose something as a number: a leading zero, or 1.10 beside 1.1."""
+        self.is_all_digits = self.is_all_digits and pc.all(pc.ascii_is_decimal(cells)).as_py()
+        if self.is_all_digits and self.code is None:
+            padded = cells.filter(pc.match_substring_regex(cells, "^0."))
+            self.code = padded[0].as_py() if len(padded) else None
+        if is_text_in_sheet and numbers.null_count == 0:
+            first_of: dict[float, str] = {}
+            for cell, number in zip(read_text(cells).to_pylist(), numbers.to_pylist(), strict=True):
+                if first_of.setdefault(number, cell) != cell:
+                    self.twin = cell
 
     def _plausible(self, probe: pa.Array) -> list[str]:
         ruled_out = {
@@ -92,7 +170,9 @@ class ColumnEvidence:
             if n_read > len(probe) / 5:
                 plausible.append(reading)
             if n_read == len(probe) and reading == ".":
-                allowed[:] = [other for other in allowed if other in ".,"]  # nothing else can apply
+                # Only the other decimal mark can apply too, and only if points may group thousands.
+                is_settled = any(map(_PLAIN_FRACTION.fullmatch, self.examples))
+                allowed[:] = [other for other in allowed if other in ("." if is_settled else ".,")]
         if plausible:
             return plausible
         contradicted = any(r and READINGS[r](probe).null_count == 0 for r in ruled_out)
@@ -102,8 +182,7 @@ class ColumnEvidence:
     def flawless(self) -> list[str]:
         return [reading for reading in self.readings or () if not self.n_failed[reading]]
 
-    def decide(self, customs: set[str]) -> str:
-        """The reading to use. ``customs`` are those that the rest of the file vouches for."""
+    def decide(self, styles: Styles) -> str:
         if self.kind in ("category", "verbatim"):
             return "text" if self.kind == "category" else "verbatim"
         if self.readings is None:
@@ -111,15 +190,19 @@ class ColumnEvidence:
         if not self.readings:
             self._refuse_units()
             return "text"
+        if code := self.twin or (self.is_all_digits and self.code):
+            self.options.note(f"Column {self.name!r} is read as codes, since it holds {code!r}.")
+            return "text"
         if not self.flawless:
             return self._text_or_refusal(min(self.readings, key=self.n_failed.__getitem__))
+        self._refuse_mixed_currencies()
         if len(self.flawless) == 1 or self.disagreement is None:
             return self.flawless[0]
-        if len(vouched := customs.intersection(self.flawless)) == 1:
-            return vouched.pop()
         place, cell = self.disagreement
-        if "." in cell and "point by default" in customs and "," not in customs:
-            return "."
+        if reading := styles.settle(cell, self.flawless):
+            if reading == "." and "," in cell:
+                self.options.note(f"Commas in column {self.name!r} are read as thousands marks.")
+            return reading
         is_date = "dmy" in self.flawless
         flags = "--date-order dmy or --date-order mdy" if is_date else "--decimal . or --decimal ,"
         raise TableError(
@@ -146,6 +229,14 @@ class ColumnEvidence:
             f"Column {self.name!r} is read as categories: {cell!r} ({place.lower()}) is not {noun}."
         )
         return "text"
+
+    def _refuse_mixed_currencies(self) -> None:
+        signs = set(re.findall(CURRENCY, " ".join(self.examples)))
+        if len(signs) > 1 and self.flawless[0] in ".,":
+            raise TableError(
+                f"Column {self.name!r} mixes the currencies {' and '.join(sorted(signs))}. Convert "
+                f"them, or pass --categorical {self.name!r} to read the column as text."
+            )
 
     def _refuse_units(self) -> None:
         units = {match[1] if (match := _WITH_UNIT.fullmatch(c)) else None for c in self.examples}

@@ -86,9 +86,10 @@ class Inputs:
             else [slice(i, i + 1) for i in range(self.n_columns)]
         )
 
-    def column_of(self, encoded_position: int) -> str:
+    def columns_of(self, is_chosen: Array) -> list[str]:
+        """The labels of the columns that make any of these encoded columns."""
         pairs = zip(self.labels, self.spans, strict=True)
-        return next(label for label, span in pairs if encoded_position < span.stop)
+        return [label for label, span in pairs if is_chosen[span].any()]
 
 
 class HasFittedState(BaseEstimator):  # type: ignore[misc]

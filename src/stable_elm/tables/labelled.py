@@ -15,7 +15,7 @@ from stable_elm._core.progress import advancing
 from stable_elm._core.sampling import smallest
 from stable_elm.tables import roles as judge
 from stable_elm.tables.columns import as_text
-from stable_elm.tables.files import Piece, ReadOptions, TableError, TableFile
+from stable_elm.tables.files import INDEX, Piece, ReadOptions, TableError, TableFile
 from stable_elm.tables.reading import find_columns, gather
 from stable_elm.tables.roles import Roles
 
@@ -54,8 +54,13 @@ class LabelledTable:
                     n_skipped += len(whole) - len(table)
                     advance(len(whole))
         if n_skipped and not sum(lengths):
+            if len(targets) > 1:
+                raise TableError(
+                    f"No row has all of {listing(targets)}. If they were measured on different "
+                    "rows, fit them one at a time."
+                )
             raise TableError(
-                f"No row has a value for {listing(targets)}. Choose another with --target."
+                f"No row has a value for {targets[0]!r}. Choose another with --target."
             )
         if n_skipped and options.require_targets:
             raise TableError(f"{n_skipped:,} rows have no value for {listing(targets)}.")
@@ -135,8 +140,11 @@ def training_table(
     )
     if clash := set(drop) & {*targets, *use}:
         raise TableError(f"Column {min(clash)!r} is both dropped and asked for.")
+    asked, unwanted = {*targets, *use, *as_labels}, set(drop)
+    left_out = {n: why for n, why in file.left_out.items() if n not in asked and n not in unwanted}
+    unwanted.update(left_out)
     kinds: dict[str, str | None] = {
-        n: "category" if n in as_labels else None for n in file.names if n not in drop
+        n: "category" if n in as_labels else None for n in file.names if n not in unwanted
     }
     how = (
         ""
@@ -178,16 +186,17 @@ def training_table(
     }
 
     identifiers = [
-        n
-        for n in table.inputs
-        if n not in (*use, *as_labels) and judge.is_identifier(n, table.sample[n])
+        n for n in table.inputs if n not in asked and judge.is_identifier(n, table.sample[n])
     ]
     empty = [n for n in table.inputs if table.is_whole and not len(judge.present(table.sample[n]))]
-    if identifiers:
-        note(f"Left out as identifiers: {listing(identifiers)} (keep with --use).")
+    left_out |= dict.fromkeys(identifiers, INDEX)
+    for reason in dict.fromkeys(left_out.values()):
+        names = listing(name for name, why in left_out.items() if why == reason)
+        note(f"Left out as {reason}: {names} (keep with --use).")
     if empty:
         note(f"Left out as empty: {listing(empty)}.")
-    inputs = [name for name in table.inputs if name not in (*identifiers, *empty)]
+    unwanted = {*identifiers, *empty}
+    inputs = [name for name in table.inputs if name not in unwanted]
     if not inputs:
         raise TableError("No input column is left. Keep one with --use.")
     if as_categories := [name for name in inputs if judge.is_text(table.sample[name])]:

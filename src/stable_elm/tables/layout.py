@@ -2,15 +2,20 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from stable_elm._core.arrays import Array
 from stable_elm.tables.files import ReadOptions, TableError, check_size
-from stable_elm.tables.spellings import MISSING_VALUE, is_value
+from stable_elm.tables.spellings import MISSING_VALUE, is_value, read_numbers
 
 Record = tuple[int, list[str]]  # a line number and its trimmed cells
+SNIFFED_ROWS = 200
 _MOST_TITLE_LINES = 30
 _TYPED_COLUMNS = 300  # enough to judge a header by
 
@@ -20,6 +25,34 @@ class Layout:
     width: int
     header: list[str] | None
     first_data_line: int
+    value_columns: list[int]  # that hold numbers or dates; of a wide table, some of them
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of text."""
+
+    columns: list[pa.Array]
+    lines: Array
+    numbers: list[pa.Array] | None = None  # a sheet's numeric cells, spelt so that no style matters
+    blank_lines: Sequence[int] = ()
+
+    def exact(self, position: int) -> pa.Array:
+        """A column as it should be read for numbers."""
+        cells = self.columns[position]
+        return cells if self.numbers is None else pc.coalesce(self.numbers[position], cells)
+
+    def trimmed(self) -> Self:
+        columns = [pc.utf8_trim_whitespace(column) for column in self.columns]
+        return type(self)(columns, self.lines, self.numbers, self.blank_lines)
+
+    def kept(self, mask: Array) -> Self:
+        if mask.all():
+            return self
+        numbers = self.numbers and [column.filter(mask) for column in self.numbers]
+        return type(self)(
+            [column.filter(mask) for column in self.columns], self.lines[mask], numbers
+        )
 
 
 def usual_width(records: list[Record]) -> int:
@@ -48,7 +81,9 @@ def find_layout(records: list[Record], options: ReadOptions, place: str) -> Layo
         options.note(f"Skipped the text above {place.lower()} {line} as a title.")
     if not has_header:
         options.note("No header: columns are named column1, column2, ... (change with --header).")
-        return Layout(width, None, line)
+        return Layout(width, None, line, grid.value_columns)
+    if options.header is None and not grid.has_words_over_values(top):
+        options.note(f"{place} {line} is taken as the header (change with --no-header).")
     if any(cells[width:]):
         raise TableError(f"{place} {line} has {len(cells)} names, but the rows have {width} cells.")
     below = records[top + 1][1] if top + 1 < len(records) else []
@@ -61,7 +96,7 @@ def find_layout(records: list[Record], options: ReadOptions, place: str) -> Layo
         options.note(f"Skipped {place.lower()} {line} as a row of units.")
         top += 1
     first_data_line = records[top + 1][0] if top + 1 < len(records) else line + 1
-    return Layout(width, (cells + [""] * width)[:width], first_data_line)
+    return Layout(width, (cells + [""] * width)[:width], first_data_line, grid.value_columns)
 
 
 class _Grid:
@@ -79,6 +114,7 @@ class _Grid:
         later = slice(min(len(records) // 2, _MOST_TITLE_LINES), None)
         self.in_use = (self.cells[later] != "").any(axis=0)
         self.of_values = self.values[later].sum(axis=0) > self.words[later].sum(axis=0)
+        self.value_columns: list[int] = kept[self.of_values].tolist()
 
     def looks_like_data(self, row: int) -> bool:
         return bool(
@@ -126,6 +162,9 @@ class _Grid:
                 return row
         return 0
 
+    def has_words_over_values(self, row: int) -> bool:
+        return bool(self.words[row, self.of_values].sum() > self.values[row, self.of_values].sum())
+
     def is_header(self, row: int, place: str) -> bool:
         line, cells = self.records[row]
         first, rest = self.cells[row], self.cells[row + 1 :]
@@ -133,46 +172,58 @@ class _Grid:
         if len(named) > 2 and named == list(map(str, range(len(named)))):  # as pandas writes them
             return True
         recurs = (rest == first).any(axis=0) & self.words[row]
-        if not self.of_values.any():
-            return not recurs.any()
-        n_words, n_values = (
-            self.words[row, self.of_values].sum(),
-            self.values[row, self.of_values].sum(),
-        )
-        if n_words > n_values:
-            return True
         n_levels = np.array([len(set(column)) for column in rest.T])
         is_odd_label = self.words[row] & ~recurs & (10 * n_levels <= len(rest))
-        is_year_like = self.values[row].sum() > 3 and _rises_evenly(first[self.values[row]])
-        if n_words == 0 and not (is_year_like and is_odd_label.any()):
-            return False
-        if is_year_like:
+        n_words = self.words[row, self.of_values].sum()
+        if not self.of_values.any():
+            if not (recurs.any() and is_odd_label.any()):
+                return not recurs.any()
+            doubt = f"has {first[np.argmax(recurs)]!r}, which later rows have too"
+        elif self.has_words_over_values(row):
             return True
-        word = first[np.argmax(self.words[row] & self.of_values)]
+        elif self._names_columns_by_number(row, is_odd_label.any()):
+            if self.words[row].any() and not recurs.any():
+                return True
+            doubt = "has numbers in order, as years or wavelengths are"
+        elif n_words:
+            word = first[np.argmax(self.words[row] & self.of_values)]
+            doubt = f"has numbers, but also {word!r} above a column of numbers"
+        else:
+            return False
         raise TableError(
-            f"{place} {line} has numbers, but also {word!r} above a column of numbers, so it may "
-            "or may not be a header. Pass --header or --no-header."
+            f"{place} {line} {doubt}, so it may or may not be a header. Pass --header or "
+            "--no-header."
         )
 
-
-def _rises_evenly(cells: np.ndarray) -> bool:
-    """Years and wavelengths, which name columns, come in order."""
-    try:
-        steps = np.diff(cells.astype(float))
-    except ValueError:
-        return False
-    return bool((steps > 0).all() or (steps < 0).all())
+    def _names_columns_by_number(self, row: int, has_odd_label: bool) -> bool:
+        """Whether the row's numbers come in order, and are unlike those below them."""
+        cells = self.cells[row:, self.values[row]]
+        if min(cells.shape) < 2:
+            return False
+        flat = pa.array(np.char.replace(cells.ravel().astype(str), ",", "."), pa.string())
+        numbers = read_numbers(flat, ".").to_numpy(zero_copy_only=False).reshape(cells.shape)
+        first, rest = numbers[0], numbers[1:]
+        steps, is_year = np.diff(first), (first >= 1900) & (first <= 2100) & (first % 1 == 0)
+        is_long = len(first) > 3 or (len(first) == 3 and steps[0] == steps[1])
+        is_in_order = (steps > 0).all() or (steps < 0).all()
+        if not (is_in_order and (is_long or (len(first) > 1 and is_year.all()))):
+            return False
+        low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+        is_far = np.abs(first - (low + high) / 2) > high - low
+        is_only_whole = (first % 1 == 0) & (np.mean(rest % 1 > 0, axis=0) > 0.8)
+        return bool(has_odd_label or (len(rest) > 4 and np.mean(is_far | is_only_whole) > 0.7))
 
 
 def column_names(header: list[str] | None, positions: list[int], options: ReadOptions) -> list[str]:
     names: dict[str, None] = {}
+    copies: Counter[str] = Counter()
     for number, position in enumerate(positions, start=1):
         written = " ".join(unicodedata.normalize("NFC", header[position]).split()) if header else ""
-        name, copy = written or f"column{number}", 1
+        name = written or f"column{number}"
         while name in names:
-            copy += 1
-            name = f"{written or 'column'}_{copy}"
-        if copy > 1 and written:
+            copies[written] += 1
+            name = f"{written or 'column'}_{copies[written] + 1}"
+        if written and name != written:
             options.note(f"A second column is named {written!r}; it is read as {name!r}.")
         names[name] = None
     return list(names)

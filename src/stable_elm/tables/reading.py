@@ -1,4 +1,4 @@
-"""Opening any supported file. The format is told by content, never by the file's name."""
+"""Opening any supported file. A file's format is told by its content, a folder's by its names."""
 
 import logging
 import zipfile
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 from python_calamine import CalamineError
@@ -21,17 +22,26 @@ from stable_elm.tables.files import (
     TableError,
     TableFile,
 )
+from stable_elm.tables.formats import unread
 from stable_elm.tables.formats.arff import is_arff, read_arff
 from stable_elm.tables.formats.delimited import delimited_grid
 from stable_elm.tables.formats.excel import sheet_grid
 from stable_elm.tables.formats.libsvm import is_libsvm, read_libsvm
-from stable_elm.tables.formats.matlab import read_matlab
-from stable_elm.tables.formats.parquet import read_parquet
+from stable_elm.tables.formats.matlab import is_matlab, read_matlab
+from stable_elm.tables.formats.parquet import hive_keys, read_parquet
 from stable_elm.tables.grids import table_of_grids
 from stable_elm.tables.streams import Bytes, Text
 
 _FOLDER_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException, OSError)
+_DAMAGE = (
+    EOFError,
+    zlib.error,
+    zipfile.BadZipFile,
+    CalamineError,
+    ParseError,
+    pa.ArrowException,
+    OSError,
+)
 
 
 def read_table(
@@ -89,8 +99,8 @@ def read_table(
         logging.getLogger("stable_elm").info,
     )
     file = open_table(path, options)
-    as_text = find_columns(
-        [categorical] if isinstance(categorical, str) else categorical, file.names
+    as_text = set(
+        find_columns([categorical] if isinstance(categorical, str) else categorical, file.names)
     )
     return gather(
         file.select({name: "category" if name in as_text else None for name in file.names})
@@ -101,26 +111,27 @@ def gather(pieces: Iterable[Piece]) -> pa.Table:
     tables = [table for piece in pieces for table in piece() if len(table)]
     if not tables:
         raise TableError("The table has no rows.")
-    return pa.concat_tables(tables, promote_options="permissive")
+    return tables[0] if len(tables) == 1 else pa.concat_tables(tables, promote_options="permissive")
 
 
-def find_column(wanted: str, names: Sequence[str]) -> str | None:
-    """The exact name, or else the only one that differs just in case, spaces or underscores."""
+def match_columns(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str | None]:
+    """Each exact name, or else the only one that differs just in case, spaces or underscores."""
 
     def folded(name: str) -> str:
-        return "".join(name.casefold().replace("_", " ").split())
+        return "".join(name.casefold().removeprefix("# ").replace("_", " ").split())
 
-    if wanted in names:
-        return wanted
-    matches = [name for name in names if folded(name) == folded(wanted)]
-    return matches[0] if len(matches) == 1 else None
+    exact, found = set(names), dict.fromkeys(wanted)
+    spare: dict[str, str | None] = {}
+    for name in names if found.keys() - exact else ():
+        if name not in found:
+            spare[folded(name)] = None if folded(name) in spare else name
+    return {name: name if name in exact else spare.get(folded(name)) for name in found}
 
 
 def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
-    exact, wanted = set(names), list(wanted)
-    spare = [name for name in names if name not in set(wanted)] if exact - set(wanted) else []
-    found = {name: name if name in exact else find_column(name, spare) for name in wanted}
+    found = match_columns(wanted := list(wanted), names)
     if absent := [name for name, match in found.items() if match is None]:
+        spare = [name for name in names if name not in found]
         hint = suggestion(absent[0], spare) or f" Its columns are {listing(names, 20)}."
         raise TableError(f"The table has no column {listing(absent)}.{hint}")
     return [str(found[name]) for name in wanted]
@@ -168,7 +179,8 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _open_file(content: Bytes, options: ReadOptions) -> TableFile:
-    head, size = content.head(8), content.size()
+    head, size = content.head(64), content.size()
+    unread.refuse_by_bytes(head)
 
     def check_fits() -> None:
         if size > MOST_UNPACKED_BYTES:
@@ -179,13 +191,14 @@ def _open_file(content: Bytes, options: ReadOptions) -> TableFile:
         return table_of_grids([sheet_grid(content.head(-1), options)], options, is_large=False)
     if options.sheet is not None:
         raise TableError("--sheet was given, but it is not an Excel workbook.")
-    if head.startswith(b"PAR1") and not head[4:].isalnum() and head[4:5] not in b",;\t |":
+    if head.startswith(b"PAR1") and not head[4:8].isalnum() and head[4:5] not in b",;\t |":
         return read_parquet([(content, Path())])
-    if head.startswith(b"MATLAB ") and b"MAT-file" in content.head(32):
+    if is_matlab(head):
         check_fits()
         return read_matlab(content.head(-1), options)
     text = Text.of(content, options)
     opening = text.head()
+    unread.refuse_by_text(opening)
     if is_arff(opening):
         check_fits()
         return read_arff(text.head(-1), options)
@@ -198,6 +211,7 @@ def _open_file(content: Bytes, options: ReadOptions) -> TableFile:
 
 
 def _open_folder(folder: Path, options: ReadOptions) -> TableFile:
+    unread.refuse_by_entries(folder)
     paths = [
         path.relative_to(folder)
         for path in sorted(folder.rglob("*"))
@@ -209,6 +223,10 @@ def _open_folder(folder: Path, options: ReadOptions) -> TableFile:
         raise TableError("A folder must hold either Parquet files or CSV files.")
     if are_parquet.pop():
         return read_parquet(files)
+    if keys := hive_keys(files[0][1]):
+        options.note(
+            f"Folder names become columns only for Parquet, so there is no {listing(keys)}."
+        )
     size = sum(content.size() for content, _ in files)
     grids = [
         delimited_grid(Text.of(c, options), options, f"File {path}, line") for c, path in files

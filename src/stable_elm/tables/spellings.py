@@ -40,10 +40,13 @@ _GAP = " \u00a0\u202f\u2009'’"
 _MONTHS = "january february march april may june july august september october november december"
 _CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?"
 _MOMENT = re.compile(
-    r"(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/.]|\.? )(?P<b>\d\d?|[a-z]{3,9})"
-    r"(?:(?:[-/.]|[,.]? )(?P<c>\d{1,4}))?"
-    rf"(?:(?:t|,? ){_CLOCK}\s*(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.]|\.? |(?<=\d)(?=[a-z]{3}\d))"
+    r"(?P<b>\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
+    r"(?:(?:[-/.]|[,.]? |(?<=[a-z]))(?P<c>\d{1,4}))?"
+    rf"(?:(?:[t:]|,? ){_CLOCK}\s*(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
 )
+CURRENCY = r"(?:[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY)"
 
 
 def read_numbers(cells: pa.Array, decimal: str) -> pa.Array:
@@ -53,13 +56,16 @@ def read_numbers(cells: pa.Array, decimal: str) -> pa.Array:
         except pa.ArrowInvalid:
             pass
     replace, point, group = pc.replace_substring_regex, re.escape(decimal), ",."[decimal == ","]
+    cells = pc.replace_substring(cells, "−", "-")
+    cells = replace(cells, rf"^{CURRENCY}\s*-+$|^-+\s*{CURRENCY}$", "0")  # Excel's accounting zero
     cells = replace(
-        pc.replace_substring(cells, "−", "-"), r"^([-+(]?)[$€£¥] ?|[ \x{a0}]?[$€£¥]$", r"\1"
+        cells, rf"^([-+(]?){CURRENCY}[\s\x{{a0}}]*|[ \x{{a0}}]?{CURRENCY}(\)?)$", r"\1\2"
     )
     cells = replace(cells, r"^\(([^-+]+)\)$|^([^-+]+)-$", r"-\1\2")  # accountants' negatives
     is_percent = pc.ends_with(cells, "%")
     cells = replace(cells, r"[ \x{a0}]?%$", "")
-    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{group}{_GAP}][0-9]{{3}})+)"
+    lakhs = "|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}" * (decimal == ".")
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{group}{_GAP}][0-9]{{3}})+{lakhs})"
     is_number = pc.match_substring_regex(
         cells, rf"^[-+]?({whole}({point}[0-9]*)?|{point}[0-9]+)([eE][-+]?[0-9]+)?$"
     )
@@ -112,8 +118,14 @@ def _date(cell: str, order: str) -> datetime | None:
     if match is None:
         return None
     a, b, c = match.group("a", "b", "c")
-    if len(a) == 4 and a.isdigit() and (c or (match["mark"] == "-" and len(b) == 2)):
+    is_month = c is None and (
+        (len(b) == 4 and b.isdigit() and (a.isalpha() or (len(a) == 2 and match["mark"] in "/-")))
+        or (len(b) == 2 and a.isalpha() and match["mark"] == "-")  # Excel's Jan-23
+    )
+    if len(a) == 4 and a.isdigit() and (c or b.isalpha() or (match["mark"] == "-" and len(b) == 2)):
         year, month, day = a, b, c or "1"
+    elif is_month and (len(b) == 2 or b[:2] in ("19", "20")):
+        year, month, day = b, a, "1"
     elif c is None or len(c) not in (2, 4) or (match["mark"] == "." and len(a + b + c) < 6):
         return None
     elif a.isalpha() or (order == "mdy" and b.isdigit() and match["mark"] != "."):

@@ -3,21 +3,21 @@
 import codecs
 import gzip
 import io
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self, cast
 
+import charset_normalizer
+
 from stable_elm.tables.files import MOST_COMPRESSION, MOST_UNPACKED_BYTES, ReadOptions, TableError
 
 _BLOCK = 2**22
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
+_TO_FIRST_ACCENT = re.compile(rb"[\x00-\x7f]*[^\r\n]*")
 
 
 @dataclass(frozen=True)
@@ -68,55 +68,51 @@ class Text:
 
     @classmethod
     def of(cls, content: Bytes, options: ReadOptions) -> Self:
-        head = content.head(4096)
-        encoding = options.encoding or _evident_encoding(head)
-        if encoding is None and b"\0" in head:
-            raise TableError("It holds NUL bytes, so it is not text, nor any format read here.")
+        encoding = options.encoding
+        if encoding is None:
+            found = charset_normalizer.from_bytes(_sample(content), cp_isolation=_ENCODINGS).best()
+            if found is None:
+                raise TableError(
+                    "It holds NUL bytes, or others that are not text in UTF-8, UTF-16, UTF-32 or "
+                    "Windows-1252, and is in no other format read here. For text, pass --encoding."
+                )
+            if (encoding := found.encoding) == "cp1252":
+                options.note("Not UTF-8: read as Windows-1252 (change with --encoding).")
         try:
-            is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
+            return cls(content, codecs.lookup(encoding).name.replace("-sig", ""))
         except LookupError:
             raise TableError(f"--encoding {encoding} is not a known text encoding.") from None
-        text = cls(content, "utf-8-sig" if is_utf8 else str(encoding))
-        line, had_accents = text._first_bad_line()
-        if line is None:
-            return text
-        if encoding is None and not had_accents:
-            text = cls(content, "cp1252")
-            if text._first_bad_line()[0] is None:
-                options.note("Not UTF-8: read as Windows-1252 (change with --encoding).")
-                return text
-        raise TableError(f"Line {line} is not valid {encoding or 'UTF-8'}. Pass --encoding.")
 
-    def _first_bad_line(self) -> tuple[int | None, bool]:
-        """The first line that does not decode, and whether non-ASCII text came before it."""
-        decoder, line, had_accents = codecs.getincrementaldecoder(self.encoding)(), 1, False
-        with self.content.open() as stream:
-            while True:
-                block = stream.read(_BLOCK)
-                try:
-                    decoded = decoder.decode(block, final=not block)
-                except UnicodeDecodeError as error:
-                    before = error.object[: error.start]
-                    return line + before.count(b"\n"), had_accents or not before.isascii()
-                if not block:
-                    return None, had_accents
-                line += decoded.count("\n")
-                had_accents |= not decoded.isascii()
-
-    def open(self) -> IO[str]:
-        """Every line end reads as a newline."""
-        return io.TextIOWrapper(self.content.open(), self.encoding)
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """Every line end reads as a newline, and UTF-8's byte-order mark as nothing."""
+        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        try:
+            with io.TextIOWrapper(self.content.open(), codec) as stream:
+                yield stream
+        except UnicodeError:
+            with io.TextIOWrapper(self.content.open(), codec, "replace") as stream:
+                line = next((n for n, text in enumerate(stream, 1) if "\ufffd" in text), 1)
+            name = self.encoding.upper()
+            raise TableError(f"Line {line} is not valid {name}. Pass --encoding.") from None
 
     def head(self, size: int = 2**20) -> str:
         with self.open() as stream:
             return stream.read(size)
 
 
-def _evident_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-        if head[zeros::2].count(0) > len(head) / 4 and head[others::2].count(0) < len(head) / 50:
-            return encoding
-    return None
+def _sample(content: Bytes) -> bytes:
+    """The text up to the end of its first line that is not ASCII; nothing if that is UTF-8.
+
+    Given more such lines, the library takes a sound Windows-1252 table for noise. Given UTF-8
+    with a symbol such as ± or ₹, it may prefer another encoding.
+    """
+    with content.open() as stream:
+        while block := stream.read(_BLOCK):
+            if b"\0" in block:  # wide characters, which a cut at a line's end would split
+                return block
+            if not block.isascii():
+                found = _TO_FIRST_ACCENT.match(block + stream.readline(_BLOCK))
+                assert found is not None
+                return b"" if found[0].decode(errors="ignore").encode() == found[0] else found[0]
+    return b""

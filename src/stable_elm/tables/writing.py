@@ -1,7 +1,6 @@
 """Writing predictions as CSV or Parquet, one chunk at a time."""
 
 import csv
-import io
 import re
 import sys
 from collections.abc import Iterable
@@ -12,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from stable_elm._files import atomic_output
+from stable_elm._files import atomic_output, naming_failures
+from stable_elm._text import printable
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?")
@@ -24,20 +24,27 @@ def inert(text: str | None) -> str | None:
     return f"'{text}" if is_formula else text
 
 
+class _Lines(list[str]):
+    """The csv module quotes a carriage return only if its own line end has one."""
+
+    def write(self, line: str) -> None:
+        self.append(line.removesuffix("\r\n") + "\n")
+
+
 def write_csv(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
+    shown = printable if output.isatty() else str
+
+    def cells(column: pa.ChunkedArray) -> list[str | None]:
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            return pc.cast(column, pa.string()).to_pylist()
+        return [None if cell is None else inert(shown(cell)) for cell in column.to_pylist()]
+
     for position, table in enumerate(tables):
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
+        writer = csv.writer(lines := _Lines())
         if position == 0:
-            writer.writerow(map(inert, table.column_names))
-        writer.writerows(zip(*map(_cells, table.columns), strict=True))
-        output.write(text.getvalue().encode())
-
-
-def _cells(column: pa.ChunkedArray) -> list[str | None]:
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return pc.cast(column, pa.string()).to_pylist()
-    return [None if cell is None else inert(str(cell)) for cell in column.to_pylist()]
+            writer.writerow(inert(shown(name)) for name in table.column_names)
+        writer.writerows(zip(*map(cells, table.columns), strict=True))
+        output.write("".join(lines).encode())
 
 
 def write_parquet(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
@@ -54,8 +61,9 @@ def write_parquet(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
 def write_tables(tables: Iterable[pa.Table], path: Path | None) -> None:
     """To a file, in the format that its name gives, or as CSV to standard output."""
     if path is None or str(path) == "-":
-        write_csv(tables, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        with naming_failures("standard output"):
+            write_csv(tables, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
         return
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".gz", ".json", ".tsv"):

@@ -4,17 +4,23 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from stable_elm.tables.columns import TIME
 from stable_elm.tables.files import ReadOptions, TableError, TableFile, check_size, in_memory
-from stable_elm.tables.inference import ColumnEvidence, convert
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = re.compile(rf"""\s*({_QUOTED}|(?!['"])[^,%]*)\s*(,|%.*|$)""")
 _SPARSE_ENTRY = re.compile(rf"""\s*([0-9]{{1,9}})\s+({_QUOTED}|(?!['"])[^,}}]*)\s*(,|(?=}}))""")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(.*)")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_WANTED = {
+    "number": "a number",
+    "date": "a date in the declared pattern",
+    "nominal": "one of the declared values",
+}
 _KINDS = {
     "numeric": "number",
     "real": "number",
@@ -22,6 +28,13 @@ _KINDS = {
     "string": "text",
     "date": "date",
 }
+# Java's SimpleDateFormat: a letter, or a run of it that differs from the letter alone.
+_DATE_FIELDS = {
+    **{"y": "%Y", "yy": "%y", "M": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "D": "%j"},
+    **{"E": "%a", "EEEE": "%A", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f"},
+    **{"a": "%p", "Z": "%z", "X": "%z", "z": "%Z"},
+}
+Cell = float | str | datetime | None
 
 
 def is_arff(head: str) -> bool:
@@ -35,9 +48,9 @@ class _Attribute:
     name: str
     kind: str
     levels: dict[str, None]
-    date_order: str | None = None
+    date_format: str = ""  # as strptime takes it; empty for ISO 8601
 
-    def value(self, token: str, options: ReadOptions) -> float | str | None:
+    def value(self, token: str, options: ReadOptions) -> Cell:
         if token in ("?", "<null>", *options.missing):
             return None
         text = _unquoted(token)
@@ -45,12 +58,16 @@ class _Attribute:
             if math.isinf(number := float(text)) or "_" in text:
                 raise ValueError
             return None if math.isnan(number) else number
+        if self.kind == "date":
+            form = self.date_format
+            moment = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
         if self.kind == "nominal" and text not in self.levels:
             raise ValueError
         return text
 
     @property
-    def omitted(self) -> float | str | None:
+    def omitted(self) -> Cell:
         """The value of a cell that a sparse row leaves out."""
         return 0.0 if self.kind == "number" else next(iter(self.levels), None)
 
@@ -61,23 +78,19 @@ def read_arff(text: str, options: ReadOptions) -> TableFile:
     attributes, declared = _header(lines)
     rows = list(lines)
     check_size(len(rows), len(attributes))
-    columns: list[list[float | str | None]] = [[a.omitted] * len(rows) for a in attributes]
+    columns: list[list[Cell]] = [[a.omitted] * len(rows) for a in attributes]
     for row, (number, line) in enumerate(rows):
         for position, token in _cells(line, number, len(attributes)):
             attribute = attributes[position]
             try:
                 columns[position][row] = attribute.value(token, options)
-            except ValueError:
-                wanted = "a number" if attribute.kind == "number" else "one of the declared values"
+            except (ValueError, OverflowError, re.error):
+                wanted = _WANTED[attribute.kind]
                 raise TableError(
                     f"Line {number}, column {attribute.name!r}: {token!r} is not {wanted}. "
                     f"Correct it, or pass --missing {token!r}."
                 ) from None
-    line_numbers = pa.array([number for number, _ in rows], pa.int64())
-    arrays = [
-        _array(a, cells, line_numbers, options)
-        for a, cells in zip(attributes, columns, strict=True)
-    ]
+    arrays = [_array(a, cells) for a, cells in zip(attributes, columns, strict=True)]
     table = pa.table(arrays, names=[attribute.name for attribute in attributes])
     targets = declared.get("@output", [])
     opened = in_memory(table, targets)
@@ -117,10 +130,24 @@ def _attribute(declaration: str, number: int) -> _Attribute:
         for word, kind in _KINDS.items():
             if rest.lower().startswith(word):
                 pattern = _unquoted(rest[len(word) :].strip())
-                return _Attribute(name, kind, {}, {"d": "dmy", "M": "mdy"}.get(pattern[:1]))
+                return _Attribute(
+                    name, kind, {}, _date_format(pattern, number) if kind == "date" else ""
+                )
     raise TableError(
         f"Line {number}: {declaration[:60]!r} is not numeric, nominal, string or date."
     )
+
+
+def _date_format(pattern: str, number: int) -> str:
+    def translated(match: re.Match[str]) -> str:
+        run = match[0]
+        if not run[0].isalpha():
+            return (run[1:-1] or "'" if run[0] == "'" else run).replace("%", "%%")
+        if run[0] not in _DATE_FIELDS:
+            raise TableError(f"Line {number}: {run!r} in a date pattern is not read.")
+        return _DATE_FIELDS.get(run, _DATE_FIELDS[run[0]])
+
+    return re.sub(r"'[^']*'|([A-Za-z])\1*|%", translated, pattern)
 
 
 def _cells(line: str, number: int, width: int) -> list[tuple[int, str]]:
@@ -161,15 +188,6 @@ def _unquoted(token: str) -> str:
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
 
 
-def _array(
-    attribute: _Attribute, cells: list[float | str | None], lines: pa.Array, options: ReadOptions
-) -> pa.Array:
-    if attribute.kind == "number":
-        return pa.array(cells, pa.float64())
-    text = pa.array(cells, pa.string())
-    if attribute.kind != "date":
-        return text.dictionary_encode() if attribute.kind == "nominal" else text
-    options = replace(options, date_order=attribute.date_order or options.date_order)
-    evidence = ColumnEvidence(attribute.name, "date", options)
-    evidence.add(text, lines.to_numpy(), "Line")
-    return convert(text, evidence.decide(set()), options)
+def _array(attribute: _Attribute, cells: list[Cell]) -> pa.Array:
+    array = pa.array(cells, {"number": pa.float64(), "date": TIME}.get(attribute.kind, pa.string()))
+    return array.dictionary_encode() if attribute.kind == "nominal" else array

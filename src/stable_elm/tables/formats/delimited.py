@@ -13,21 +13,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from stable_elm.tables.files import ReadOptions, TableError
-from stable_elm.tables.grids import Block, Grid, block_of
-from stable_elm.tables.layout import Layout, Record, find_layout, usual_width
+from stable_elm.tables.grids import Grid, block_of
+from stable_elm.tables.layout import SNIFFED_ROWS, Block, Layout, Record, find_layout, usual_width
 from stable_elm.tables.streams import Text
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")  # a comma may be a decimal mark, so others win a tie
-_SNIFFED_LINES = 200
 _BLOCK_CHARACTERS = 2**23
 _LONGEST_LINE = 2**24
 _LONGEST_CELL = 131_072  # the csv module's own limit
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?|nan")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+(,\d+)?")
 
 
 def delimited_grid(text: Text, options: ReadOptions, place: str) -> Grid:
     with text.open() as stream:
-        lines = list(islice(iter(lambda: _line(stream), ""), _SNIFFED_LINES))
+        lines = list(islice(iter(lambda: _line(stream), ""), SNIFFED_ROWS))
     skipped = set(options.skip_lines)
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(
         options.delimiter or "", options.delimiter
@@ -37,10 +37,30 @@ def delimited_grid(text: Text, options: ReadOptions, place: str) -> Grid:
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\n\r'):
         raise TableError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
     delimiter = delimiter or _sniff_delimiter(lines, skipped)
-    layout = find_layout(_head(lines, delimiter, skipped), options, place)
-    return Grid(
-        layout, lambda: _blocks(text, delimiter, layout, skipped, place), place, delimiter != ";"
-    )
+    records = _with_makers_header(_head(lines, delimiter, skipped), lines)
+    layout = find_layout(records, options, place)
+    for _ in _records(lines[: layout.first_data_line - 1], delimiter, 1, place, strict=True):
+        pass  # a stray quote above the table could swallow its first rows
+    return Grid(layout, lambda: _blocks(text, delimiter, layout, skipped, place), place, delimiter)
+
+
+def _with_makers_header(records: list[Record], lines: list[str]) -> list[Record]:
+    """NumPy writes its header as a comment, and R's lacks a name for the row labels."""
+    records, width = [record for record in records if any(record[1])], usual_width(records)
+    top = next((i for i, (_, cells) in enumerate(records) if cells[0][:1] != "#"), 0)
+    if top and re.match("# (?!of )", lines[records[top - 1][0] - 1]):
+        line, (first, *others) = records[top - 1]
+        names = others if first == "#" else [first[1:].strip(), *others]
+        if len(names) == width and all(map(_NUMBER.fullmatch, records[top][1])):
+            return [(line, names), *records[top:]]
+    if len(records) > 1 and len(records[0][1]) == width - 1 > 0:
+        labels = [cells[0] for _, cells in records[1:]]
+        are_quoted = all(lines[line - 1].startswith('"') for line, _ in records)
+        are_numbered = labels == [str(n + 1) for n in range(len(labels))]
+        is_above_data = any(map(_NUMBER.fullmatch, records[1][1]))  # a title has a header below
+        if is_above_data and len(set(labels)) == len(labels) and (are_quoted or are_numbered):
+            return [(records[0][0], ["", *records[0][1]]), *records[1:]]
+    return records
 
 
 def _line(stream: IO[str]) -> str:
@@ -66,6 +86,7 @@ def _records(
             if strict and (len(consumed) > 1 or (cells and cells[-1].endswith("\n"))):
                 # A quote left open would swallow the rows after it without a word.
                 list(csv.reader(consumed, delimiter=delimiter, skipinitialspace=True, strict=True))
+                _refuse_swallowed_rows(consumed, cells, delimiter, f"{place} {number}")
             yield number, cells
             number += len(consumed)
             consumed.clear()
@@ -74,6 +95,24 @@ def _records(
             f"{place} {number} has a quote that is not closed, or a cell longer than "
             f"{_LONGEST_CELL:,} characters ({error})."
         ) from None
+
+
+def _refuse_swallowed_rows(lines: list[str], cells: list[str], delimiter: str, place: str) -> None:
+    """Two stray quotes make one cell of the rows between them, each of which is whole."""
+    numeric = [j for j, cell in enumerate(cells) if _NUMBER.fullmatch(cell.strip())]
+
+    def is_row(line: str) -> bool:
+        own = line.split(None if delimiter == " " else delimiter)
+        if len(own) != len(cells):
+            return False
+        n_numbers = sum(bool(_NUMBER.fullmatch(own[j].strip())) for j in numeric)
+        return not numeric or 2 * n_numbers > len(numeric)
+
+    if sum(map(is_row, lines)) > 1:
+        raise TableError(
+            f"{place} opens a quote that closes {len(lines) - 1} lines later, and those lines look "
+            "like rows. Remove the stray quotes, or write them doubled in a quoted cell."
+        )
 
 
 def _head(lines: list[str], delimiter: str, skipped: set[int]) -> list[Record]:
@@ -131,8 +170,9 @@ def _blocks(
                 records = []
                 lines = chain(io.StringIO(chunk), iter(lambda: _line(stream), ""))
                 for line, cells in _records(lines, delimiter, number, place, strict=True):
-                    is_remark = (
-                        len(cells) != layout.width and cells[:1] and cells[0].startswith("#")
+                    first = cells[0] if cells else ""
+                    is_remark = first[:1] == "#" and (
+                        len(cells) != layout.width or (first, delimiter) == ("#", " ")
                     )
                     if line not in skipped and not is_remark:
                         records.append((line, cells))
