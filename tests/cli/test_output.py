@@ -52,4 +52,5 @@ def test_an_unbuffered_write_that_is_cut_short_fails(predict, tmp_path):
             env=os.environ | {"PYTHONUNBUFFERED": "1"},
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
         )
-    assert result.returncode and "too large" in result.stderr and "Traceback" not in result.stderr
+    assert result.returncode == 1
+    assert result.stderr == "Error: Cannot write standard output: File too large.\n"

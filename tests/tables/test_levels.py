@@ -114,7 +114,9 @@ def test_a_row_alone_equals_the_row_in_a_batch(models, rows, container):
         assert_allclose(model.predict_interval(few), together, atol=1e-7)
 
 
-@pytest.mark.parametrize(("zone", "hours"), [("Z", 0), ("+09:00", 9), ("-0330", -3.5), ("", 0)])
+@pytest.mark.parametrize(
+    ("zone", "hours"), [("Z", 0), ("+09:00", 9), (" -0330", -3.5), ("", 0), (".000000000 UTC", 0)]
+)
 def test_iso_text_is_a_date_in_any_zone(zone, hours):
     stamps = [f"1970-01-{day:02}T12:00:00" for day in range(1, 26)]
     encoder = TableEncoder().fit(pd.DataFrame({"t": [stamp + zone for stamp in stamps]}))
@@ -134,9 +136,19 @@ def test_nat_and_masked_cells_are_missing():
         (regressor("ELM"), three[:, None], pd.Series(days[:, 0] - days[0, 0])),
         (classifier("ELM"), three[:, None], days[:, 0]),
         (HiddenLayer(), days, None),
+        (HiddenLayer(), [list(day) for day in days], None),
+        (HiddenLayer(), np.array([[1.0], [days[1, 0]], [2.0]], object), None),
     ):
         with pytest.raises(ValueError, match=r"contains NaN.*row 1"):
             model.fit(inputs, target)
+
+
+def test_masked_labels_and_weights_are_refused():
+    X, masked = np.arange(4.0)[:, None], np.ma.masked_equal([1, 2, 9, 1], 9)
+    with pytest.raises(ValueError, match="masked labels"):
+        classifier("ELM").fit(X, masked)
+    with pytest.raises(ValueError, match="sample_weight must be finite"):
+        regressor("ELM").fit(X, X[:, 0], masked)
 
 
 def test_the_unit_of_a_time_array_does_not_matter():

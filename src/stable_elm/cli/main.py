@@ -51,6 +51,7 @@ class _Commands(click.Group):
         except Exception as error:
             if os.environ.get("STABLE_ELM_DEBUG"):
                 raise
+            _drop_unwritable_output()
             message = " ".join(str(error).split("\n"))
             if not isinstance(error, ValueError | OSError | MemoryError | ImportError):
                 message = (
@@ -58,6 +59,14 @@ class _Commands(click.Group):
                     "details."
                 )
             raise click.ClickException(printable(message)) from None
+
+
+def _drop_unwritable_output() -> None:
+    """Python would otherwise try again as it exits, and add an error of its own."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout = io.StringIO()
 
 
 @click.group(

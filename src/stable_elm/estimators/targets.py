@@ -129,6 +129,8 @@ class Labels:
 def _label_columns(y: Any) -> list[Array]:
     if (frame := as_frame(y)) is not None:
         return [_checked_labels(column.to_numpy()) for column in frame.iter_columns()]
+    if np.ma.is_masked(y):
+        raise ValueError("y contains masked labels. Leave those rows out.")
     array = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(

@@ -97,6 +97,13 @@ def as_times(array: pa.Array) -> pa.Array:
     """Time stamps in UTC. Each cell of ISO text may name its own zone."""
     if array.type != pa.string():
         return array.cast(TIME)
+    # Arrow takes no digits beyond microseconds, no space before a zone, and no name for one.
+    for spelling, plainer in (
+        (r"(\.\d{6})\d+", r"\1"),
+        (r" ?(UTC|GMT)$", "Z"),
+        (r" ([-+][\d:]+)$", r"\1"),
+    ):
+        array = pc.replace_substring_regex(array, spelling, plainer)
     is_zoned, none = pc.match_substring_regex(array, _ZONED), pa.scalar(None, pa.string())
     zoned = pc.if_else(is_zoned, array, none).cast(pa.timestamp("us", "UTC")).cast(TIME)
     return pc.coalesce(zoned, pc.if_else(is_zoned, none, array).cast(TIME))

@@ -46,7 +46,7 @@ def without_views(table: pa.Table) -> pa.Table:
 
 def time_unit(data: Any) -> str | None:
     """The type of an array or series of dates or durations, such as "<M8[ns]"."""
-    if as_frame(data) is not None or isinstance(data, list | tuple):
+    if as_frame(data) is not None:
         return None
     dtype = np.asarray(data).dtype
     return dtype.str if dtype.kind in "Mm" else None
@@ -128,7 +128,10 @@ def finite_matrix(data: Any, role: str = "X", remedy: str = "", unit: str | None
             data = np.ma.filled(data.astype(float), np.nan)
         elif time_unit(data):
             data = _times_to_floats(np.asarray(data), unit)
+        has_objects = np.asarray(data).dtype == object
         data = _array_to_floats(data, role, remedy)
+        if has_objects:  # NumPy turns a NaT among them into the least integer
+            data = np.where(data == np.iinfo(np.int64).min, np.nan, data)
     matrix: Array = data
     if all_finite(matrix):
         return matrix
@@ -183,7 +186,7 @@ def _array_to_floats(data: Any, role: str, remedy: str) -> Array:
 def row_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
         return np.broadcast_to(1.0, n_rows)
-    weights = np.asarray(sample_weight, dtype=float)
+    weights: Array = np.ma.filled(np.ma.asarray(sample_weight, dtype=float), np.nan)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
