@@ -58,9 +58,10 @@ class InducingFeatures:
     def select(cls, kernel: Kernel, candidates: Array, max_rank: int, tolerance: float) -> Self:
         """Pivoted Cholesky: add the worst-represented row until all are within tolerance."""
         embedded = kernel.embed(candidates)
-        factor, pivots, rank, _ = lapack.dpstrf(
-            kernel(embedded, embedded).T, tol=tolerance, lower=1, overwrite_a=1
-        )
+        gram = kernel(embedded, embedded)
+        # The diagonal is constant, so round-off would choose the first pivot, and with it the rest.
+        np.fill_diagonal(gram, gram.diagonal().round(9))
+        factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=tolerance, lower=1, overwrite_a=1)
         rank = max(min(rank, max_rank), 1)
         inverse, _ = lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=1)
         return cls(kernel, candidates[pivots[:rank] - 1], np.ascontiguousarray(inverse.T))

@@ -135,10 +135,7 @@ class Tally:
         """For learned, distinct rows: the weight of one observation, copies elsewhere included."""
         own, keys = self._reduced, rows.keys
         at = np.minimum(np.searchsorted(own.keys, keys), len(own) - 1)
-        singles = own.weights / own._per_row
-        if own._per_row.max() > 1:
-            guess = np.minimum(rows.weights / rows.n_copies, singles.max())
-        else:
-            usual_copies = own.copies.sum() / own.freshness.sum()
-            guess = rows.weights * max(usual_copies / rows.n_copies.mean(), 1)
-        return np.where(own.keys[at] == keys, singles[at], guess)
+        singles, is_known = (own.weights / own._per_row)[at], own.keys[at] == keys
+        # The rows that the tally holds show how the others stand to their own weights.
+        factor = np.median((singles / rows.weights)[is_known]) if is_known.any() else 1.0
+        return np.where(is_known, singles, factor * rows.weights)
