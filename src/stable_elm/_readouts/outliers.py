@@ -10,7 +10,7 @@ from stable_elm._readouts.dense import DensePosterior
 from stable_elm._readouts.wild_targets import (
     MOST_SHARE,
     among,
-    count_beyond_gap,
+    beyond_gap,
     piles_up,
     share_a_cause,
     without_real_zeros,
@@ -53,12 +53,7 @@ def _suspects(rows: Rows, tuned: Tuned, solved: DensePosterior) -> Array:
 
     if min(map_threads(error_without, (1, 30))) < _GAIN * root_mean_square(errors[~is_suspect]):
         return is_suspect
-    return is_suspect & _beyond_gap(scores, is_suspect)
-
-
-def _beyond_gap(scores: Array, is_suspect: Array) -> Array:
-    n_apart = count_beyond_gap(scores, int(is_suspect.sum()))
-    return scores >= (np.sort(scores)[-n_apart] if n_apart else np.inf)
+    return is_suspect & beyond_gap(scores, int(is_suspect.sum()))
 
 
 def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
@@ -74,7 +69,7 @@ def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
     if not _is_balanced(rows.Y[is_gross, 0] - np.median(rows.Y)):
         # Leaving out a tail on one side would bias the mean, so the rows must stand apart and be
         # few, or else share one value, as a code for no data does.
-        is_gross &= _beyond_gap(scores, is_gross)
+        is_gross &= beyond_gap(scores, int(is_gross.sum()))
         is_gross &= len(np.unique(rows.Y[is_gross])) <= max(MOST_SHARE * len(rows), 2)
     return is_gross & (is_gross.any() and not share_a_cause(rows.X[is_gross], rows.X))
 

@@ -35,8 +35,8 @@ def piles_up(targets: Array) -> bool:
     return bool(np.unique(targets, return_counts=True)[1].max() > _PILE_SHARE * len(targets))
 
 
-def count_beyond_gap(sizes: Array, most: int) -> int:
-    """How many of the largest sizes, up to ``most``, stand beyond a gap.
+def beyond_gap(sizes: Array, most: int) -> Array:
+    """Whether each size is among the largest, up to ``most``, that stand beyond a gap.
 
     In a tail of index ξ the logarithm of the largest size exceeds the next by an exponential
     with mean ξ, and later gaps are smaller. Hill's estimate of ξ from the next k sizes makes
@@ -48,8 +48,8 @@ def count_beyond_gap(sizes: Array, most: int) -> int:
             k = min(_TAIL_ROWS, (len(logs) - n) // 2)
             index = max(np.mean(logs[n : n + k] - logs[n + k]), _LEAST_TAIL_INDEX)
             if (1 + gap / (k * index)) ** -k < _CHANCE:
-                return n
-    return 0
+                return sizes >= np.sort(sizes)[-n]
+    return np.zeros(len(sizes), dtype=bool)
 
 
 def share_a_cause(X: Array, all_X: Array) -> bool:
@@ -87,8 +87,7 @@ def wild_rows(batch: Batch, column: int, known: Array) -> Rows:
     # Each side has a tail of its own, unless it holds too few values to show one.
     for distances in (offsets, -offsets, np.abs(offsets)):
         n_far = int(np.sum(distances > fence - centre))
-        if n_wild := count_beyond_gap(distances, min(most, n_far)):
-            is_wild |= distances[: len(far)] >= np.sort(distances)[-n_wild]
+        is_wild |= beyond_gap(distances, min(most, n_far))[: len(far)]
     return far[is_wild]
 
 
