@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from support import regressor
 from threadpoolctl import threadpool_limits
 
-import stable_elm._core.threads  # noqa: F401  (loads both BLAS libraries before they are limited)
+import stable_elm._runtime.threads  # noqa: F401  (loads both BLAS libraries before they are limited)
 from stable_elm.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -29,3 +31,16 @@ def cli(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def rough_model():
+    """A small AutoELM with local detail, and its data. Leave it unchanged."""
+    rng = np.random.default_rng(0)
+    inputs = rng.random((2600, 2))
+    target = np.sin(30 * inputs[:, 0] * inputs[:, 1]) + rng.normal(0, 0.05, 2600)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("stable_elm._auto.detail_search._CELL_ROWS", 200)
+        model = regressor("AutoELM", max_rank=40, n_hidden=16, evidence_steps=3).fit(inputs, target)
+    assert model.solver_ == "low_rank+local"
+    return model, inputs, target

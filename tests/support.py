@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 
 import stable_elm
+from stable_elm.estimators import registry
 
 ROOT = Path(__file__).parents[1]
 PENGUINS = ROOT / "examples" / "penguins.csv"
 MOTOR = ROOT / "examples" / "dc_motor.csv"
 
 PAPER_FAMILIES = ["ELM", "BayesianELM", "HNBKM", "StaELM", "WellConditionedELM"]
-FAMILIES = [*PAPER_FAMILIES, "AutoELM"]
+FAMILIES = [family.name for family in registry.FAMILIES]
 BAYESIAN = ["BayesianELM", "HNBKM", "StaELM", "AutoELM"]
 
 

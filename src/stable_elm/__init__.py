@@ -1,12 +1,16 @@
 """Stable extreme learning machines. The names exported here are the public interface."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from stable_elm.estimators.registry import FAMILIES as _FAMILIES
+from stable_elm.persist.format_1.records import OldModules as _OldModules
+
 if TYPE_CHECKING:
-    from stable_elm._warnings import DataWarning as DataWarning
-    from stable_elm._warnings import ExtrapolationWarning as ExtrapolationWarning
-    from stable_elm._warnings import ModelWarning as ModelWarning
+    from stable_elm._runtime.warnings import DataWarning as DataWarning
+    from stable_elm._runtime.warnings import ExtrapolationWarning as ExtrapolationWarning
+    from stable_elm._runtime.warnings import ModelWarning as ModelWarning
     from stable_elm.comparison import compare as compare
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
@@ -25,42 +29,40 @@ if TYPE_CHECKING:
     from stable_elm.estimators.well_conditioned import (
         WellConditionedELMRegressor as WellConditionedELMRegressor,
     )
+    from stable_elm.export.c_model import to_c as to_c
+    from stable_elm.export.distillation import distill as distill
+    from stable_elm.export.onnx_model import to_onnx as to_onnx
     from stable_elm.narx.model import NARX as NARX
     from stable_elm.persist.model_file import load as load
     from stable_elm.persist.model_file import save as save
-    from stable_elm.persist.onnx_export import to_onnx as to_onnx
-    from stable_elm.tables.encoder import TableEncoder as TableEncoder
-    from stable_elm.tables.reading import read_table as read_table
+    from stable_elm.tables.encode.encoder import TableEncoder as TableEncoder
+    from stable_elm.tables.io.reading import read_table as read_table
 
 __version__ = "1.0.0"
 
 # Imported on first use: scikit-learn takes a second to load, and `--help` should not wait for it.
 _MODULE_OF = {
-    "AutoELMClassifier": "estimators.auto_elm",
-    "AutoELMRegressor": "estimators.auto_elm",
-    "BayesianELMClassifier": "estimators.bayesian_elm",
-    "BayesianELMRegressor": "estimators.bayesian_elm",
-    "ELMClassifier": "estimators.elm",
-    "ELMRegressor": "estimators.elm",
-    "HNBKMClassifier": "estimators.hnbkm",
-    "HNBKMRegressor": "estimators.hnbkm",
-    "StaELMClassifier": "estimators.staelm",
-    "StaELMRegressor": "estimators.staelm",
-    "WellConditionedELMClassifier": "estimators.well_conditioned",
-    "WellConditionedELMRegressor": "estimators.well_conditioned",
+    **{
+        family.name + task: f"estimators.{family.module}"
+        for family in _FAMILIES
+        for task in ("Regressor", "Classifier")
+    },
     "HiddenLayer": "estimators.hidden_layer",
-    "TableEncoder": "tables.encoder",
-    "read_table": "tables.reading",
+    "TableEncoder": "tables.encode.encoder",
+    "read_table": "tables.io.reading",
     "NARX": "narx.model",
     "save": "persist.model_file",
     "load": "persist.model_file",
-    "to_onnx": "persist.onnx_export",
+    "to_onnx": "export.onnx_model",
+    "to_c": "export.c_model",
+    "distill": "export.distillation",
     "compare": "comparison",
-    "DataWarning": "_warnings",
-    "ExtrapolationWarning": "_warnings",
-    "ModelWarning": "_warnings",
+    "DataWarning": "_runtime.warnings",
+    "ExtrapolationWarning": "_runtime.warnings",
+    "ModelWarning": "_runtime.warnings",
 }
 __all__ = sorted(_MODULE_OF)
+sys.meta_path.append(_OldModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from stable_elm._checks import check_choice, check_integer, make_rng
-from stable_elm._files import PathLike
-from stable_elm._text import text_table
-from stable_elm.estimators.cluster import computed_together
+from stable_elm._data.cluster import computed_together
+from stable_elm._runtime.checks import check_choice, check_integer, make_rng
+from stable_elm._runtime.files import PathLike
+from stable_elm._runtime.text import text_table
 from stable_elm.studies import significance
 from stable_elm.studies.lineup import default_estimators
 from stable_elm.studies.outcomes import target_columns
 from stable_elm.studies.stability import stability_rows
 from stable_elm.studies.trials import Record, Trials, mean_of
-from stable_elm.tables.frames import as_table, shape_of
-from stable_elm.tables.writing import write_tables
+from stable_elm.tables.encode.frames import as_table, shape_of
+from stable_elm.tables.io.writing import write_tables
 
 __all__ = ["Comparison", "compare"]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from stable_elm.estimators.cluster import computed_together
-from stable_elm.persist.pipelines import single_estimator
+from stable_elm._data.cluster import computed_together
+from stable_elm.export.pipelines import single_estimator
 from stable_elm.report import drawing
 from stable_elm.studies.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
 from stable_elm.studies.responses import column_importances, response

@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose
 from support import FAMILIES, quick, regressor, surface
 
 from stable_elm import load, save
-from stable_elm._files import locked
-from stable_elm.tables.writing import write_csv
+from stable_elm._runtime.files import locked
+from stable_elm.tables.io.writing import write_csv
 
 X, y = surface(60)
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y)
@@ -99,7 +99,7 @@ def test_a_batch_that_would_overflow_is_refused(family):
 
 def test_a_model_that_would_not_load_is_not_saved(fitted):
     model, before = load("m.elm"), Path("m.elm").read_bytes()
-    model._head.learner.memory.moments.mean[0] = np.inf
+    model._state.predictors[0].read_out.state.moments.mean[0] = np.inf
     with pytest.raises(ValueError, match=r"m\.elm: it holds NaN or infinity"):
         save(model, "m.elm")
     assert Path("m.elm").read_bytes() == before

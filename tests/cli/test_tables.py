@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from support import PENGUINS, regressor, surface
 
 from stable_elm import TableEncoder, load, save
-from stable_elm.cli.options import FAMILIES
-from stable_elm.tables import reading
-from stable_elm.tables.formats import delimited, parquet
+from stable_elm.estimators.registry import BY_FLAG
+from stable_elm.tables.io import reading
+from stable_elm.tables.io.formats import delimited, parquet
 
 X, y = surface(80)
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y)
@@ -32,7 +32,7 @@ def fitted(cli):
     return regressor("ELM").fit(X, y).predict(X)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", BY_FLAG)
 def test_penguins_from_file_to_intervals(cli, family):
     done = cli(
         "fit",
@@ -186,7 +186,7 @@ def test_a_streamed_sorted_file_gives_the_in_memory_model(cli, monkeypatch, name
     frame.to_csv("big.csv", index=False)
     frame.to_parquet("big.parquet", row_group_size=4000)
     cli("fit", name, "--model", family, "--set", "n_hidden=10", "--folds", 0, "-o", "m.elm")
-    expected = regressor(FAMILIES[family], n_hidden=10, encoder=TableEncoder()).fit(
+    expected = regressor(BY_FLAG[family].name, n_hidden=10, encoder=TableEncoder()).fit(
         frame.drop(columns="y"), frame.y
     )
     predicted = table(cli("predict", "m.elm", name))

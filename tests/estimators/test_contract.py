@@ -8,8 +8,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import check_estimator
-from support import FAMILIES, PAPER_FAMILIES, classifier, regressor, surface
+from support import BAYESIAN, FAMILIES, PAPER_FAMILIES, classifier, regressor, surface
 
 import stable_elm
 
@@ -125,3 +126,24 @@ def test_the_callers_arrays_can_change_after_a_fit():
     model = regressor("StaELM").fit(data, target)
     data[:], target[:] = 0, 0
     assert_array_equal(model.predict_interval(X), regressor("StaELM").fit(X, y).predict_interval(X))
+
+
+@pytest.mark.parametrize(
+    ("family", "name"), [("AutoELM", "drop_outliers"), *((f, "calibrate") for f in BAYESIAN[:3])]
+)
+def test_a_classifier_says_when_a_parameter_has_no_effect(family, name):
+    with pytest.warns(stable_elm.ModelWarning, match=f"{name}=False has no effect on a classifier"):
+        classifier(family, **{name: False}).fit(X, y > 0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_papers_classifier_has_nothing_to_say():
+    assert (
+        stable_elm.StaELMClassifier.from_paper(10, random_state=0).fit(X, y > 0).score(X, y > 0)
+        > 0.9
+    )
+
+
+def test_no_units_and_direct_links_make_ridge():
+    model = regressor("ELM", n_hidden=0, direct_links=True, alpha=3.0, input_scaling="none")
+    assert_allclose(model.fit(X, y).predict(X), Ridge(3.0).fit(X, y).predict(X))

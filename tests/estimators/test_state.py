@@ -100,7 +100,7 @@ def test_some_parameters_may_change_between_batches():
     model.set_params(calibrate=False, block_size=16).partial_fit(X[200:], y[200:])
     mean, std = model.predict(NEW, return_std=True)
     assert_allclose(model.predict_interval(NEW)[1], mean + 1.959964 * std, rtol=1e-6)
-    assert model._head.learner.memory.block_size == 16
+    assert model._state.predictors[0].read_out.state.block_size == 16
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,6 @@ def test_feature_names_can_be_set_or_removed():
 def test_the_extra_width_of_a_small_first_batch_fades(forgetting):
     inputs, target = surface(4000, 6, noise=0.5)
     model = quick("AutoELM").fit(inputs[:35], target[:35])
-    assert model._head.caution > 1.2
+    assert model._state.predictors[0].interval_inflation > 1.2
     model.partial_fit(inputs[35:1000], target[35:1000], forgetting=forgetting)
     assert coverage(model, inputs[1000:], target[1000:], 0.6) == pytest.approx(0.6, abs=0.04)

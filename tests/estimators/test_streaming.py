@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from support import FAMILIES, classifier, regressor, rmse, surface
 
-from stable_elm._readouts.memory import Accumulated, KernelRows
+from stable_elm._solvers.training_state import MomentState, RowState
 
 X, y = surface(1000)
 NEW, Y_NEW = surface(300, seed=1)
@@ -46,7 +46,7 @@ def test_batches_give_the_one_shot_fit(family, settings, cuts):
 def test_one_row_updates_are_exact_without_a_factorisation(family, settings, monkeypatch):
     model = regressor(family, input_scaling="none", **settings).fit(X[:200], y[:200])
     expected = copy.copy(model).fit(X[:230], y[:230]).predict(NEW, return_std=True)
-    for kind in (Accumulated, KernelRows):
+    for kind in (MomentState, RowState):
         monkeypatch.setattr(kind, "solve", lambda *_: pytest.fail("factorised again"))
     for i in range(200, 230):
         model.partial_fit(X[[i]], y[[i]]).predict_interval(X[[i]])

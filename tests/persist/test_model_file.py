@@ -1,7 +1,6 @@
 import io
 import json
 import zipfile
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,6 @@ from sklearn.preprocessing import StandardScaler
 from support import FAMILIES, classifier, regressor, surface
 
 from stable_elm import HiddenLayer, TableEncoder, load, save
-from stable_elm.persist import model_file
-from stable_elm.persist.records import RECORDS
 
 X, y = surface(80)
 HERE = Path(__file__).parent
@@ -78,38 +75,6 @@ def test_files_of_every_format_still_open_whole(folder):
     assert_allclose(
         load(folder / "narx.elm").simulate([0, 0, 1, 0, 0], [0, 0]), expected["narx"], atol=1e-9
     )
-
-
-def test_the_records_change_only_with_the_format_version():
-    version = model_file.FORMAT_VERSION
-    pinned = json.loads((HERE / f"records_{version}.json").read_text())
-    assert {
-        name: [field.name for field in fields(kind)] for name, kind in RECORDS.items()
-    } == pinned
-
-
-@pytest.mark.parametrize("version", range(1, model_file.FORMAT_VERSION))
-def test_each_older_format_needs_its_migration_and_gets_todays_records(version, path, monkeypatch):
-    def records(node):
-        if isinstance(node, dict) and "record" in node:
-            yield node["record"], list(node["fields"])
-        if isinstance(node, dict | list):
-            for child in node.values() if isinstance(node, dict) else node:
-                yield from records(child)
-
-    def outdated(file):
-        with zipfile.ZipFile(file) as archive:
-            found = records(json.loads(archive.read("manifest.json")))
-        return [name for name, own in found if own != [f.name for f in fields(RECORDS[name])]]
-
-    files = sorted((HERE / f"format_{version}").glob("*.elm"))
-    assert len(files) > 5
-    for file in files:
-        save(load(file), path)
-        assert outdated(file) and not outdated(path)
-    monkeypatch.setitem(model_file.MIGRATIONS, version, lambda estimator: None)
-    with pytest.raises(AttributeError):
-        save(load(files[0]), path)
 
 
 @pytest.mark.parametrize("container", ["pandas", "polars"])

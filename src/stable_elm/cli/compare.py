@@ -8,6 +8,7 @@ import click
 import stable_elm
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console, show
+from stable_elm.estimators.registry import BY_FLAG
 
 
 @click.command("compare")
@@ -17,7 +18,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console, show
     "--model",
     "names",
     multiple=True,
-    type=click.Choice([*options.FAMILIES, "linear", "trees"]),
+    type=click.Choice([*BY_FLAG, "linear", "trees"]),
     help="Compare only these; repeatable.",
 )
 @click.option(
@@ -53,9 +54,9 @@ def command(
 ) -> None:
     """Compare the families, a linear model and boosted trees on a table."""
     from stable_elm.studies.lineup import default_estimators
-    from stable_elm.tables.labelled import training_table
-    from stable_elm.tables.reading import open_table
-    from stable_elm.tables.roles import Roles
+    from stable_elm.tables.encode.roles import Roles
+    from stable_elm.tables.io.labelled import training_table
+    from stable_elm.tables.io.reading import open_table
 
     check_outputs([output, report], [data])
     table, task = training_table(open_table(data, read_options), Roles(**roles), read_options)
@@ -63,7 +64,8 @@ def command(
         console.note(f"Comparing on a random {len(table.sample):,} of the {table.n_rows:,} rows.")
     estimators = default_estimators(task == "classification")
     if names:
-        titles = options.FAMILIES | {"linear": "linear", "trees": "boosted trees"}
+        titles = {flag: family.name for flag, family in BY_FLAG.items()}
+        titles |= {"linear": "linear", "trees": "boosted trees"}
         estimators = {titles[name]: estimators[titles[name]] for name in names}
     result = stable_elm.compare(
         estimators,

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from stable_elm._files import check_writable, naming_failures
-from stable_elm._text import printable, text_table
+from stable_elm._runtime.files import check_writable, naming_failures
+from stable_elm._runtime.text import printable, text_table
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """``stable-elm export``."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,12 +13,80 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 @click.command("export")
 @options.model_argument
 @click.option(
-    "--output", "-o", type=options.OUTPUT_FILE, help="Write here. Default: MODEL's name with .onnx."
+    "--output",
+    "-o",
+    type=options.OUTPUT_FILE,
+    help="Write here: C and a header for a name ending in .c, else ONNX. Default: MODEL.onnx.",
 )
+@click.option(
+    "--coverage",
+    type=options.SHARE,
+    help="Add intervals that hold this share of new values, and a flag for extrapolation.",
+)
+@click.option(
+    "--dtype",
+    type=click.Choice(["float64", "float32"]),
+    default="float64",
+    show_default=True,
+    help="Precision of the C code.",
+)
+@click.option(
+    "--distill",
+    "n_hidden",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Export an ELM of N units that imitates the model.",
+)
+@click.option(
+    "--data", type=options.DATA, help="For --distill: rows like those the model will see."
+)
+@options.reading
 @pass_console
-def command(console: Console, model_file: Path, output: Path | None) -> None:
-    """Export a saved model's prediction to ONNX."""
+def command(
+    console: Console,
+    model_file: Path,
+    output: Path | None,
+    coverage: float | None,
+    dtype: str,
+    n_hidden: int | None,
+    data: Path | None,
+    read_options: Any,
+) -> None:
+    """Export a saved model to ONNX or C."""
     output = output or model_file.with_suffix(".onnx")
-    check_outputs([output], [model_file])
-    stable_elm.to_onnx(stable_elm.load(model_file), output)
-    console.note(f"Wrote {output}.")
+    is_c = output.suffix.lower() in (".c", ".h", ".cc", ".cpp")  # to_c says which name it needs
+    if (n_hidden is None) != (data is None):
+        raise click.UsageError("--distill and --data go together.")
+    if dtype != "float64" and not is_c:
+        raise click.UsageError("--dtype is for C. The ONNX graph is always in float64.")
+    written = list(dict.fromkeys([output, output.with_suffix(".h")])) if is_c else [output]
+    check_outputs([*written], [model_file, *filter(None, [data])])
+    if n_hidden and data:
+        model = _distilled(console, model_file, data, n_hidden, read_options)
+    else:
+        model = stable_elm.load(model_file)
+    if is_c:
+        stable_elm.to_c(model, output, coverage, dtype)
+    else:
+        stable_elm.to_onnx(model, output, coverage)
+    console.note(f"Wrote {' and '.join(map(str, written))}.")
+
+
+def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm.cli.matching import input_kinds, open_for, select_as
+    from stable_elm.export.distillation import MOST_ROWS, agreement
+    from stable_elm.export.pipelines import single_estimator
+    from stable_elm.tables.io.labelled import sampled_rows
+
+    model = single_estimator(stable_elm.load(model_file), "--distill")
+    fitted = state_of(model)
+    pieces = select_as(open_for(model, data, options), fitted, input_kinds(fitted), options)
+    X = sampled_rows((table for piece in pieces for table in piece()), MOST_ROWS)
+    if X is None:
+        raise ValueError(f"{data} has no rows.")
+    small = stable_elm.distill(model, X, n_hidden, random_state=0)
+    console.note(
+        f"Distilled to {n_hidden:,} units on {len(X):,} rows. {agreement(model, small, X)}"
+    )
+    return small

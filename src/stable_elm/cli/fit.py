@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import click
 import stable_elm
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console, print_result
+from stable_elm.estimators.registry import BY_FLAG
 
 _MOST_ROWS_TO_CROSS_VALIDATE = 3000
 _MOST_ROWS_TO_VALIDATE = 25_000
@@ -22,7 +22,7 @@ _MOST_ROWS_TO_VALIDATE = 25_000
 @click.option(
     "--model",
     "family",
-    type=click.Choice(list(options.FAMILIES)),
+    type=click.Choice(list(BY_FLAG)),
     default="auto",
     show_default=True,
     help="Model family.",
@@ -67,12 +67,10 @@ def command(
     DATA is a CSV, Excel, Parquet, ARFF, KEEL, LIBSVM or MATLAB file, a folder of CSV or Parquet
     files, or - for standard input.
     """
-    from stable_elm.cli.learning import training_data
     from stable_elm.studies.outcomes import score_rows
-    from stable_elm.tables.labelled import training_table
-    from stable_elm.tables.notices import IDENTIFIER
-    from stable_elm.tables.reading import open_table
-    from stable_elm.tables.roles import Roles
+    from stable_elm.tables.encode.roles import Roles
+    from stable_elm.tables.io.labelled import training_table
+    from stable_elm.tables.io.reading import open_table
 
     check_outputs([output, report], [data])
     if folds == 1 or (report and not folds):
@@ -82,23 +80,7 @@ def command(
     if report and table.n_rows < 2:
         raise ValueError("A report needs at least two rows.")
     model = build_model(family, task, seed, settings)
-    with training_data(table, scheduler) as (X, y), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", f".* {IDENTIFIER}")  # any that are left were asked for
-        model.fit(X, y)
-    targets = model._state.targets
-    if task == "regression":  # so that, loaded in Python, one target gives flat predictions
-        targets = replace(targets, is_flat=targets.width == 1)
-    model._fitted = replace(
-        model._state,
-        targets=targets,
-        file_columns=None if file.omits_zero_columns else tuple(file.names),
-        file_styles=tuple(sorted(file.styles)),
-    )
-    solver = f", with the {model.solver_} solver" if hasattr(model, "solver_") else ""
-    console.note(
-        f"Fitted {type(model).__name__} to {table.n_rows:,} rows of {len(table.inputs):,} "
-        f"inputs{solver}."
-    )
+    _fit(console, model, file, table, scheduler)
     if output:
         stable_elm.save(model, output)
 
@@ -123,10 +105,7 @@ def command(
 
 
 def build_model(family: str, task: str, seed: int, settings: tuple[str, ...] = ()) -> Any:
-    kind = getattr(
-        stable_elm,
-        options.FAMILIES[family] + ("Regressor" if task == "regression" else "Classifier"),
-    )
+    kind = BY_FLAG[family].estimator(task == "classification")
     model = kind(encoder=stable_elm.TableEncoder(), random_state=seed)
     for setting in settings:
         name, _, text = setting.partition("=")
@@ -136,6 +115,23 @@ def build_model(family: str, task: str, seed: int, settings: tuple[str, ...] = (
             value = text
         model.set_params(**{name: value})
     return model
+
+
+def _fit(console: Console, model: Any, file: Any, table: Any, scheduler: str | None) -> None:
+    from stable_elm._runtime.estimator import set_state, state_of
+    from stable_elm.cli.learning import training_data
+    from stable_elm.tables.encode.notices import IDENTIFIER
+
+    with training_data(table, scheduler) as (X, y), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f".* {IDENTIFIER}")  # any that are left were asked for
+        model.fit(X, y)
+    layout = None if file.omits_zero_columns else tuple(file.names)
+    set_state(model, state_of(model).as_read_from_file(layout, file.styles))
+    solver = f", with the {model.solver_} solver" if hasattr(model, "solver_") else ""
+    console.note(
+        f"Fitted {type(model).__name__} to {table.n_rows:,} rows of {len(table.inputs):,} "
+        f"inputs{solver}."
+    )
 
 
 def _validate(model: Any, X: Any, y: Any, folds: int, seed: int) -> tuple[dict[str, Any], str]:

@@ -1,28 +1,29 @@
 """``stable-elm identify``."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import stable_elm
-from stable_elm._checks import listing
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console, print_result
+from stable_elm.estimators.registry import BY_FLAG
+
+if TYPE_CHECKING:
+    from stable_elm.cli.plant_files import PlantColumns, PlantRecord
+    from stable_elm.studies.plant_checks import Run
 
 _TESTED_SHARE = 0.25
 
 
 def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
     try:
-        return (
-            text
-            if text == "auto"
-            else [int(n) for n in text.split(",") if n]
-            if "," in text
-            else int(text)
-        )
+        if "," in text:
+            return [int(n) for n in text.split(",") if n]
+        return text if text == "auto" else int(text)
     except ValueError:
         raise click.BadParameter("give a count, a list such as 0,2,5, or auto.") from None
 
@@ -65,7 +66,7 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 @click.option(
     "--model",
     "family",
-    type=click.Choice(list(options.FAMILIES)),
+    type=click.Choice(list(BY_FLAG)),
     help="Regressor. Default: a linear model or a tanh ELM, whichever is better.",
 )
 @click.option(
@@ -94,83 +95,77 @@ def command(
     **lags: Any,
 ) -> None:
     """Identify a dynamic model from records of inputs and outputs, one file each."""
-    from stable_elm.cli.plant_files import PlantRecord, open_record, read_record, time_column
-    from stable_elm.studies.plant_checks import run_against
-    from stable_elm.tables.reading import find_columns
+    from stable_elm._runtime.estimator import set_state, state_of
+    from stable_elm.cli.plant_files import PlantColumns, open_record
 
     paths = [*data, *filter(None, [test])]
     check_outputs([output, report], paths)
     files = [open_record(path, read_options) for path in paths]
-    outputs, named, dropped = (find_columns(own, files[0].names) for own in (targets, inputs, drop))
-    clock = time_column(files[0], time, [*outputs, *named, *dropped])
-    taken = {clock, *outputs, *named, *dropped, *files[0].left_out}
-    free = [name for name in files[0].names if name not in taken]
-    outputs = outputs or free[-1:]
-    named = named or [name for name in free if name not in outputs]
-    if not outputs or len({*outputs, *named}) < len(outputs) + len(named):
-        raise ValueError("Name at least one output with --target, and no column twice.")
-    console.note(
-        f"Outputs: {listing(outputs)}. Inputs: {listing(named) or 'none'}. Time: "
-        f"{clock or 'none'} (change with --target, --input, --time)."
-    )
-    records = [
-        read_record(file, [*named, *outputs], clock and time_column(file, clock, []))
-        for file in files
-    ]
+    columns = PlantColumns.choose(files[0], targets, inputs, drop, time)
+    console.note(f"{columns} (change with --target, --input, --time).")
+    records = list(map(columns.read, files))
 
-    def identified(own: list[PlantRecord]) -> Any:
-        estimator = family and getattr(stable_elm, f"{options.FAMILIES[family]}Regressor")()
-        u = [record.table.select(named) for record in own] if named else None
-        model = stable_elm.NARX(estimator, random_state=seed, **lags)
-        return model.fit(
-            u,
-            [record.table.select(outputs) for record in own],
-            time=[record.time for record in own],
-        )
-
-    model = tested = identified(records[: len(data)])
-    kind = "linear" if model.is_linear_ else "nonlinear"
-    summary = (
-        f"A {kind} model with output lags {_span(model.output_lags_)} and input lags "
-        f"{_span(model.input_lags_)}."
-    )
-    console.note(summary)
-    channels = replace(model._state.channels, is_flat=len(outputs) == 1)
-    model._fitted = replace(
-        model._state, channels=channels, file_styles=tuple(sorted(files[0].styles))
-    )
+    identified = partial(_identified, columns, family, lags | {"random_state": seed})
+    model = identified(records[: len(data)])
+    console.note(summary := _summary(model))
+    set_state(model, state_of(model).as_read_from_file(files[0].styles))
     if output:
         stable_elm.save(model, output)
     console.saved(output)
 
-    record, method = records[-1], f"Free run on {test}:"
+    tested, run, method = _tested(model, identified, records, columns, test)
+    if report:
+        from stable_elm.report.plant_page import write_plant_page
+
+        text = f"{summary} {method}, with a 95% band."
+        write_plant_page(report, tested, run, text, console.warnings)
+    result = {
+        "outputs": columns.outputs,
+        "inputs": columns.inputs,
+        "output_lags": model.output_lags_,
+        "input_lags": model.input_lags_,
+        "is_linear": model.is_linear_,
+        "scores": run.scores(columns.outputs),
+    }
+    print_result(as_json, result, f"{method}:")
+
+
+def _identified(
+    columns: "PlantColumns",
+    family: str | None,
+    settings: dict[str, Any],
+    records: list["PlantRecord"],
+) -> Any:
+    estimator = BY_FLAG[family].estimator(is_classes=False)() if family else None
+    u = [record.table.select(columns.inputs) for record in records] if columns.inputs else None
+    y = [record.table.select(columns.outputs) for record in records]
+    return stable_elm.NARX(estimator, **settings).fit(u, y, time=[own.time for own in records])
+
+
+def _tested(
+    model: Any,
+    identified: Callable[[list["PlantRecord"]], Any],
+    records: list["PlantRecord"],
+    columns: "PlantColumns",
+    test: Path | None,
+) -> tuple[Any, "Run", str]:
+    """A model that has not seen the test samples, its free run on them, and the method in words."""
+    from stable_elm.studies.plant_checks import run_against
+
+    tested, record, method = model, records[-1], f"Free run on {test}"
     if test is None:
         cut = int(len(record.table) * (1 - _TESTED_SHARE))
         tested = identified([*records[:-1], record.part(0, cut)])
         record = record.part(cut - tested.n_initial_)
-        method = "Free run on the last quarter, by a model identified in the same way without it:"
-    run = run_against(
-        tested,
-        record.signals(named, "u"),
-        record.signals(outputs, "y"),
-        record.stamps(model),
-        tested.n_initial_,
-        0.95,
-    )
-    if report:
-        from stable_elm.report.plant_page import write_plant_page
+        method = "Free run on the last quarter, by a model identified in the same way without it"
+    u, y = record.signals(columns.inputs, "u"), record.signals(columns.outputs, "y")
+    return tested, run_against(tested, u, y, record.stamps(model), tested.n_initial_, 0.95), method
 
-        write_plant_page(
-            report, tested, run, f"{summary} {method[:-1]}, with a 95% band.", console.warnings
-        )
-    result = {
-        "outputs": outputs,
-        "inputs": named,
-        "output_lags": model.output_lags_,
-        "input_lags": model.input_lags_,
-    }
-    print_result(
-        as_json, result | {"is_linear": model.is_linear_, "scores": run.scores(outputs)}, method
+
+def _summary(model: Any) -> str:
+    return (
+        f"A {'linear' if model.is_linear_ else 'nonlinear'} model with output lags "
+        f"{_span(model.output_lags_)} and input lags {_span(model.input_lags_)}."
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import stable_elm
-from stable_elm._text import cell, text_table
+from stable_elm._runtime.text import cell, text_table
 from stable_elm.cli import options
 from stable_elm.cli.console import show
 
@@ -32,21 +32,22 @@ _ATTRIBUTES = (
 @options.as_json
 def command(model_file: Path, as_json: bool) -> None:
     """Show what a model file holds."""
-    from stable_elm.cli.matching import load_table_model
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm.export.pipelines import single_estimator
 
     model = stable_elm.load(model_file)
     is_dynamic = hasattr(model, "simulate")
-    model = model if is_dynamic else load_table_model(model_file)
-    facts: dict[str, Any] = {"model": type(model).__name__} | (
-        _channels if is_dynamic else _targets
-    )(model)
+    model = model if is_dynamic else single_estimator(model, "This command")
+    state = state_of(model)
+    facts: dict[str, Any] = {"model": type(model).__name__}
+    facts |= _channels(state.channels) if is_dynamic else _targets(model, state.targets)
     facts |= {
         name[:-1]: _plain(getattr(model, name)) for name in _ATTRIBUTES if hasattr(model, name)
     }
     facts["parameters"] = {
         name: _plain(value) for name, value in model.get_params(deep=False).items()
     }
-    inputs = [] if is_dynamic else _inputs(model)
+    inputs = [] if is_dynamic else _inputs(model, state.inputs, state.seen)
     if as_json:
         show(json.dumps({"inputs": inputs} | facts))
         return
@@ -72,34 +73,24 @@ def _plain(value: Any) -> Any:
     return value if is_plain else str(value)
 
 
-def _channels(model: Any) -> dict[str, Any]:
-    channels = model._state.channels
+def _channels(channels: Any) -> dict[str, Any]:
     return {"inputs": channels.input_labels, "outputs": channels.output_labels}
 
 
-def _targets(model: Any) -> dict[str, Any]:
-    facts = {"targets": list(model._state.targets.names or ())}
+def _targets(model: Any, targets: Any) -> dict[str, Any]:
+    facts = {"targets": list(targets.names or ())}
     return facts | ({"classes": _plain(model.classes_)} if hasattr(model, "classes_") else {})
 
 
-def _inputs(model: Any) -> list[dict[str, Any]]:
+def _inputs(model: Any, inputs: Any, seen: Any) -> list[dict[str, Any]]:
     import numpy as np
 
-    inputs, seen, rows = model._inputs, model._state.seen, []
-    shares = getattr(model, "feature_importances_", [None] * inputs.n_columns)
-    for position, (name, span) in enumerate(zip(inputs.labels, inputs.spans, strict=True)):
-        code = inputs.encoding.columns[position] if inputs.encoding else None
-        row: dict[str, Any] = {"input": name, "kind": code.kind if code else "number"}
-        ends = float(seen.low[span.start]), float(seen.high[span.start])
-        if row["kind"] in ("number", "date"):
-            row["low"], row["high"] = (
-                e if row["kind"] == "number" else str(np.datetime64(int(e), "s")) for e in ends
-            )
-        rows.append(
-            row
-            | {
-                "levels": (code and len(code.levels)) or None,
-                "importance": _plain(shares[position]),
-            }
-        )
+    shares, rows = getattr(model, "feature_importances_", [None] * inputs.n_columns), []
+    columns = zip(inputs.labels, inputs.kinds, inputs.levels, inputs.spans, shares, strict=True)
+    for name, kind, levels, span, share in columns:
+        row = {"input": name, "kind": kind}
+        for end, value in (("low", seen.low[span.start]), ("high", seen.high[span.start])):
+            if kind in ("number", "date"):
+                row[end] = float(value) if kind == "number" else str(np.datetime64(int(value), "s"))
+        rows.append(row | {"levels": len(levels) or None, "importance": _plain(share)})
     return rows

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from stable_elm._checks import missing_extra
-from stable_elm._core.sources import Streamed
-from stable_elm.estimators.cluster import source_of_readers
-from stable_elm.tables.labelled import LabelledTable
+from stable_elm._data.cluster import source_of_readers
+from stable_elm._data.sources import Streamed
+from stable_elm._runtime.checks import missing_extra
+from stable_elm.tables.io.labelled import LabelledTable
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import stable_elm
-from stable_elm._text import printable
+from stable_elm._runtime.text import printable
 from stable_elm.cli import (
     compare,
     evaluate,

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from stable_elm._checks import listing
+from stable_elm._data.targets import Labels
+from stable_elm._model.fitted import Fitted
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.estimator import state_of
 from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.fitted import Fitted
-from stable_elm.estimators.targets import Labels
+from stable_elm.export.pipelines import single_estimator
 from stable_elm.persist.model_file import load
-from stable_elm.persist.pipelines import single_estimator
-from stable_elm.tables.files import INDEX, Piece, ReadOptions, TableError, TableFile
-from stable_elm.tables.labelled import LabelledTable
-from stable_elm.tables.reading import find_columns, match_columns, open_table
+from stable_elm.tables.io.files import INDEX, Piece, ReadOptions, TableError, TableFile
+from stable_elm.tables.io.labelled import LabelledTable
+from stable_elm.tables.io.reading import find_columns, match_columns, open_table
 
 
 def load_table_model(path: Path) -> BaseELM:
@@ -27,19 +28,14 @@ def load_table_model(path: Path) -> BaseELM:
 
 def open_for(model: BaseELM, path: Path, options: ReadOptions) -> TableFile:
     """The file, with what it leaves in doubt read as in the model's training file."""
-    return open_table(path, replace(options, known_styles=model._state.file_styles))
+    return open_table(path, replace(options, known_styles=state_of(model).file_styles))
 
 
 def input_kinds(fitted: Fitted) -> dict[str, str | None]:
     inputs = fitted.inputs
-    kinds = (
-        [code.kind for code in inputs.encoding.columns]
-        if inputs.encoding
-        else ["number"] * inputs.n_columns
-    )
     return {
         name: "verbatim" if kind == "empty" else kind
-        for name, kind in zip(inputs.labels, kinds, strict=True)
+        for name, kind in zip(inputs.labels, inputs.kinds, strict=True)
     }
 
 
@@ -99,7 +95,7 @@ def labelled_for(
     model: BaseELM, file: TableFile, named: tuple[str, ...], options: ReadOptions
 ) -> LabelledTable:
     """The file's rows with the model's inputs and targets, under the model's names."""
-    fitted: Fitted = model._state
+    fitted: Fitted = state_of(model)
     targets = fitted.targets
     types = [pa.float64()] * targets.width
     if isinstance(targets, Labels):

@@ -10,15 +10,8 @@ import click
 from stable_elm.cli.console import Console
 
 Command = Callable[..., Any]
-FAMILIES = {
-    "auto": "AutoELM",
-    "staelm": "StaELM",
-    "hnbkm": "HNBKM",
-    "bayesian": "BayesianELM",
-    "elm": "ELM",
-    "well-conditioned": "WellConditionedELM",
-}
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 DATA = click.Path(allow_dash=True, path_type=Path)
 
 data_argument = click.argument("data", type=DATA)
@@ -52,7 +45,7 @@ truth = click.option(
 )
 coverage = click.option(
     "--coverage",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=SHARE,
     default=0.95,
     show_default=True,
     help="Share of new values that the intervals should hold.",
@@ -134,7 +127,7 @@ def reading(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(*arguments: Any, **named: Any) -> Any:
-        from stable_elm.tables.files import ReadOptions
+        from stable_elm.tables.io.files import ReadOptions
 
         note = click.get_current_context().ensure_object(Console).note
         flags = {name: named.pop(name) for name in _READING_NAMES if name in named}

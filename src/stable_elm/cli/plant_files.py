@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import listing
 from stable_elm.narx.records import check_sample_time, timing
-from stable_elm.tables.files import ReadOptions, TableFile
-from stable_elm.tables.frames import finite_matrix
-from stable_elm.tables.reading import find_columns, gather, open_table
+from stable_elm.tables.encode.frames import finite_matrix
+from stable_elm.tables.io.files import ReadOptions, TableFile
+from stable_elm.tables.io.reading import find_columns, gather, open_table
 
 _TIME_NAMES = ("t", "time", "timestamp", "date", "datetime", "seconds", "sample", "step")
 
@@ -33,12 +34,52 @@ class PlantRecord:
             else np.empty((len(self.table), 0))
         )
 
+    def has_all(self, names: list[str]) -> bool:
+        return not any(self.table[n].is_null(nan_is_null=True).to_numpy().any() for n in names)
+
     def stamps(self, model: Any) -> Array:
         """Time stamps that agree with the model's sample time; else sample numbers."""
         if self.time is None:
             return np.arange(len(self.table))
         check_sample_time(timing(self.time, None)[0], model.sample_time_)
         return self.time
+
+
+@dataclass(frozen=True)
+class PlantColumns:
+    inputs: list[str]
+    outputs: list[str]
+    clock: str | None
+
+    @classmethod
+    def choose(
+        cls,
+        file: TableFile,
+        targets: tuple[str, ...],
+        inputs: tuple[str, ...],
+        drop: tuple[str, ...],
+        time: str | None,
+    ) -> "PlantColumns":
+        """Unless they are named, the last free column is the output and the others are inputs."""
+        outputs, named, dropped = (find_columns(own, file.names) for own in (targets, inputs, drop))
+        clock = time_column(file, time, [*outputs, *named, *dropped])
+        taken = {clock, *outputs, *named, *dropped, *file.left_out}
+        free = [name for name in file.names if name not in taken]
+        outputs = outputs or free[-1:]
+        named = named or [name for name in free if name not in outputs]
+        if not outputs or len({*outputs, *named}) < len(outputs) + len(named):
+            raise ValueError("Name at least one output with --target, and no column twice.")
+        return cls(named, outputs, clock)
+
+    def __str__(self) -> str:
+        return (
+            f"Outputs: {listing(self.outputs)}. Inputs: {listing(self.inputs) or 'none'}. Time: "
+            f"{self.clock or 'none'}"
+        )
+
+    def read(self, file: TableFile) -> PlantRecord:
+        clock = self.clock and time_column(file, self.clock, [])
+        return read_record(file, [*self.inputs, *self.outputs], clock)
 
 
 def open_record(path: Path, options: ReadOptions) -> TableFile:

@@ -40,16 +40,17 @@ def command(
     """Predict each row of a table, with intervals or probabilities."""
     import pyarrow as pa
 
-    from stable_elm._core.progress import advancing
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.progress import advancing
     from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
     from stable_elm.cli.predictions import prediction_columns
-    from stable_elm.tables.reading import find_columns
-    from stable_elm.tables.writing import write_tables
+    from stable_elm.tables.io.reading import find_columns
+    from stable_elm.tables.io.writing import write_tables
 
     check_outputs([output], [model_file, data])
     model = load_table_model(model_file)
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
-    pieces = select_as(file, model._state, input_kinds(model._state), read_options)
+    pieces = select_as(file, state_of(model), input_kinds(state_of(model)), read_options)
     carried = file.select(dict.fromkeys(find_columns(keep, file.names), "verbatim")) if keep else []
 
     def tables() -> Iterator[pa.Table]:

@@ -5,6 +5,8 @@ from typing import Any
 import pyarrow as pa
 from sklearn.base import is_classifier
 
+from stable_elm._runtime.estimator import state_of
+
 
 def prediction_columns(
     model: Any, X: pa.Table, coverage: float, flag_outside: bool
@@ -14,7 +16,7 @@ def prediction_columns(
     if is_classifier(model):
         chances = model.predict_proba(X)
         pairs = zip(
-            model._state.targets.classes,
+            state_of(model).targets.classes,
             chances if isinstance(chances, list) else [chances],
             strict=True,
         )
@@ -25,7 +27,7 @@ def prediction_columns(
     else:
         ends = (end.reshape(len(X), -1).T for end in model.predict_interval(X, coverage))
         details = [{"lower": lower, "upper": upper} for lower, upper in zip(*ends, strict=True)]
-    names = model._state.targets.names or [f"y{j}" for j in range(len(details))]
+    names = state_of(model).targets.names or [f"y{j}" for j in range(len(details))]
     columns = {
         (f"{target}_{name}" if len(details) > 1 else name): values
         for target, own, detail in zip(names, predicted.T, details, strict=True)

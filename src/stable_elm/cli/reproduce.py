@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from stable_elm._text import text_table
+from stable_elm._runtime.text import text_table
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console, show
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import stable_elm
-from stable_elm._files import locked
+from stable_elm._runtime.files import locked
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console
 
@@ -40,6 +40,7 @@ def command(
     read_options: Any,
 ) -> None:
     """Add the rows of a table to a saved model."""
+    from stable_elm._runtime.estimator import set_state, state_of
     from stable_elm.cli.learning import training_data
     from stable_elm.cli.matching import labelled_for, load_table_model, open_for
 
@@ -50,7 +51,7 @@ def command(
         table = labelled_for(model, open_for(model, data, read_options), targets, read_options)
         with training_data(table, scheduler) as (X, y):
             model.partial_fit(X, y, forgetting=forgetting)
-        model._fitted = model._state.closed()  # so that the file need not hold the latest rows
+        set_state(model, state_of(model).closed())  # so that the file need not hold the rows
         stable_elm.save(model, output)
     console.note(
         f"Added {table.n_rows:,} rows; {output} has now learned {model.n_samples_seen_:,}."

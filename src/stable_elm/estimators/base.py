@@ -7,18 +7,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stable_elm._checks import check_integer, check_number, make_rng
-from stable_elm._core.arrays import Array, all_finite
-from stable_elm._core.row_pass import BLOCK_SIZE, map_rows, strip_rows
-from stable_elm._core.sources import RowError
-from stable_elm._readouts.batch import Batch
-from stable_elm._readouts.calibration import WINDOW
-from stable_elm._readouts.head import Head
-from stable_elm.estimators import format_1
-from stable_elm.estimators.cluster import dask_source, map_lazily
-from stable_elm.estimators.fitted import Fitted
-from stable_elm.estimators.gross_errors import Wild, screen, warn_of_kept
-from stable_elm.estimators.ingest import (
+from stable_elm._data.batch import Batch
+from stable_elm._data.cluster import dask_source, map_lazily
+from stable_elm._data.gross_errors import Wild, screen, warn_of_kept
+from stable_elm._data.ingest import (
     Targets,
     describe,
     source_of,
@@ -26,40 +18,51 @@ from stable_elm.estimators.ingest import (
     warn_of_columns,
     with_new_classes,
 )
-from stable_elm.estimators.novelty import warn_of_drift
-from stable_elm.estimators.targets import RealTargets
-from stable_elm.tables.encoder import TableEncoder
-from stable_elm.tables.frames import column_names, in_memory, is_dask, select_by_name
-from stable_elm.tables.inputs import FittedOnInputs, Inputs
+from stable_elm._data.targets import RealTargets
+from stable_elm._model.fitted import Fitted
+from stable_elm._model.known_range import warn_of_drift
+from stable_elm._numerics.arrays import Array, all_finite
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows, strip_rows
+from stable_elm._runtime.checks import RowError, check_integer, check_number, make_rng
+from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm._solvers.calibration import WINDOW
+from stable_elm._solvers.predictor import Predictor
+from stable_elm.tables.encode.encoder import TableEncoder
+from stable_elm.tables.encode.frames import column_names, in_memory, is_dask, select_by_name
+from stable_elm.tables.encode.inputs import Inputs, feature_names_in, n_features_in
 
-_USUAL_SPREAD = 0.995
 _FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "drop_outliers")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseELM(FittedOnInputs):
-    # A family supplies `_check_parameters` and `_first_heads`; a task mixin does the rest.
+class BaseELM(Estimator):
+    # A family supplies `_check_parameters` and `_first_predictors`; a task does the rest.
     encoder: TableEncoder | None = None
     block_size: int = BLOCK_SIZE
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     _target_kind: ClassVar[type[Targets]]
+    n_features_in_ = n_features_in
+    feature_names_in_ = feature_names_in
 
     def _check_parameters(self) -> None:
         check_integer("block_size", self.block_size, 1)
         if not (self.encoder is None or isinstance(self.encoder, TableEncoder)):
             raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
 
-    def _first_heads(
+    def _first_predictors(
         self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
-    ) -> tuple[Head, ...]:
+    ) -> tuple[Predictor, ...]:
         """Freeze the hidden layer and learn the first batch."""
         raise NotImplementedError
 
-    def _next_heads(self, heads: tuple[Head, ...], batch: Batch, wild: Wild) -> tuple[Head, ...]:
+    def _next_predictors(
+        self, predictors: tuple[Predictor, ...], batch: Batch, wild: Wild
+    ) -> tuple[Predictor, ...]:
         for rows in wild.values():
             warn_of_kept(rows)
-        return tuple(head.absorb(batch) for head in heads)
+        return tuple(predictor.learn(batch) for predictor in predictors)
 
     def _encoder(self) -> TableEncoder | None:
         return self.encoder
@@ -110,12 +113,12 @@ class BaseELM(FittedOnInputs):
         wild, fences = Wild(), None
         if isinstance(targets, RealTargets):
             wild, fences = screen(batch, None, lambda _: np.empty(0))
-        heads = self._first_heads(batch, inputs, wild, rng)
-        for head in heads:
-            _ = head.learner.posterior  # solve now, so that any failure belongs to this call
+        predictors = self._first_predictors(batch, inputs, wild, rng)
+        for predictor in predictors:
+            _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
         summary, remembered = batch.summary, batch.aged_summary if forgetting != 1 else None
         fitted = Fitted(
-            inputs, targets, summary, summary, heads, self._settings(), remembered, fences
+            inputs, targets, summary, summary, predictors, settings_of(self), remembered, fences
         )
         self._warn_about(fitted)
         return fitted
@@ -129,41 +132,39 @@ class BaseELM(FittedOnInputs):
         targets = with_new_classes(source, declare(old.targets))
         batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
         warn_of_drift(old.inputs, old.frozen_on, batch.summary)
-        heads, wild, fences, remembered = old.heads, Wild(), None, None
+        predictors, wild, fences, remembered = old.predictors, Wild(), None, None
         if isinstance(targets, RealTargets):
             wild, fences = screen(batch, old.target_fences, old.known_targets)
         elif targets.width > old.targets.width:
-            heads = tuple(head.widened(targets.width) for head in heads)
-        if self.block_size != heads[0].learner.memory.block_size:
+            predictors = tuple(predictor.widened(targets.width) for predictor in predictors)
+        if self.block_size != predictors[0].read_out.state.block_size:
             check_integer("block_size", self.block_size, 1)
-            heads = tuple(head.with_block_size(self.block_size) for head in heads)
+            predictors = tuple(
+                predictor.with_block_size(self.block_size) for predictor in predictors
+            )
         if forgetting != 1 or old.remembered:
             remembered = (old.remembered or old.seen).faded(batch.fade).merge(batch.aged_summary)
         fitted = replace(
             old,
             targets=targets,
             seen=old.seen.merge(batch.summary),
-            heads=self._next_heads(heads, batch, wild),
+            predictors=self._next_predictors(predictors, batch, wild),
             remembered=remembered,
             target_fences=fences,
         )
         self._warn_about(fitted)
         return fitted
 
-    def _leave_format_1(self) -> None:
-        if self.__sklearn_is_fitted__() and "settings" not in vars(self._fitted):
-            self._fitted = format_1.upgraded(self._fitted, self._settings())
-
     def _apply(self, function: Callable[[Array], tuple[Array, ...]], X: Any) -> tuple[Any, ...]:
         """``function`` of the checked, encoded X; lazily if X is on Dask."""
         fitted: Fitted = self._state
 
         def checked(part: Any) -> tuple[Array, ...]:
-            encoded = fitted.inputs(part)
+            encoded = fitted.inputs(part).matrix
             fitted.known_range.warn_of(encoded)
             return tuple(map(refuse_overflow, function(encoded)))
 
-        if is_dask(X):  # the example also settles the model before it is sent
+        if is_dask(X):  # the example also solves the model before it is sent
             return map_lazily(checked, X, examples=function(fitted.seen.mean[None]))
         return checked(X)
 
@@ -188,7 +189,7 @@ class BaseELM(FittedOnInputs):
 
     def hidden_output(self, X: Any) -> Array:
         """Return H, one row per row of X. Direct links, if any, are the last columns."""
-        layers = [head.learner.memory.layer for head in self._state.heads]
+        layers = [predictor.read_out.state.layer for predictor in self._state.predictors]
 
         def hidden(encoded: Array) -> tuple[Array]:
             parts = [map_rows(layer, encoded, strip_rows(layer.width)) for layer in layers]
@@ -204,29 +205,18 @@ class BaseELM(FittedOnInputs):
         model is less sure of it than of 99.5% of the training rows.
         """
         fitted: Fitted = self._state
-        limits = [
-            (head, np.quantile(usual, _USUAL_SPREAD, method="higher"))
-            for head in fitted.heads
-            if len(usual := head.held_out.spread)
-        ]
+        outside = fitted.outside()
 
         def flags(part: Any) -> tuple[Array]:
-            encoded, _, is_novel = fitted.inputs.read(part)
-            outside = fitted.known_range.outside(encoded) | is_novel
-            for head, limit in limits:
-                outside |= head.mean_and_spread(encoded)[1][:, 0] > limit
-            return (outside,)
+            encoded = fitted.inputs.read(part)
+            return (outside(NUMPY, encoded.matrix)[0][:, 0] | encoded.is_novel,)
 
         return (map_lazily(flags, X, (np.empty(0, bool),)) if is_dask(X) else flags(X))[0]
 
     @property
-    def _head(self) -> Head:
-        return self._state.heads[0]
-
-    @property
     def n_hidden_(self) -> int:
         """Number of hidden units in use."""
-        return sum(head.learner.memory.layer.n_units for head in self._state.heads)
+        return sum(predictor.read_out.state.layer.n_units for predictor in self._state.predictors)
 
     @property
     def n_samples_seen_(self) -> int:

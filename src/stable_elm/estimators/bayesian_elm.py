@@ -5,50 +5,50 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._checks import check_number
-from stable_elm._readouts.batch import Batch
-from stable_elm._readouts.evidence import Prior
-from stable_elm._readouts.memory import Accumulated
-from stable_elm.estimators.hidden_layer import precision_name
-from stable_elm.estimators.paper_family import (
-    PAPER_NOISE_VARIANCE,
-    BayesianFamily,
-    LinearReadOut,
-    given,
-)
-from stable_elm.estimators.tasks import BayesianRegression, Classification
+from stable_elm._data.batch import Batch
+from stable_elm._model import attributes
+from stable_elm._runtime.checks import check_flag, check_number, given
+from stable_elm._solvers.evidence import Prior
+from stable_elm._solvers.training_state import MomentState
+from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
+from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _BayesianELM(BayesianFamily, LinearReadOut):
+class _BayesianELM(PaperFamily):
+    noise_variance: float | str = "auto"
+    calibrate: bool = True
     alpha: float | str = "auto"
     dtype: str = "float64"
 
     _paper_settings: ClassVar[dict[str, Any]] = {
         "alpha": 1.0,
         "noise_variance": PAPER_NOISE_VARIANCE,
-        "calibrate": False,
     }
+    noise_variance_ = property(attributes.noise_variance)
+    condition_number_ = property(attributes.condition_number)
+    output_weights_ = property(attributes.output_weights)
+    intercept_ = property(attributes.intercept)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number("alpha", self.alpha, "(0, inf)", "auto")
-        precision_name(self.dtype)
+        check_number("noise_variance", self.noise_variance, "(0, inf)", "auto")
+        check_flag("calibrate", self.calibrate)
 
-    def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> Accumulated:
-        dtype, precision = precision_name(self.dtype), given(self.alpha)
-        layer = self._draw_layer(self.n_hidden, batch.summary, batch.sample.X, rng, dtype)
+    def _empty_state(self, batch: Batch, rng: np.random.Generator) -> MomentState:
+        layer, precision = self._draw_layer(batch, rng), given(self.alpha)
         signal = None if precision is None else 1 / precision
         prior = Prior(bool(self.fit_intercept), noise=given(self.noise_variance), signal=signal)
-        return Accumulated(layer, prior, self.block_size, dtype)
+        return MomentState(layer, prior, self.block_size, layer.dtype)
 
     @property
     def alpha_(self) -> Any:
         """The precision of the output weights: a float, or one per target."""
-        return self._per_target(1 / self._signal_variances)
+        return attributes.per_target(self, 1 / attributes.read_out_of(self).posterior.tuning.signal)
 
 
-class BayesianELMRegressor(BayesianRegression, _BayesianELM):
+class BayesianELMRegressor(Regression, _BayesianELM):
     """y = h(x) β + ε with β ~ N(0, I / α) and ε ~ N(0, σ²)  (He et al., Eq. 7-10).
 
     It takes the parameters of `ELMRegressor`, with these in place of the penalty. Several
@@ -67,6 +67,8 @@ class BayesianELMRegressor(BayesianRegression, _BayesianELM):
     ----------
     alpha_, noise_variance_, condition_number_, output_weights_, intercept_, jitter_, n_hidden_
     """
+
+    predict = predict_with_std
 
 
 class BayesianELMClassifier(Classification, _BayesianELM):

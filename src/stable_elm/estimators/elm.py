@@ -5,37 +5,38 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._checks import check_number
-from stable_elm._readouts.batch import Batch
-from stable_elm._readouts.evidence import Prior
-from stable_elm._readouts.memory import Accumulated
-from stable_elm.estimators.hidden_layer import precision_name
-from stable_elm.estimators.paper_family import LinearReadOut, given
+from stable_elm._data.batch import Batch
+from stable_elm._model import attributes
+from stable_elm._runtime.checks import check_number, given
+from stable_elm._solvers.evidence import Prior
+from stable_elm._solvers.training_state import MomentState
+from stable_elm.estimators.paper_family import PaperFamily
 from stable_elm.estimators.tasks import Classification, Regression
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _ELM(LinearReadOut):
+class _ELM(PaperFamily):
     alpha: float | str = "auto"
     dtype: str = "float64"
 
     _paper_settings: ClassVar[dict[str, Any]] = {"alpha": 0.0}
+    condition_number_ = property(attributes.condition_number)
+    output_weights_ = property(attributes.output_weights)
+    intercept_ = property(attributes.intercept)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number("alpha", self.alpha, "[0, inf)", "auto")
-        precision_name(self.dtype)
 
-    def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> Accumulated:
-        dtype = precision_name(self.dtype)
-        layer = self._draw_layer(self.n_hidden, batch.summary, batch.sample.X, rng, dtype)
+    def _empty_state(self, batch: Batch, rng: np.random.Generator) -> MomentState:
+        layer = self._draw_layer(batch, rng)
         prior = Prior(bool(self.fit_intercept), "gcv", given(self.alpha))
-        return Accumulated(layer, prior, self.block_size, dtype, keeps_root=self.alpha == 0)
+        return MomentState(layer, prior, self.block_size, layer.dtype, keeps_root=self.alpha == 0)
 
     @property
     def alpha_(self) -> float:
         """The penalty in use."""
-        return self._linear.tuning.penalty
+        return attributes.read_out_of(self).posterior.tuning.penalty
 
 
 class ELMRegressor(Regression, _ELM):

@@ -5,46 +5,58 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._checks import check_number
-from stable_elm._core.kernels import RadialKernel
-from stable_elm._readouts.batch import Batch
-from stable_elm._readouts.memory import KernelRows
-from stable_elm._readouts.radial_width import with_best_length
-from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, KernelFamily, given
-from stable_elm.estimators.tasks import BayesianRegression, Classification
+from stable_elm._data.batch import Batch
+from stable_elm._features.radial import RadialKernel
+from stable_elm._model import attributes
+from stable_elm._runtime.checks import check_number, given
+from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
+from stable_elm._solvers.radial_length import with_best_length
+from stable_elm._solvers.training_state import RowState
+from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
+from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _HNBKM(KernelFamily):
+class _HNBKM(PaperFamily):
+    noise_variance: float | str = "auto"
+    calibrate: bool = True
+    signal_variance: float | str = "auto"
+    solver: str = "auto"
+    max_rank: int = 2000
+    tol: float = 1e-4
     length_scale: float | str = "auto"
 
-    _solvers = ("auto", "dense", "low_rank")
     _paper_settings: ClassVar[dict[str, Any]] = {
         "length_scale": 1.0,
         "signal_variance": 1.0,
         "noise_variance": PAPER_NOISE_VARIANCE,
-        "calibrate": False,
     }
+    _sample_size = sample_size
+    noise_variance_ = property(attributes.noise_variance)
+    signal_variance_ = property(attributes.signal_variance)
+    solver_ = property(attributes.solver)
+    error_bound_ = property(attributes.error_bound)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        KernelSettings.of(self).check(("auto", "dense", "low_rank"))
         check_number("length_scale", self.length_scale, "(0, inf)", "auto")
 
-    def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> KernelRows:
-        layer = self._draw_layer(self.n_hidden, batch.summary, batch.sample.X, rng)
-        length, prior = given(self.length_scale), self._prior()
+    def _empty_state(self, batch: Batch, rng: np.random.Generator) -> RowState:
+        layer = self._draw_layer(batch, rng)
+        length, settings = given(self.length_scale), KernelSettings.of(self)
         kernel = RadialKernel(layer, length or 1.0, layer(batch.summary.mean[None])[0])
         if length is None:
-            kernel = with_best_length(kernel, batch.sample, prior)
-        return self._kernel_rows(kernel, prior)
+            kernel = with_best_length(kernel, batch.sample, settings.prior)
+        return settings.empty_state(kernel)
 
     @property
     def length_scale_(self) -> float:
         """The width λ in use."""
-        return float(self._state.heads[0].learner.memory.kernel.length)
+        return float(attributes.read_out_of(self).state.kernel.length)
 
 
-class HNBKMRegressor(BayesianRegression, _HNBKM):
+class HNBKMRegressor(Regression, _HNBKM):
     """A Gaussian process with k = exp(-‖h - h'‖² / 2λ²)  (He et al., Eq. 11-17).
 
     It takes the parameters of `StaELMRegressor`, except that there is no "features" solver,
@@ -59,6 +71,8 @@ class HNBKMRegressor(BayesianRegression, _HNBKM):
     ----------
     length_scale_, noise_variance_, signal_variance_, solver_, error_bound_, jitter_, n_hidden_
     """
+
+    predict = predict_with_std
 
 
 class HNBKMClassifier(Classification, _HNBKM):

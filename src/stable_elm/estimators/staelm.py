@@ -1,41 +1,57 @@
 """StaELM: a Gaussian process on the correlation of hidden outputs."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._core.kernels import CorrelationKernel
-from stable_elm._readouts.batch import Batch
-from stable_elm._readouts.memory import KernelRows
-from stable_elm._warnings import ModelWarning, warn
-from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, KernelFamily
-from stable_elm.estimators.tasks import BayesianRegression, Classification
+from stable_elm._data.batch import Batch
+from stable_elm._features.correlation import CorrelationKernel
+from stable_elm._model import attributes
+from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
+from stable_elm._solvers.training_state import RowState
+from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
+from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
 
 
 @dataclass(eq=False, repr=False)
-class _StaELM(KernelFamily):
+class _StaELM(PaperFamily):
     n_hidden: int = 64
+    _: KW_ONLY
+    noise_variance: float | str = "auto"
+    calibrate: bool = True
+    signal_variance: float | str = "auto"
+    solver: str = "auto"
+    max_rank: int = 2000
+    tol: float = 1e-4
 
-    _solvers = ("auto", "dense", "features", "low_rank")
     _paper_settings: ClassVar[dict[str, Any]] = {
         "signal_variance": 1.0,
         "noise_variance": PAPER_NOISE_VARIANCE,
-        "calibrate": False,
     }
+    _sample_size = sample_size
+    noise_variance_ = property(attributes.noise_variance)
+    signal_variance_ = property(attributes.signal_variance)
+    solver_ = property(attributes.solver)
+    error_bound_ = property(attributes.error_bound)
 
-    def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> KernelRows:
-        layer = self._draw_layer(self.n_hidden, batch.summary, batch.sample.X, rng)
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        KernelSettings.of(self).check(("auto", "dense", "features", "low_rank"))
+
+    def _empty_state(self, batch: Batch, rng: np.random.Generator) -> RowState:
+        layer = self._draw_layer(batch, rng)
         if layer.width == 1:
             warn(
                 "With n_hidden=1 every correlation is undefined and taken as 0, so the model "
                 "predicts a constant. Use more units.",
                 ModelWarning,
             )
-        return self._kernel_rows(CorrelationKernel(layer), self._prior())
+        return KernelSettings.of(self).empty_state(CorrelationKernel(layer))
 
 
-class StaELMRegressor(BayesianRegression, _StaELM):
+class StaELMRegressor(Regression, _StaELM):
     """A Gaussian process with q = ((ρ + 1) / 2)²  (He et al., Eq. 18-23).
 
     ρ is Pearson's correlation between two rows of H, taken as 0 if either is constant. It takes
@@ -61,6 +77,8 @@ class StaELMRegressor(BayesianRegression, _StaELM):
     ----------
     noise_variance_, signal_variance_, solver_, error_bound_, jitter_, n_hidden_
     """
+
+    predict = predict_with_std
 
 
 class StaELMClassifier(Classification, _StaELM):

@@ -1,21 +1,31 @@
 """What makes a family a regressor or a classifier."""
 
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from stable_elm._checks import check_flag, check_number
-from stable_elm._core.arrays import Array, read_only
+from stable_elm._data.cluster import map_lazily
+from stable_elm._data.targets import Labels, RealTargets
+from stable_elm._model.fitted import Answer, Fitted
+from stable_elm._numerics.arrays import Array, read_only
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._runtime.checks import check_flag, check_number
+from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.estimators.base import BaseELM, refuse_overflow
-from stable_elm.estimators.fitted import Fitted
-from stable_elm.estimators.targets import Labels, RealTargets
+from stable_elm.tables.encode.frames import is_dask
+
+# Parameters that a family's classifier shares with its regressor, and has no use for.
+_FOR_REGRESSORS = {
+    "calibrate": "its probabilities are always calibrated",
+    "drop_outliers": "it always learns every row",
+}
 
 
 class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
     _target_kind = RealTargets
-    _paper_scaling = "symmetric"
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, forgetting: float = 1.0
@@ -43,39 +53,66 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 
     def predict_interval(self, X: Any, coverage: float = 0.95) -> tuple[Array, Array]:
         """Return the lower and upper ends of an interval for a new observation at each row."""
-        check_number("coverage", coverage, "(0, 1)")
-        fitted: Fitted = self._state
-        calibrate = getattr(self, "calibrate", True)
-        check_flag("calibrate", calibrate)
-        multipliers = [head.multipliers(coverage, calibrate) for head in fitted.heads]
-
-        def ends(rows: Array) -> tuple[Array, ...]:
-            pairs = [h.interval(rows, m) for h, m in zip(fitted.heads, multipliers, strict=True)]
-            return tuple(fitted.targets.shaped(np.hstack(end)) for end in zip(*pairs, strict=True))
-
-        lower, upper = self._apply(ends, X)
+        lower, upper = _shaped(self, interval_of(self, coverage), X)
         return lower, upper
 
+    def predict_gradient(self, X: Any) -> Any:
+        """Return the derivative of the prediction by each column, in the columns' own units.
 
-class BayesianRegression(Regression):
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return predictions, and if asked their standard deviations, noise included."""
-        if not return_std:
-            return super().predict(X)
+        The shape is (n_rows, n_columns), or (n_rows, n_targets, n_columns) if y had columns. A
+        date counts in seconds. A category, or a missing cell, gets NaN.
+        """
         fitted: Fitted = self._state
+        is_category = np.array(fitted.inputs.kinds) == "category"
 
-        def mean_and_deviation(rows: Array) -> tuple[Array, ...]:
-            both = fitted.across_heads(lambda head: head.mean_and_deviation(rows))
-            return tuple(map(fitted.targets.shaped, both))
+        def slopes(cells: Array) -> tuple[Array]:
+            gradient = refuse_overflow(fitted.gradient(cells))
+            is_undefined = (is_category | np.isnan(cells))[:, None]
+            return (fitted.targets.shaped(np.where(is_undefined, np.nan, gradient)),)
 
-        return self._apply(mean_and_deviation, X)
+        def checked(part: Any) -> tuple[Array]:
+            encoded = fitted.inputs(part)
+            fitted.known_range.warn_of(encoded.matrix)
+            return slopes(encoded.cells)
+
+        if is_dask(X):
+            return map_lazily(checked, X, slopes(np.zeros((1, len(is_category)))))[0]
+        return checked(X)[0]
+
+
+def interval_of(model: BaseELM, coverage: float) -> Answer:
+    check_number("coverage", coverage, "(0, 1)")
+    calibrate = getattr(model, "calibrate", True)
+    check_flag("calibrate", calibrate)
+    return model._state.interval(coverage, calibrate)
+
+
+def _shaped(model: BaseELM, answer: Answer, X: Any) -> tuple[Any, ...]:
+    targets = model._state.targets
+    return model._apply(lambda rows: tuple(map(targets.shaped, answer(NUMPY, rows))), X)
+
+
+def predict_with_std(self: Any, X: Any, return_std: bool = False) -> Any:
+    """Return predictions, and if asked their standard deviations, noise included."""
+    if return_std:
+        return _shaped(self, self._state.mean_and_deviation, X)
+    return Regression.predict(self, X)
 
 
 class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
     """Regression on one-hot targets; the largest score wins."""
 
     _target_kind = Labels
-    _paper_scaling = "unit"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        for field in fields(self):
+            if field.name in _FOR_REGRESSORS and getattr(self, field.name) != field.default:
+                warn(
+                    f"{field.name}={getattr(self, field.name)} has no effect on a classifier: "
+                    f"{_FOR_REGRESSORS[field.name]}.",
+                    ModelWarning,
+                )
 
     def partial_fit(
         self,
@@ -121,14 +158,8 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Any:
         """Return probabilities in the order of ``classes_``; a list if y has several columns."""
-        head, outputs = self._head, self._state.targets.columns
-        links = [(head.link(columns), list(columns)) for columns in outputs]
-
-        def probabilities(rows: Array) -> tuple[Array, ...]:
-            scores = head.mean(rows)
-            return tuple(link(scores[:, columns]) for link, columns in links)
-
-        results = self._apply(probabilities, X)
+        probabilities = self._state.probabilities()
+        results = self._apply(lambda rows: probabilities(NUMPY, rows), X)
         return results[0] if len(results) == 1 else list(results)
 
     def __sklearn_tags__(self) -> Any:

@@ -6,25 +6,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._checks import check_flag, check_integer, check_number
-from stable_elm._core.arrays import Array, Rows
-from stable_elm._core.groups import Groups
-from stable_elm._core.hidden import Layer
-from stable_elm._core.memory_limits import require_memory
-from stable_elm._core.pruning import select_units
-from stable_elm._core.weight_selection import cross_validated_count, orthogonal_weights
-from stable_elm._readouts.batch import Batch
-from stable_elm._readouts.evidence import Prior
-from stable_elm._readouts.memory import Accumulated
-from stable_elm._warnings import ModelWarning, warn
-from stable_elm.estimators.paper_family import LinearReadOut
+from stable_elm._data.batch import Batch
+from stable_elm._features.layer import Layer
+from stable_elm._features.pruning import select_units
+from stable_elm._features.weight_selection import cross_validated_count, orthogonal_weights
+from stable_elm._model import attributes
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.groups import Groups
+from stable_elm._runtime.checks import check_flag, check_integer, check_number
+from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm._solvers.evidence import Prior
+from stable_elm._solvers.training_state import MomentState
+from stable_elm.estimators.paper_family import PaperFamily
 from stable_elm.estimators.tasks import Classification, Regression
 
 _SELECTION_ROWS = 10_000
 
 
 @dataclass(eq=False, repr=False)
-class _WellConditionedELM(LinearReadOut):
+class _WellConditionedELM(PaperFamily):
     n_hidden: int | str = "auto"  # type: ignore[assignment]
     _: KW_ONLY
     activation: str = "linear"
@@ -35,6 +36,9 @@ class _WellConditionedELM(LinearReadOut):
 
     _n_hidden_keyword = "auto"
     _paper_settings: ClassVar[dict[str, Any]] = {"input_scaling": "unit", "minimum_norm": False}
+    condition_number_ = property(attributes.condition_number)
+    output_weights_ = property(attributes.output_weights)
+    intercept_ = property(attributes.intercept)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -48,7 +52,7 @@ class _WellConditionedELM(LinearReadOut):
     def _sample_size(self) -> int:
         return _SELECTION_ROWS
 
-    def _empty_memory(self, batch: Batch, rng: np.random.Generator) -> Accumulated:
+    def _empty_state(self, batch: Batch, rng: np.random.Generator) -> MomentState:
         wanted = None if isinstance(self.n_hidden, str) else int(self.n_hidden)
         is_linear = self.activation == "linear"
         layer = (self._orthogonal_layer if is_linear else self._pruned_layer)(batch, wanted, rng)
@@ -60,20 +64,20 @@ class _WellConditionedELM(LinearReadOut):
             )
         return self._least_squares(layer, keeps_root=not is_linear)
 
-    def _least_squares(self, layer: Layer, keeps_root: bool) -> Accumulated:
+    def _least_squares(self, layer: Layer, keeps_root: bool) -> MomentState:
         prior = Prior(bool(self.fit_intercept), "gcv", 0.0)
-        return Accumulated(layer, prior, self.block_size, keeps_root=keeps_root)
+        return MomentState(layer, prior, self.block_size, keeps_root=keeps_root)
 
     def _root(self, layer: Layer, batch: Batch) -> Array:
         """R with RᵀR = HᵀH over all the rows."""
-        moments = self._least_squares(layer, keeps_root=True).absorb(batch).moments
+        moments = self._least_squares(layer, keeps_root=True).learn(batch).moments
         assert moments is not None
-        return moments.about_zero().spread[:, : layer.width]
+        return moments.about_zero().matrix[:, : layer.width]
 
     def _orthogonal_layer(
         self, batch: Batch, wanted: int | None, rng: np.random.Generator
     ) -> Layer:
-        layer = self._draw_layer(1, batch.summary, batch.sample.X, rng)
+        layer = self._draw_layer(batch, rng, n_hidden=1)
         first, seed = layer.weights[:, 0], int(rng.integers(2**31))
         require_memory(
             40 * len(first) ** 2,
@@ -89,7 +93,7 @@ class _WellConditionedELM(LinearReadOut):
         return replace(layer, weights=np.ascontiguousarray(weights[:, :wanted]))
 
     def _pruned_layer(self, batch: Batch, wanted: int | None, rng: np.random.Generator) -> Layer:
-        pool = self._draw_layer(self.pool_size, batch.summary, batch.sample.X, rng)
+        pool = self._draw_layer(batch, rng, n_hidden=self.pool_size)
         groups = Groups.of(batch.sample)
         rows = groups.members
         require_memory(48 * len(rows) * pool.width, "The pool of units", "Lower pool_size.")

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
-from stable_elm.estimators.fitted import Fitted
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.arrays import Array
 from stable_elm.narx.envelope import Envelope
 from stable_elm.narx.lags import Lags
 
-_HELD_WITHIN = 10.0  # widths of the training range
 _STEPS_AT_ONCE = 2000
 
 
@@ -27,7 +26,7 @@ def sampled_deviations(
     model's one-step standard deviation at every step, and feeds it back.
     """
     depth = lags.depth
-    low, high = (limit[: y.shape[1]] for limit in envelope.limits(_HELD_WITHIN))
+    low, high = (limit[: y.shape[1]] for limit in envelope.limits(envelope.held_within))
     recent = np.repeat(y[None, :depth], n_trajectories, axis=0)
 
     def continued(recent: Array, times: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Record
 

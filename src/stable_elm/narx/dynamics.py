@@ -1,22 +1,26 @@
-"""A fitted regressor as a recursion, with the least work per step."""
+"""A fitted regressor as a recursion, with the least work per step.
+
+For a linear read-out this is a fast path: the scaling and the lags are folded into one matrix.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from stable_elm._core.activations import ACTIVATIONS
-from stable_elm._core.arrays import Array
-from stable_elm._core.hidden import Layer
-from stable_elm._readouts.linear import LinearPosterior
-from stable_elm.estimators.fitted import Fitted
+from stable_elm._features.activations import ACTIVATIONS
+from stable_elm._features.layer import Layer
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._solvers.linear import LinearPosterior
 from stable_elm.narx.lags import Lags
 
 # Takes the last depth + 1 samples, each [y | u | 1], laid end to end, and writes the newest y.
 Transition = Callable[[Array, Array], object]
 
 
-def linear_read_out(fitted: Fitted) -> tuple[Layer, LinearPosterior] | None:
-    posterior = fitted.heads[0].learner.posterior
+def linear_parts(fitted: Fitted) -> tuple[Layer, LinearPosterior] | None:
+    posterior = fitted.predictors[0].read_out.posterior
     if isinstance(posterior, LinearPosterior) and isinstance(posterior.features, Layer):
         return posterior.features, posterior
     return None
@@ -30,22 +34,15 @@ def affine_parts(layer: Layer, posterior: LinearPosterior) -> tuple[Array, Array
     direct[-1] = posterior.intercept
     if layer.direct_links:
         direct[:-1] = posterior.coef[layer.n_units :] * unscale[:-1]
-    if layer.activation == "linear":
+    if layer.is_affine:
         return weights[:, :0], coef[:0], direct + weights @ coef
     return weights, coef, direct
 
 
 def transition(fitted: Fitted, lags: Lags, n_inputs: int, n_outputs: int) -> Transition:
     stride = n_outputs + n_inputs + 1
-    positions = np.array(
-        [(lags.depth - lag) * stride + j for lag in lags.outputs for j in range(n_outputs)]
-        + [
-            (lags.depth - lag) * stride + n_outputs + j
-            for lag in lags.inputs
-            for j in range(n_inputs)
-        ]
-    )
-    if (parts := linear_read_out(fitted)) is None:
+    positions = lags.positions(n_inputs, n_outputs, stride)
+    if (parts := linear_parts(fitted)) is None:
         return lambda window, out: np.copyto(out, fitted.mean(window[None, positions])[0])
 
     layer = parts[0]
@@ -73,7 +70,7 @@ def transition(fitted: Fitted, lags: Lags, n_inputs: int, n_outputs: int) -> Tra
 
     def general_step(window: Array, out: Array) -> None:
         window.dot(matrix, values)
-        finish(hidden)
+        hidden[:] = finish(NUMPY, hidden)
         values.dot(read_out, out)
 
     return logistic_step if layer.activation in ("sigmoid", "tanh") else general_step

@@ -1,15 +1,12 @@
 """The range that a model was identified on, and what is said when a run leaves it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
-from stable_elm._warnings import ExtrapolationWarning, warn
-
-_MARGIN = 0.1  # in widths of the training range
-_DIVERGED = 1e4
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.warnings import ExtrapolationWarning, warn
 
 
 @dataclass(frozen=True)
@@ -19,15 +16,16 @@ class Envelope:
     labels: tuple[str, ...]
     low: Array
     high: Array
+    # In widths of the range.
+    margin: float = 0.1  # beyond this a run extrapolates
+    held_within: float = 10.0  # sampled trajectories go no further
+    diverged: float = 1e4
 
     def including(self, signals: Array) -> Self:
-        return type(self)(
-            self.labels,
-            np.minimum(self.low, signals.min(axis=0)),
-            np.maximum(self.high, signals.max(axis=0)),
-        )
+        low, high = signals.min(axis=0), signals.max(axis=0)
+        return replace(self, low=np.minimum(self.low, low), high=np.maximum(self.high, high))
 
-    def limits(self, margin: float = _MARGIN) -> tuple[Array, Array]:
+    def limits(self, margin: float) -> tuple[Array, Array]:
         width = np.where(self.high > self.low, self.high - self.low, np.abs(self.high) + 1e-12)
         return self.low - margin * width, self.high + margin * width
 
@@ -35,7 +33,7 @@ class Envelope:
         self, signals: Array, n_outputs: int, first_step: int = 0, warns: bool = True
     ) -> None:
         """Raise if the outputs diverge; warn if any channel leaves the range."""
-        left = self._first_beyond(signals, _MARGIN)
+        left = self._first_beyond(signals, self.margin)
         if left is None:
             return
         step, channel = left
@@ -43,7 +41,7 @@ class Envelope:
             f"{self.labels[channel]!r} leaves its training range [{self.low[channel]:.4g}, "
             f"{self.high[channel]:.4g}] at step {first_step + step}"
         )
-        if diverged := self._first_beyond(signals[:, :n_outputs], _DIVERGED):
+        if diverged := self._first_beyond(signals[:, :n_outputs], self.diverged):
             raise ValueError(
                 f"The simulation diverges at step {first_step + diverged[0]}; {leaving}. The model "
                 "is unstable here: identify it on data that cover this region, or with other lags."

@@ -1,13 +1,15 @@
 """The fit sequence of a NARX model, and the state that it leaves."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.estimator import Settings
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.blocks import N_FOLDS, Blocks
@@ -15,7 +17,6 @@ from stable_elm.narx.envelope import Envelope
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels, Record, check_sample_time
 from stable_elm.narx.selection import N_UNITS, LagChoices, Selector, Structure
-from stable_elm.tables.inputs import Settings
 
 _FEWEST_TO_VALIDATE = 4 * N_FOLDS
 _CALIBRATION_TRAJECTORIES = 10
@@ -29,18 +30,22 @@ class Identified:
     envelope: Envelope
     sample_time: float | None
     held_out_error: Array | None  # free-run RMSE per output
-    band_factor: Array  # makes sampled trajectories spread as widely as that error
+    band_factor: Array  # makes sampled trajectories scatter as widely as that error
     tail: Record  # the last samples, which the next batch continues
     seed: int
     settings: Settings = ()
     file_styles: tuple[str, ...] = ()  # of the training files' numbers and dates
 
     def verify(self) -> None:
-        self.estimator._state.verify()
         if self.estimator.n_features_in_ != self.lags.width(
             self.channels.n_inputs, self.channels.n_outputs
         ):
             raise ValueError("the lags do not match the regressor")
+
+    def as_read_from_file(self, styles: Iterable[str]) -> Self:
+        """Loaded in Python, a file's one output should give flat signals."""
+        channels = replace(self.channels, is_flat=self.channels.n_outputs == 1)
+        return replace(self, channels=channels, file_styles=tuple(sorted(styles)))
 
     def continued(self, record: Record, new_record: bool, forgetting: float) -> Self:
         check_sample_time(record.sample_time, self.sample_time)
@@ -56,9 +61,7 @@ class Identified:
             record = replace(
                 record, u=np.vstack([tail.u, record.u]), y=np.vstack([tail.y, record.y])
             )
-        estimator = copy.copy(
-            self.estimator
-        )  # its state is immutable, so this shares nothing that changes
+        estimator = copy.copy(self.estimator)  # learning replaces the copy's state
         if len(record.y) > self.lags.depth:
             estimator.partial_fit(*regression_rows([record], self.lags), forgetting=forgetting)
         envelope = self.envelope.including(np.hstack([record.y, record.u]))
@@ -104,9 +107,11 @@ def identify(
             f"{sum(lengths)} samples are too few to choose lags. Give output_lags and input_lags."
         )
 
-    structure = Structure(choices.lags(1, 1), spread=None)
+    structure = Structure(choices.lags(1, 1), gain=None)
     if blocks is not None and (is_open or estimator is None):
-        linear_only = getattr(estimator, "activation", None) == "linear"
+        linear_only = estimator is not None and (
+            getattr(estimator, "activation", None) == "linear" or estimator.n_hidden == 0
+        )
         structure = Selector(blocks, choices, orders, seed).select(linear_only)
     lags, error = structure.lags, structure.error if blocks else None
     if estimator is None:
@@ -142,9 +147,9 @@ def _default_estimator(structure: Structure, width: int, seed: int) -> ELMRegres
         "direct_links": True,
         "random_state": seed,
     }
-    if structure.spread is None:  # the one unit is too faint to matter: this is ridge on the lags
-        return ELMRegressor(1, activation="linear", weight_scale=1e-9, **shared)
-    scale = float(structure.spread / np.sqrt(width))
+    if structure.gain is None:
+        return ELMRegressor(0, **shared)
+    scale = float(structure.gain / np.sqrt(width))
     return ELMRegressor(N_UNITS, activation="tanh", weight_scale=scale, bias_scale=1.0, **shared)
 
 
@@ -169,5 +174,5 @@ def _band_factor(model: Regression, lags: Lags, blocks: Blocks, error: Array) ->
         return fitted.mean(X) + deviation * rng.standard_normal((len(X), len(deviation)))
 
     runs, counts = blocks.runs(lags, noisy, _CALIBRATION_TRAJECTORIES)
-    spread = np.sqrt(runs.var(axis=1, ddof=1)[counts].mean(axis=0))
-    return np.where(spread > 0, error / np.where(spread > 0, spread, 1), 1.0)
+    scatter = np.sqrt(runs.var(axis=1, ddof=1)[counts].mean(axis=0))
+    return np.where(scatter > 0, error / np.where(scatter > 0, scatter, 1), 1.0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,20 @@ class Lags:
 
     def width(self, n_inputs: int, n_outputs: int) -> int:
         return len(self.outputs) * n_outputs + len(self.inputs) * n_inputs
+
+    def positions(self, n_inputs: int, n_outputs: int, stride: int) -> Array:
+        """Of the regressors, in depth + 1 samples [y | u] that start ``stride`` apart."""
+        return np.array(
+            [
+                (self.depth - lag) * stride + channel
+                for lags, channels in (
+                    (self.outputs, range(n_outputs)),
+                    (self.inputs, range(n_outputs, n_outputs + n_inputs)),
+                )
+                for lag in lags
+                for channel in channels
+            ]
+        )
 
     def regressors(self, u: Array, y: Array, times: Array) -> Array:
         parts = [

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
-from stable_elm.estimators.fitted import Fitted
-from stable_elm.narx.dynamics import affine_parts, linear_read_out
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.arrays import Array
+from stable_elm.narx.dynamics import affine_parts, linear_parts
 from stable_elm.narx.lags import Lags
 
 
 def is_linear(fitted: Fitted) -> bool:
-    parts = linear_read_out(fitted)
-    return parts is not None and parts[0].activation == "linear"
+    parts = linear_parts(fitted)
+    return parts is not None and parts[0].is_affine
 
 
 def difference_equation(fitted: Fitted, lags: Lags, n_inputs: int) -> tuple[Array, Array, Array]:
     """a (lags, outputs, outputs), b (lags, outputs, inputs) and c in y = Σ a y + Σ b u + c."""
-    parts = linear_read_out(fitted)
+    parts = linear_parts(fitted)
     if parts is None or not is_linear(fitted):
         raise ValueError(
             "This model is nonlinear, so it has no such coefficients. For a linear one, pass "

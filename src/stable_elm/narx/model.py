@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from stable_elm._checks import check_integer, check_number, make_rng
-from stable_elm._core.arrays import Array, read_only, slices
+from stable_elm._numerics.arrays import Array, read_only, slices
+from stable_elm._runtime.checks import check_integer, check_number, make_rng
+from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx import dynamics, linear_system
 from stable_elm.narx.bands import sampled_deviations
@@ -16,14 +17,13 @@ from stable_elm.narx.identification import Identified, identify
 from stable_elm.narx.records import Channels, check_sample_time, split_records, timing
 from stable_elm.narx.selection import LagChoices
 from stable_elm.narx.stepper import Stepper
-from stable_elm.tables.frames import in_memory
-from stable_elm.tables.inputs import HasFittedState
+from stable_elm.tables.encode.frames import in_memory
 
 _WINDOW_CELLS = 2**21
 
 
 @dataclass(eq=False, repr=False)
-class NARX(HasFittedState):
+class NARX(Estimator):
     """A dynamic model y[t] = f(past outputs, past inputs), with a regressor as f.
 
     Signals are arrays, series or data frames with one row per sample.
@@ -51,6 +51,8 @@ class NARX(HasFittedState):
     _: KW_ONLY
     dead_time: int = 0
     random_state: int | np.random.Generator | np.random.RandomState | None = None
+
+    __module__ = "stable_elm"  # which is the path that pickles hold
 
     def fit(self, u: Any, y: Any, *, time: Any = None) -> Self:
         """Identify the model.
@@ -104,11 +106,7 @@ class NARX(HasFittedState):
             int(make_rng(self.random_state).integers(2**31)),
         )
         state = identify(self.estimator, choices, channels, records, forgetting, seed)
-        return replace(state, settings=self._settings())
-
-    def _leave_format_1(self) -> None:
-        if self.__sklearn_is_fitted__() and not self._fitted.settings:
-            self._fitted = replace(self._fitted, settings=self._settings())
+        return replace(state, settings=settings_of(self))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Array:
         """Predict each y[t] from the outputs measured up to t - ``horizon``.

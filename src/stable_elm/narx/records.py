@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
-from stable_elm.tables.frames import (
+from stable_elm._numerics.arrays import Array
+from stable_elm.tables.encode.frames import (
     as_frame,
     column_names,
     finite_matrix,

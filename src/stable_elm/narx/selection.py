@@ -5,12 +5,13 @@ from functools import reduce
 
 import numpy as np
 
-from stable_elm._core.arrays import Array, Rows
-from stable_elm._core.hidden import Layer, draw_weights
-from stable_elm._core.moments import Moments
-from stable_elm._core.progress import advancing
-from stable_elm._core.row_pass import BLOCK_SIZE, accumulate
-from stable_elm._core.scaling import ColumnSummary
+from stable_elm._features.layer import Layer, draw_weights
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.moments import Moments
+from stable_elm._numerics.row_pass import BLOCK_SIZE, accumulate
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._runtime.progress import advancing
+from stable_elm._solvers.eigensystem import Eigensystem
 from stable_elm.narx.blocks import Blocks
 from stable_elm.narx.lags import Lags
 
@@ -18,7 +19,7 @@ ORDERS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40)
 _SAMPLES_PER_COEFFICIENT = 5
 _LINEAR_PENALTIES = np.r_[0, 10.0 ** np.arange(-6, 3)]
 _PENALTIES = 10.0 ** np.arange(-10, 3)
-_SPREADS = (0.125, 0.25, 0.5, 1.0, 2.0)  # of the input to a unit, for independent regressors
+_GAINS = (0.125, 0.25, 0.5, 1.0, 2.0)  # the deviation of a unit's input, for independent regressors
 _COST_OF_A_COEFFICIENT = 0.001  # relative error that one more lag must save
 _EXACT = 1e-7
 _NONLINEAR_GAIN = 0.9
@@ -28,7 +29,7 @@ N_UNITS = 300
 @dataclass(frozen=True)
 class Structure:
     lags: Lags
-    spread: float | None  # None for a linear model
+    gain: float | None  # None for a linear model
     penalty: float = 0.0
     error: Array = field(default_factory=lambda: np.empty(0))  # held-out free-run RMSE per output
     score: float = np.inf
@@ -65,41 +66,41 @@ class Selector:
             linear = self._search(None)
             if linear_only or linear.score < 10 * _EXACT:
                 return linear
-            best = self._search(_SPREADS[2])
+            best = self._search(_GAINS[2])
         return best if best.score < _NONLINEAR_GAIN * linear.score else linear
 
-    def _search(self, spread: float | None) -> Structure:
-        """Equal orders first; then the spread, each order, and the first input lag, in turn."""
-        lags, orders, is_linear = self._choices.lags, self._orders, spread is None
+    def _search(self, gain: float | None) -> Structure:
+        """Equal orders first; then the gain, each order, and the first input lag, in turn."""
+        lags, orders, is_linear = self._choices.lags, self._orders, gain is None
 
-        def score(p: int, q: int, first: int, spread: float | None) -> float:
-            return self._try(lags(p, max(q, first), first), spread).score
+        def score(p: int, q: int, first: int, gain: float | None) -> float:
+            return self._try(lags(p, max(q, first), first), gain).score
 
         def near(order: int) -> list[int]:  # a nonlinear trial costs too much to try them all
             at = orders.index(order)
             return orders if is_linear else orders[max(at - 1, 0) : at + 2]
 
-        scores = np.array([score(n, n, 0, spread) for n in orders])
+        scores = np.array([score(n, n, 0, gain) for n in orders])
         p = q = orders[int(np.argmin(scores if is_linear else _smoothed(scores)))]
         first = 0
         if not is_linear:
-            spread = min(_SPREADS, key=lambda s: score(p, q, first, s))
+            gain = min(_GAINS, key=lambda s: score(p, q, first, s))
         for _ in range(1 + is_linear):
-            q = max(first, min(near(q), key=lambda n: score(p, n, first, spread)))
-            p = min(near(p), key=lambda n: score(n, q, first, spread))
+            q = max(first, min(near(q), key=lambda n: score(p, n, first, gain)))
+            p = min(near(p), key=lambda n: score(n, q, first, gain))
             firsts = [n for n in ([0, *orders] if is_linear else [0, 1]) if n <= q]
-            first = min(firsts, key=lambda n: score(p, q, n, spread))
-        return self._try(lags(p, q, first), spread)
+            first = min(firsts, key=lambda n: score(p, q, n, gain))
+        return self._try(lags(p, q, first), gain)
 
-    def _try(self, lags: Lags, spread: float | None) -> Structure:
-        if (lags, spread) not in self._tried:
-            self._tried[lags, spread] = self._evaluate(lags, spread)
+    def _try(self, lags: Lags, gain: float | None) -> Structure:
+        if (lags, gain) not in self._tried:
+            self._tried[lags, gain] = self._evaluate(lags, gain)
             self._advance(1)
-        return self._tried[lags, spread]
+        return self._tried[lags, gain]
 
-    def _evaluate(self, lags: Lags, spread: float | None) -> Structure:
+    def _evaluate(self, lags: Lags, gain: float | None) -> Structure:
         """All penalties and folds at once: one eigendecomposition a fold, then one batched run."""
-        blocks, penalties = self._blocks, _LINEAR_PENALTIES if spread is None else _PENALTIES
+        blocks, penalties = self._blocks, _LINEAR_PENALTIES if gain is None else _PENALTIES
         folds = [
             Rows(lags.regressors(blocks.u, blocks.y, t), blocks.y[t], np.ones(len(t)))
             for t in blocks.times
@@ -109,13 +110,13 @@ class Selector:
             ColumnSummary.merge, (ColumnSummary.of(f.X, f.weights) for f in folds)
         ).scaling("standard")
         weights = np.empty((d + 1, 0))
-        if spread is not None:
+        if gain is not None:
             weights = draw_weights(
                 np.random.default_rng(self._seed),
                 d,
                 N_UNITS,
                 "normal",
-                spread / np.sqrt(d),
+                gain / np.sqrt(d),
                 "tanh",
                 1.0,
             )
@@ -141,9 +142,9 @@ class Selector:
         errors = errors_on(blocks)
         both = np.hypot(errors, errors_on(blocks.long_run())) / blocks.scale
         scores = np.maximum(np.sqrt(np.mean(both**2, axis=1)), _EXACT)
-        scores = _smoothed(scores) if spread is not None else scores
+        scores = _smoothed(scores) if gain is not None else scores
         best = int(np.argmin(scores))
-        found = Structure(lags, spread, float(penalties[best]), errors[best])
+        found = Structure(lags, gain, float(penalties[best]), errors[best])
         return replace(found, score=float(scores[best]) * (1 + _COST_OF_A_COEFFICIENT * d))
 
 
@@ -154,7 +155,6 @@ def _smoothed(scores: Array) -> Array:
 
 def _ridge_path(moments: Moments, p: int, penalties: Array) -> tuple[Array, Array]:
     """Coefficients (penalties, p, outputs) and intercepts."""
-    values, vectors = np.linalg.eigh(moments.spread[:p, :p])
-    shifted = np.maximum(values + penalties[:, None], 1e-14 * values[-1] + 1e-300)
-    coef = vectors @ ((vectors.T @ moments.spread[:p, p:]) / shifted[:, :, None])
+    system = Eigensystem.of(moments, p)
+    coef = np.array([system.coefficients(penalty) for penalty in penalties])
     return coef, moments.mean[p:] - moments.mean[:p] @ coef

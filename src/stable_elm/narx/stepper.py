@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
 from stable_elm.narx.dynamics import Transition, history
 from stable_elm.narx.envelope import Envelope
 
@@ -19,7 +19,7 @@ class Stepper:
         self._samples = np.pad(history(u, y)[len(y) - depth :], [(1, 0), (0, 0)], constant_values=1)
         self._window, self._newest = self._samples.ravel(), self._samples[-1, :-1]
         self._y, self._u = self._newest[: y.shape[1]], self._newest[y.shape[1] :]
-        self._limits = [limit.tolist() for limit in envelope.limits()]
+        self._limits = [limit.tolist() for limit in envelope.limits(envelope.margin)]
         self._has_warned = False
 
     def step(self, u: Any = (), y_previous: Any = None) -> Any:

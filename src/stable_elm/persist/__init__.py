@@ -1,1 +1,1 @@
-"""Model files, and export to ONNX."""
+"""Model files and pickles."""

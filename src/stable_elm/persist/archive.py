@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array, all_finite
-from stable_elm._core.memory_limits import require_memory
-from stable_elm._files import PathLike, atomic_output, is_replaceable
+from stable_elm._numerics.arrays import Array, all_finite
+from stable_elm._runtime.files import PathLike, atomic_output, is_replaceable
+from stable_elm._runtime.memory_limits import require_memory
 
 _MANIFEST = "manifest.json"
 _SEAL = b"sha256:"

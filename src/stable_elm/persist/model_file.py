@@ -1,20 +1,18 @@
 """``save`` and ``load``."""
 
-from collections.abc import Callable
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import stable_elm
-from stable_elm._files import PathLike
+from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.files import PathLike
 from stable_elm.persist.archive import ModelFileError, read_archive, write_archive
-from stable_elm.persist.tree import Flattener, rebuild
+from stable_elm.persist.manifest import FileStore
+from stable_elm.persist.schema.models import FORMAT_VERSION
 
 FORMAT = "stable-elm"
-FORMAT_VERSION = 2
-# MIGRATIONS[n] brings the state of an estimator from a file of format n to format n + 1.
-MIGRATIONS: dict[int, Callable[[Any], None]] = {1: lambda estimator: estimator._leave_format_1()}
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -23,8 +21,8 @@ def save(model: Any, path: PathLike) -> None:
     The file holds everything needed to predict and to go on learning, and no pickle. If
     writing fails, an existing file is left whole.
     """
-    flatten = Flattener()
-    tree = flatten(model)
+    store = FileStore([])
+    tree = store.put(model)
     check_is_fitted(model)
     manifest = {
         "format": FORMAT,
@@ -32,7 +30,7 @@ def save(model: Any, path: PathLike) -> None:
         "written_by": stable_elm.__version__,
         "model": tree,
     }
-    write_archive(path, manifest, flatten.arrays)
+    write_archive(path, manifest, store.arrays)
 
 
 def load(path: PathLike) -> Any:
@@ -44,12 +42,11 @@ def load(path: PathLike) -> Any:
     try:
         manifest, arrays = read_archive(path, _check_version)
         try:
-            versions = range(manifest["format_version"], FORMAT_VERSION)
-            model = rebuild(manifest["model"], arrays, [MIGRATIONS[n] for n in versions])
+            model = FileStore(arrays, manifest["format_version"]).get(manifest["model"])
             steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
             for step in steps:
                 if step not in (None, "passthrough"):
-                    step._state.verify()
+                    state_of(step)  # it must be fitted
         except (
             AssertionError,
             AttributeError,

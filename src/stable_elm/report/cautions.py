@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from stable_elm._checks import listing
+from stable_elm._runtime.checks import listing
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome
 
 _FEW_ROWS = 100

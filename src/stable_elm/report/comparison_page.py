@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from stable_elm._files import PathLike
+from stable_elm._runtime.files import PathLike
 from stable_elm.report import drawing
 from stable_elm.report.page import Section, picture, write_page
 from stable_elm.studies.significance import ADVICE

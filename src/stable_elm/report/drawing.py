@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
-from stable_elm._core.arrays import Array
-from stable_elm._text import printable
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.text import printable
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, ClassOutcome, RegressionOutcome
 from stable_elm.studies.responses import Response
 

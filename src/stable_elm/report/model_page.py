@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from stable_elm._files import PathLike
-from stable_elm._text import cell
+from stable_elm._runtime.files import PathLike
+from stable_elm._runtime.text import cell
 from stable_elm.report import cautions, drawing
 from stable_elm.report.page import Picture, Section, picture, write_page
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome, score_rows

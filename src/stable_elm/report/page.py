@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import stable_elm
-from stable_elm._files import PathLike, atomic_output
-from stable_elm._text import grid_of, printable
+from stable_elm._runtime.files import PathLike, atomic_output
+from stable_elm._runtime.text import grid_of, printable
 
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, so any script shows

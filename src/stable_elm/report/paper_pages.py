@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stable_elm._files import PathLike
+from stable_elm._runtime.files import PathLike
 from stable_elm.report.drawing import lines, series_of
 from stable_elm.report.page import Section, picture, write_page
 from stable_elm.studies.he2015 import MODELS, HeResults

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from stable_elm._core.arrays import Array
-from stable_elm._files import PathLike
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.files import PathLike
 from stable_elm.report.drawing import BLUE, GREY, label
 from stable_elm.report.page import Section, picture, write_page
 from stable_elm.studies.plant_checks import Run, correlations
@@ -18,7 +19,7 @@ _MOST_SAMPLES_DRAWN = 3000
 def write_plant_page(
     path: PathLike, model: Any, run: Run, summary: str, warnings: Sequence[str]
 ) -> None:
-    channels = model._state.channels
+    channels = state_of(model).channels
     text = (
         "Fit is 100 (1 − RMSE / standard deviation): 100 is perfect, and 0 no better than the mean."
     )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import cont2discrete, lfilter
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
 
 # Zhao et al. give no constants. These are a common textbook set, in SI units.
 INERTIA, FRICTION, MOTOR_CONSTANT, RESISTANCE, INDUCTANCE = 0.01, 0.1, 0.01, 1.0, 0.5

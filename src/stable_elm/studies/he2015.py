@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 import stable_elm
-from stable_elm._core.arrays import Array
-from stable_elm._core.hidden import Layer
-from stable_elm._core.kernels import CorrelationKernel, Kernel, RadialKernel
-from stable_elm._core.progress import advancing
-from stable_elm._core.scaling import Scaling
+from stable_elm._features.correlation import CorrelationKernel
+from stable_elm._features.layer import Layer
+from stable_elm._features.parts import Kernel
+from stable_elm._features.radial import RadialKernel
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.scaling import Scaling
+from stable_elm._runtime.progress import advancing
 from stable_elm.studies.paper_data import DATA_SETS
 from stable_elm.studies.published import HE_TABLE_1
 from stable_elm.studies.significance import corrected_t_p, wilcoxon_p
@@ -164,8 +167,7 @@ def _matrix_timings(row_counts: tuple[int, ...]) -> list[Record]:
     """Figure 1. Each matrix is one product and a few sweeps, as the library computes it."""
 
     def matrix(kernel: Kernel, X: Array) -> None:
-        embedded = kernel.embed(X)
-        kernel(embedded, embedded)
+        kernel.gram(kernel.embed(NUMPY, X))
 
     rng, rows = np.random.default_rng(0), []
     for size in (100, 300):

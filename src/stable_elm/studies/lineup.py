@@ -7,15 +7,12 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import stable_elm
-from stable_elm.tables.encoder import TableEncoder
-
-_FAMILIES = ("AutoELM", "StaELM", "HNBKM", "BayesianELM", "ELM", "WellConditionedELM")
+from stable_elm.estimators.registry import FAMILIES
+from stable_elm.tables.encode.encoder import TableEncoder
 
 
 def default_estimators(is_classes: bool) -> dict[str, Any]:
-    suffix = "Classifier" if is_classes else "Regressor"
-    ours = {name: getattr(stable_elm, name + suffix)(encoder=TableEncoder()) for name in _FAMILIES}
+    ours = {each.name: each.estimator(is_classes)(encoder=TableEncoder()) for each in FAMILIES}
     linear = (
         LogisticRegression(max_iter=1000)
         if is_classes

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from stable_elm._core.arrays import Array, root_mean_square
-from stable_elm.tables.frames import as_frame, in_memory
+from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm.tables.encode.frames import as_frame, in_memory
 
 HEADLINE_COVERAGE = 0.95
 COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, HEADLINE_COVERAGE)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
-from stable_elm.tables.reading import read_table
+from stable_elm._numerics.arrays import Array
+from stable_elm.tables.io.reading import read_table
 
 
 @dataclass(frozen=True)

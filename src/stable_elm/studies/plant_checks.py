@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array, root_mean_square
+from stable_elm._numerics.arrays import Array, root_mean_square
 
 _MOST_LAGS = 30
 

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
-from stable_elm._checks import suggestion
-from stable_elm._core.arrays import Array
-from stable_elm._warnings import ExtrapolationWarning, unsaid
+from stable_elm._model.importances import importances
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import suggestion
+from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.warnings import ExtrapolationWarning, unsaid
 from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.sensitivity import importances
-from stable_elm.tables.columns import plain_table
-from stable_elm.tables.frames import as_table, in_memory, select_by_name, shape_of, take_rows
+from stable_elm.tables.encode.columns import plain_table
+from stable_elm.tables.encode.frames import as_table, in_memory, select_by_name, shape_of, take_rows
 
 _ROWS = 200
 _GRID_POINTS = 25
@@ -31,22 +32,25 @@ class Response:
 
 
 def _some_rows(model: BaseELM, X: Any) -> Any:
-    table = as_table(select_by_name(in_memory(X), model._inputs.names))
+    table = as_table(select_by_name(in_memory(X), state_of(model).inputs.names))
     return take_rows(table, np.random.default_rng(0).permutation(shape_of(table)[0])[:_ROWS])
 
 
 def column_importances(model: BaseELM, X: Any) -> dict[str, float]:
     """Shares by column, largest first."""
-    shares = importances(model._state, model._inputs.read(_some_rows(model, X)).matrix)
+    shares = importances(state_of(model), state_of(model).inputs.read(_some_rows(model, X)).matrix)
     return dict(
-        sorted(zip(model._inputs.labels, shares.tolist(), strict=True), key=lambda pair: -pair[1])
+        sorted(
+            zip(state_of(model).inputs.labels, shares.tolist(), strict=True),
+            key=lambda pair: -pair[1],
+        )
     )
 
 
 @unsaid(ExtrapolationWarning)
 def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     """The mean prediction as one column is set to each of its values in turn, in all rows."""
-    labels = model._inputs.labels
+    labels = state_of(model).inputs.labels
     if column not in labels:
         raise ValueError(f"The model has no input {column!r}.{suggestion(column, labels)}")
     table = plain_table(_some_rows(model, X)).rename_columns(labels)
@@ -57,7 +61,7 @@ def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     )
     points, name = (
         grid.to_numpy(zero_copy_only=False),
-        (model._state.targets.names or ["y"] * (target + 1))[target],
+        (state_of(model).targets.names or ["y"] * (target + 1))[target],
     )
     if not is_classifier(model):
         means = model.predict(varied).reshape(len(grid), len(table), -1).mean(axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
 
 ADVICE = (
     "Folds share training rows, so the Wilcoxon test, which takes them as independent, overstates "

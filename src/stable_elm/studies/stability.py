@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.estimator import state_of
 from stable_elm.estimators.paper_family import PaperFamily
 from stable_elm.studies.outcomes import outcomes_of
 from stable_elm.studies.trials import Record, Trials, disagreement, mean_of, seeded
 from stable_elm.studies.validation import Split
-from stable_elm.tables.frames import take_rows
+from stable_elm.tables.encode.frames import take_rows
 
 SIZES = (10, 30, 100, 300, 1000)
 INPUT_NOISE = 0.02  # in standard deviations of each numeric input
@@ -47,8 +48,11 @@ def stability_rows(estimators: Mapping[str, Any], trials: Trials, is_classes: bo
 
 def _probe(X: Any, y: Array, estimator: Any, split: Split, seed: int) -> Record:
     model = seeded(estimator, seed, override=True).fit(take_rows(X, split[0]), y[split[0]])
-    (outcome,), fitted = outcomes_of(model, take_rows(X, split[1]), y[split[1]], ()), model._state
-    encoded = fitted.inputs(take_rows(X, split[1]))
+    (outcome,), fitted = (
+        outcomes_of(model, take_rows(X, split[1]), y[split[1]], ()),
+        state_of(model),
+    )
+    encoded = fitted.inputs(take_rows(X, split[1])).matrix
     is_indicator = ((encoded == 0) | (encoded == 1)).all(axis=0)
     noise = (
         INPUT_NOISE

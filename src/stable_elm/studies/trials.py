@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.parallel import Parallel, delayed
 
-from stable_elm._core.arrays import Array, root_mean_square
-from stable_elm._core.progress import Advance, advancing
-from stable_elm._warnings import ExtrapolationWarning
+from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._runtime.progress import Advance, advancing
+from stable_elm._runtime.warnings import ExtrapolationWarning
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, outcomes_of
 from stable_elm.studies.validation import Split, make_splits
-from stable_elm.tables.frames import take_rows
+from stable_elm.tables.encode.frames import take_rows
 
 Record = dict[str, Any]
 

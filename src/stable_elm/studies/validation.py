@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from stable_elm._core.arrays import Array
-from stable_elm._core.progress import advancing
-from stable_elm._warnings import DataWarning, ExtrapolationWarning, unsaid
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.progress import advancing
+from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, unsaid
 from stable_elm.estimators.elm import ELMClassifier, ELMRegressor
 from stable_elm.studies.outcomes import Outcome, outcomes_of, pooled, target_columns
-from stable_elm.tables.encoder import TableEncoder
-from stable_elm.tables.frames import take_rows
+from stable_elm.tables.encode.encoder import TableEncoder
+from stable_elm.tables.encode.frames import take_rows
 
 Split = tuple[Array, Array]
 _SAID_OF_THE_WHOLE = (DataWarning, ExtrapolationWarning)
@@ -54,14 +54,8 @@ def out_of_sample(model: Any, X: Any, y: Any, splits: list[Split]) -> list[Outco
 def baseline_outcomes(model: Any, X: Any, y: Any, splits: list[Split]) -> dict[str, list[Outcome]]:
     """A constant prediction, and a ridge regression on the encoded columns."""
     is_classes = is_classifier(model)
-    linear = (ELMClassifier if is_classes else ELMRegressor)(
-        1,
-        activation="linear",
-        weight_scale=1e-9,
-        direct_links=True,
-        encoder=TableEncoder(),
-        random_state=0,
-    )
+    kind = ELMClassifier if is_classes else ELMRegressor
+    linear = kind(0, direct_links=True, encoder=TableEncoder())
     name, naive = (
         ("commonest class", DummyClassifier()) if is_classes else ("mean", DummyRegressor())
     )

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._core.arrays import Array, root_mean_square
-from stable_elm._core.progress import advancing
+from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._runtime.progress import advancing
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.well_conditioned import WellConditionedELMRegressor
 from stable_elm.narx.lags import Lags

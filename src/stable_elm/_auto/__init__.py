@@ -1,0 +1,1 @@
+"""All of AutoELM. ``fit.py`` names its stages."""

@@ -1,0 +1,63 @@
+"""Overlapping neighbourhoods of rows, in the geometry of a kernel."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from stable_elm._auto.kernel import AutoKernel
+from stable_elm._numerics.arrays import Array, row_squares
+from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.row_pass import map_rows
+from stable_elm._runtime.threads import map_threads
+
+_AXES = 32
+_ROWS_FOR_AXES = 1000
+_LLOYD_STEPS = 4
+_BLENDED = 3
+
+
+@dataclass(frozen=True)
+class Cells:
+    axes: Array  # leading principal axes of the kernel's embedding
+    centres: Array
+    members: Array  # (cells, size): the rows nearest to each centre
+    n_blended: int = _BLENDED
+
+    @classmethod
+    def cover(
+        cls, kernel: AutoKernel, X: Array, n_cells: int, size: int, rng: np.random.Generator
+    ) -> Self:
+        """Centres by a few steps of k-means."""
+        stretch = np.concatenate(
+            [np.full(c.width, c.sharpness * np.sqrt(c.variance)) for c in kernel.layer.components]
+        )
+        embedded = kernel.embed(NUMPY, X[rng.permutation(len(X))[:_ROWS_FOR_AXES]]) * stretch
+        embedded -= embedded.mean(axis=0)
+        axes = stretch[:, None] * np.linalg.svd(embedded, full_matrices=False)[2][:_AXES].T
+        points = map_rows(lambda part: kernel.embed(NUMPY, part) @ axes, X, 512)
+        with warnings.catch_warnings():  # a centre with no rows stays where it is
+            warnings.filterwarnings("ignore", "One of the clusters is empty")
+            starts = points[rng.permutation(len(X))[:n_cells]]
+            centres = kmeans2(points, starts, _LLOYD_STEPS, minit="matrix")[0]
+        size, lengths = min(size, len(X)), row_squares(points)
+
+        def neighbours(centre: Array) -> Array:
+            return np.sort(np.argpartition(lengths - 2 * (points @ centre), size - 1)[:size])
+
+        members = np.array(map_threads(neighbours, list(centres)), dtype=np.int32)
+        return cls(axes, centres, members)
+
+    def shares(self, ops: Ops, embedded: Value) -> Value:
+        """Each cell's share in each row.
+
+        A share falls to 0 as its cell leaves the nearest few, so predictions stay continuous.
+        """
+        # Squared distances, less a constant in each row.
+        distances = row_squares(self.centres) - 2 * ((embedded @ self.axes) @ self.centres.T)
+        beyond = ops.row_smallest(distances, min(self.n_blended, len(self.centres) - 1))
+        is_nearest = ops.equal(distances, ops.row_smallest(distances, 0))  # in case all are tied
+        margins = ops.maximum(beyond - distances, 0.0) + 1e-12 * is_nearest
+        return margins / ops.row_sums(margins)

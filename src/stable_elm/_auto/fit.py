@@ -1,0 +1,132 @@
+"""AutoELM's first fit, stage by stage."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stable_elm._auto.detail_search import with_local_detail
+from stable_elm._auto.outliers import tuned_without_outliers
+from stable_elm._auto.predictor import AutoPredictor, learned_targets
+from stable_elm._auto.search import FrozenUnits
+from stable_elm._auto.settings import MOST_DENSE_ROWS, AutoSettings
+from stable_elm._auto.tuning import BLOCK_ROWS, PRIOR, Tuned, Tuner, smeared
+from stable_elm._auto.warps import InputWarp
+from stable_elm._data.batch import Batch
+from stable_elm._data.gross_errors import Wild, by_target
+from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, without
+from stable_elm._numerics.arrays import Rows
+from stable_elm._numerics.groups import Groups
+from stable_elm._numerics.sampling import thinned
+from stable_elm._solvers.dense import DensePosterior
+from stable_elm._solvers.read_out import ReadOut
+from stable_elm._solvers.training_state import RowState
+
+_ROWS_FOR_UNITS = 10_000
+_ROWS_FOR_LEVELS = 200
+_BASIS_TOLERANCE = 1e-6
+
+
+def fit_auto(
+    batch: Batch, wild: Wild, settings: AutoSettings, seed: int
+) -> tuple[AutoPredictor, ...]:
+    """One predictor for all the classes, or one for each regression target."""
+    if settings.is_classes:
+        return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
+    return by_target(
+        lambda column, own: _fit_one(batch, column, own, settings, seed),
+        batch,
+        wild if settings.drop_outliers else {},
+    )
+
+
+def _fit_one(
+    batch: Batch, column: int | None, wild: Rows, settings: AutoSettings, seed: int
+) -> tuple[AutoPredictor, Rows]:
+    """The predictor, and the rows that it left out."""
+    rng = np.random.default_rng(seed)
+    groups = Groups.of(learned_targets(batch, column, None).sample)
+    is_dense, is_aged = batch.n_distinct <= MOST_DENSE_ROWS, batch.forgetting != 1
+
+    tuner = _draw_units(batch, groups, settings, rng)
+    tuned, solved, outliers = _learn_scales(tuner, groups, batch.n_distinct, wild, settings)
+    batch, rows, outliers = _leave_out(outliers, batch, column, groups.members, wild)
+    predictor = _learn_every_row(batch, column, tuned, settings)
+    if is_dense and not is_aged and groups.observations.are_even:
+        predictor = _keep_tuned_noise(predictor, tuned, solved, rows)
+    elif settings.local_detail and not is_aged and _is_blurred(predictor, groups, settings):
+        read_out = with_local_detail(predictor.read_out, tuner, tuned, rows, rng)
+        predictor = replace(predictor, read_out=read_out)
+    return _calibrate(predictor, rows, outliers, settings), outliers
+
+
+def _draw_units(
+    batch: Batch, groups: Groups, settings: AutoSettings, rng: np.random.Generator
+) -> Tuner:
+    X = thinned(Groups.of(groups.unweighted()).means, _ROWS_FOR_UNITS).X
+    warp = InputWarp.fit(X, batch.summary)
+    units = FrozenUnits.draw(warp, X, settings.scale_groups, settings.n_dense, rng)
+    return Tuner(units, settings.is_classes, settings.n_steps)
+
+
+def _learn_scales(
+    tuner: Tuner, groups: Groups, n_rows: int, wild: Rows, settings: AutoSettings
+) -> tuple[Tuned, DensePosterior | None, Rows]:
+    """The tuning, a solution that came of it, and the gross errors that it showed."""
+    evidence, is_dense = groups.unweighted(), n_rows <= MOST_DENSE_ROWS
+    # Tuning should stay a modest share of the work, which is otherwise linear in the rows.
+    n_tuning = n_rows if is_dense else int(np.clip(n_rows // 10, 1400, 2 * BLOCK_ROWS))
+    if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
+        return tuned_without_outliers(tuner, evidence, wild, n_tuning, is_dense)
+    return tuner.tune(thinned(evidence, n_tuning)), None, groups.members[:0]
+
+
+def _leave_out(
+    outliers: Rows, batch: Batch, column: int | None, rows: Rows, wild: Rows
+) -> tuple[Batch, Rows, Rows]:
+    """The batch and its sampled ``rows`` without the outliers, and those with their weights."""
+    if column is None or len(outliers) == 0:
+        return batch, rows, outliers
+    is_out = among(rows, outliers)
+    outliers = rows[is_out].joined(wild[among(wild, outliers) & ~among(wild, rows)])
+    return without(batch, column, outliers), rows[~is_out], outliers
+
+
+def _learn_every_row(
+    batch: Batch, column: int | None, tuned: Tuned, settings: AutoSettings
+) -> AutoPredictor:
+    state = RowState(
+        tuned.kernel,
+        PRIOR,
+        settings.block_size,
+        max_rank=settings.max_rank,
+        tolerance=_BASIS_TOLERANCE,
+        n_candidates=settings.max_rank,
+        most_dense_rows=MOST_DENSE_ROWS,
+    )
+    return AutoPredictor(
+        ReadOut(state), column=column, warp=tuned.warp, interval_inflation=tuned.interval_inflation
+    ).learn(batch)
+
+
+def _keep_tuned_noise(
+    predictor: AutoPredictor, tuned: Tuned, solved: DensePosterior | None, rows: Rows
+) -> AutoPredictor:
+    """That saves an eigendecomposition. Uneven weights would need a penalty of their own."""
+    if not (solved and np.array_equal(solved.groups.members.weights, rows.weights)):
+        solved = tuned.solve(rows)
+    return replace(predictor, read_out=replace(predictor.read_out, solution=solved))
+
+
+def _is_blurred(predictor: AutoPredictor, groups: Groups, settings: AutoSettings) -> bool:
+    return predictor.read_out.state.solver != "dense" and len(groups.means) > settings.max_rank
+
+
+def _calibrate(
+    predictor: AutoPredictor, rows: Rows, outliers: Rows, settings: AutoSettings
+) -> AutoPredictor:
+    if settings.categories:
+        X = thinned(rows, _ROWS_FOR_LEVELS).X
+        predictor = predictor.with_level_variances(X, settings.categories)
+    if predictor.warp:
+        predictor = replace(predictor, warp=smeared(predictor.warp, predictor.held_out))
+    return predictor.with_outliers(outliers) if len(outliers) else predictor

@@ -1,0 +1,115 @@
+"""AutoELM's predictor: a read-out behind a target warp, with calibration that allows for tuning."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stable_elm._auto.warps import TargetWarp
+from stable_elm._data.batch import Batch
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.sampling import shuffled_columns
+from stable_elm._solvers.calibration import HeldOut, Link
+from stable_elm._solvers.predictor import Columns, Predictor
+
+_FEWEST_RESIDUALS = 10
+
+
+def learned_targets(batch: Batch, column: int | None, warp: TargetWarp | None) -> Batch:
+    if column is None:
+        return batch
+    return batch.map_targets(
+        lambda Y: warp(Y[:, [column]].astype(float)) if warp else Y[:, [column]]
+    )
+
+
+@dataclass(frozen=True)
+class AutoPredictor(Predictor):
+    column: int | None = None  # the regression target; None for all the one-hot columns
+    warp: TargetWarp | None = None
+    interval_inflation: float = 1.0  # the scales saw the rows, so leave-one-out errors understate
+    outliers: HeldOut | None = None  # left out of the fit, but not out of the calibration
+    # For each category, its encoded columns and the variance of its levels' effects. An unseen
+    # level is encoded as all zeros, amid the others, where the model would be far too sure.
+    level_variances: tuple[tuple[int, int, float], ...] = ()
+    n_refused: int = 0  # batches in a row that held gross errors alone
+    fewest_residuals: int = _FEWEST_RESIDUALS  # for them, not the evidence, to give the noise
+
+    def learn(self, batch: Batch) -> Self:
+        predictor = super().learn(learned_targets(batch, self.column, self.warp))
+        # The scales never saw the new rows, so those rows' errors are not flattered.
+        before, after = self.read_out.state, predictor.read_out.state
+        share = 1.0
+        if before.weight and batch.forgetting != 1:
+            share = before.weight * batch.fade / after.weight
+        elif before.weight and self.interval_inflation > 1:
+            share = min(before.n_distinct / after.n_distinct, 1)
+        return replace(
+            predictor,
+            interval_inflation=1 + (self.interval_inflation - 1) * share,
+            outliers=self.outliers and self.outliers.faded(batch.fade),
+            n_refused=0,
+        )
+
+    def with_outliers(self, rows: Rows) -> Self:
+        """Count rows that were left out of the fit when intervals are sized."""
+        mean, variance = self.mean_and_variance(NUMPY, rows.X)
+        share = min(float(self.read_out.held_out.weights.sum()) / self.read_out.state.weight, 1)
+        targets, shares = self.warp(rows.Y) if self.warp else rows.Y, np.full(len(rows), share)
+        fresh = HeldOut(targets, mean, variance[:, 0], rows.weights * share, shares)
+        return replace(self, outliers=self.outliers.followed_by(fresh) if self.outliers else fresh)
+
+    @property
+    def known_targets(self) -> Array:
+        targets = self.read_out.known_targets
+        return self.warp.inverse(NUMPY, targets) if self.warp else targets
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        learned = self.read_out.held_out
+        return learned.followed_by(self.outliers) if self.outliers else learned
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        mean = super().evaluate(ops, x)
+        return self.warp.mean(ops, mean) if self.warp else mean
+
+    def with_level_variances(self, X: Array, categories: list[slice]) -> Self:
+        posterior, variances = self.read_out.posterior, []
+        base, noise = posterior(X), max(float(posterior.tuning.noise.sum()), 1e-300)
+        for span in categories:
+            change = posterior(shuffled_columns(X, span)) - base
+            variances.append(
+                (span.start, span.stop, float(np.sum(change**2)) / (2 * len(X)) / noise)
+            )
+        return replace(self, level_variances=tuple(variances))
+
+    def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
+        mean, variance = super().mean_and_variance(ops, x)
+        for start, stop, extra in self.level_variances:
+            variance = variance + extra * ops.equal(ops.row_max(x[:, start:stop]), 0.0)
+        return mean, variance
+
+    def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, Value]:
+        mean, variance = self.mean_and_variance(ops, x)
+        noise, held_out = self.read_out.posterior.tuning.noise, self.read_out.held_out
+        if len(held_out.weights) >= self.fewest_residuals:
+            noise = np.average(held_out.scores**2, axis=0, weights=held_out.weights)
+        deviation = self.interval_inflation * ops.sqrt(variance * noise)
+        if self.warp is None:
+            return mean, deviation
+        lower, upper = (self.warp.inverse(ops, z) for z in (mean - deviation, mean + deviation))
+        return self.warp.mean(ops, mean), (upper - lower) / 2
+
+    def _inflated(self, scores: Array) -> Array:
+        return self.interval_inflation * scores
+
+    def interval(self, ops: Ops, x: Value, multipliers: Array) -> tuple[Value, Value]:
+        lower, upper = super().interval(ops, x, multipliers)
+        if self.warp is None:
+            return lower, upper
+        return self.warp.inverse(ops, lower), self.warp.inverse(ops, upper)
+
+    def link(self, columns: Columns) -> Link:
+        return super().link(columns).softened(self.interval_inflation)

@@ -1,0 +1,190 @@
+"""AutoELM's tuning on a modest set of rows, and its guards against over-fitting them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from stable_elm._auto.kernel import AutoKernel
+from stable_elm._auto.search import FrozenUnits, ScalePrior, Search
+from stable_elm._auto.warps import TargetWarp
+from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, piles_up
+from stable_elm._numerics.arrays import Array, Rows, root_mean_square
+from stable_elm._numerics.groups import Groups
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.sampling import shuffled_positions, thinned
+from stable_elm._runtime.threads import map_threads
+from stable_elm._solvers.calibration import HeldOut, Link
+from stable_elm._solvers.dense import DensePosterior, solve_dense
+from stable_elm._solvers.evidence import Prior
+
+PRIOR = Prior(fit_intercept=True)
+BLOCK_ROWS = 1100
+
+_FOR_CLASSES = ScalePrior(deviation=0.3, freedom=100)
+_FOR_REGRESSION = ScalePrior(deviation=0.6, freedom=8)
+_ALL_ALIKE = ScalePrior(deviation=0.1, freedom=100)
+_FEW_MATTER = ScalePrior(deviation=0.3, freedom=2)
+_DETAIL_DENSE_SHARE = 1 / 16
+_FEWEST_ROWS_TO_TUNE = 5
+_SCARCE_ROWS_PER_INPUT = 12
+_N_FOLDS = 3
+_WARP_GAIN = 0.985
+_LARGE_ERROR = 2.0  # of a warped target
+
+
+@dataclass(frozen=True)
+class Tuned:
+    kernel: AutoKernel
+    noise_ratio: float  # of one observation
+    warp: TargetWarp | None
+    interval_inflation: float = 1.0
+
+    def warped(self, rows: Rows) -> Rows:
+        return rows.with_targets(self.warp(rows.Y)) if self.warp else rows
+
+    def solve(self, rows: Rows) -> DensePosterior:
+        groups = Groups.of(self.warped(rows))
+        penalty = self.noise_ratio * float(rows.weights.sum() / groups.counts.sum())
+        return solve_dense(self.kernel, groups, replace(PRIOR, penalty=penalty))
+
+    def held_out(self, rows: Rows) -> HeldOut:
+        return self.solve(rows).held_out()
+
+    def errors(self, held_out: HeldOut) -> Array:
+        """In the user's units."""
+        if self.warp is None:
+            return held_out.targets - held_out.means
+        predicted = smeared(self.warp, held_out).mean(NUMPY, held_out.means)
+        return self.warp.inverse(NUMPY, held_out.targets) - predicted
+
+
+def smeared(warp: TargetWarp, held_out: HeldOut) -> TargetWarp:
+    """E[cosh ε] is unsteady for large errors, which must instead leave the total unbiased."""
+    errors, weights = (held_out.targets - held_out.means)[:, 0], held_out.weights
+    smearing = np.average(np.cosh(np.clip(errors, -_LARGE_ERROR, _LARGE_ERROR)), weights=weights)
+    if np.abs(errors).max() > _LARGE_ERROR:
+        actual, median = (
+            warp.inverse(NUMPY, z[:, 0]) - warp.centre for z in (held_out.targets, held_out.means)
+        )
+        smearing = max(smearing, weights @ (actual * np.sign(median)) / (weights @ np.abs(median)))
+    return replace(warp, smearing=float(smearing))
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """Its methods take sorted rows, as `Groups.unweighted` gives them."""
+
+    units: FrozenUnits
+    is_classes: bool
+    n_steps: int
+
+    def tune(self, rows: Rows) -> Tuned:
+        groups = Groups.of(rows)
+        n_rows, n_inputs = len(groups.means), self.units.n_groups
+        most = min(_SCARCE_ROWS_PER_INPUT * n_inputs, BLOCK_ROWS)
+        n_repeats = float(groups.repeats.sum())
+        if self.n_steps and FEWEST_ROWS_TO_JUDGE <= n_rows <= most and n_repeats < n_rows / 10:
+            return self._cross_fitted(groups)
+        tuned = self._maximised(rows, _FOR_CLASSES if self.is_classes else _FOR_REGRESSION)
+        # As in Akaike's criterion, each tuned number flatters the errors by about 1 / n.
+        n_tuned = (1 if self.is_classes else 2) * n_inputs + 8
+        flattery = min(n_tuned / (n_rows + n_repeats), 0.25)
+        return replace(tuned, interval_inflation=1 + flattery * bool(self.n_steps))
+
+    def _cross_fitted(self, groups: Groups) -> Tuned:
+        """With few rows per input, choose the prior, and measure the inflation, on unseen rows."""
+        rows = groups.members
+        fold_of = shuffled_positions(len(groups.means)) % _N_FOLDS
+        fold_of = fold_of[groups.group_of_member]
+
+        def unseen_errors(prior: ScalePrior) -> Array:
+            errors = np.empty_like(rows.Y)
+            for fold in range(_N_FOLDS):
+                tuned = self._maximised(rows[fold_of != fold], prior)
+                errors[fold_of == fold] = tuned.errors(tuned.held_out(rows))[fold_of == fold]
+            return errors
+
+        priors = (_FOR_CLASSES if self.is_classes else _ALL_ALIKE, _FEW_MATTER)
+        trials = zip(priors, map_threads(unseen_errors, priors), strict=True)
+        prior, unseen = min(trials, key=lambda trial: root_mean_square(trial[1]))
+        tuned = self._maximised(rows, prior)
+        seen = tuned.held_out(rows)
+        if self.is_classes:
+            inflation = _softening(seen, rows.Y - unseen)
+        else:
+            inflation = root_mean_square(unseen) / (root_mean_square(tuned.errors(seen)) or np.inf)
+        # The folds tuned on fewer rows than the model did, so their errors overstate a little.
+        inflation = float(np.clip(inflation**0.75, 1 + 8 / max(len(rows), 32), 4))
+        return replace(tuned, interval_inflation=inflation)
+
+    def _maximised(self, rows: Rows, prior: ScalePrior) -> Tuned:
+        centre, scale = 0.0, 1.0
+        if not self.is_classes:
+            centre = float(rows.Y.mean())
+            scale = root_mean_square(rows.Y - centre) or 1.0
+        groups = Groups.of(rows.with_targets((rows.Y - centre) / scale))
+        n, Y = len(groups.means), groups.members.Y
+        # The warp acts on each input's mean target, so repeated measurements rule it out.
+        may_warp = n >= FEWEST_ROWS_TO_JUDGE and groups.repeats.sum() < n / 10
+        # Evidence would stretch a pile of equal values without end, and squash the real tail.
+        may_warp = may_warp and not piles_up(Y)
+        search = Search(
+            self.units,
+            (1.0,) if self.is_classes else (1.0, _DETAIL_DENSE_SHARE),
+            prior,
+            self.is_classes,
+            warps_target=may_warp
+            and self.n_steps >= 3
+            and not self.is_classes
+            and len(np.unique(Y)) > 2,
+        )
+        start = search.start(0.1 if self.is_classes else 0.01, skew=float(np.mean(Y**3)))
+
+        def result(theta: Array, is_warped: bool) -> Tuned:
+            # The search measures noise on the mean of an average group.
+            noise_ratio = search.noise_ratio(theta) * float(groups.means.weights.mean())
+            plain = Tuned(search.kernel(theta), noise_ratio, None)
+            middle, width = search.target_warp(theta)
+            low, high = np.arcsinh((np.array([Y.min(), Y.max()]) - middle) / width).tolist()
+            warp = TargetWarp(centre + scale * middle, scale * width, low, high)
+            return replace(plain, warp=warp) if is_warped else plain
+
+        def optimize(theta: Array, n_blocks: int, n_steps: int) -> Array:
+            parts = np.array_split(shuffled_positions(n), n_blocks)
+            return search.optimize(theta, start, [search.block(groups, p) for p in parts], n_steps)
+
+        if n < _FEWEST_ROWS_TO_TUNE or not np.ptp(Y, axis=0).any() or self.n_steps == 0:
+            return result(start, is_warped=False)
+        n_blocks = -(-n // BLOCK_ROWS)
+        if self.is_classes or self.n_steps < 3:
+            return result(optimize(start, n_blocks, self.n_steps), is_warped=False)
+        # Most steps are taken on half blocks, at a third of the cost.
+        last_steps, is_worth_halving = self.n_steps // 3, n > BLOCK_ROWS / 2
+        theta = optimize(start, n_blocks * (1 + is_worth_halving), self.n_steps - last_steps)
+        trial = replace(result(theta, True), kernel=search.kernel(theta, on_trial_directions=True))
+        if search.warps_target and not _warp_pays(trial, thinned(rows, BLOCK_ROWS)):
+            search = replace(search, warps_target=False)
+        return result(optimize(theta, n_blocks, last_steps), search.warps_target)
+
+
+def _warp_pays(warped: Tuned, rows: Rows) -> bool:
+    """The warp is found by likelihood, but must also lower the error in the user's units."""
+    plain = replace(warped, warp=None)
+    solved = plain.solve(rows)
+    with_warp = solved.for_targets(warped.warped(rows)).held_out()
+    error = root_mean_square(warped.errors(with_warp))
+    if np.abs(with_warp.targets - with_warp.means).max() > _LARGE_ERROR:
+        solved = solve_dense(plain.kernel, solved.groups, PRIOR)  # the warp hid much of the noise
+    return error < _WARP_GAIN * root_mean_square(plain.errors(solved.held_out()))
+
+
+def _softening(seen: HeldOut, unseen_scores: Array) -> float:
+    """The factor on the temperature that suits scores from scales that had not seen the row."""
+    link = Link.fit(seen.means, seen.targets, seen.counts())
+
+    def log_loss(factor: float) -> float:
+        chances = np.sum(link.softened(factor)(unseen_scores) * seen.targets, axis=1)
+        return float(-seen.weights @ np.log(chances + 1e-6))
+
+    return float(minimize_scalar(log_loss, bounds=(1, 4), method="bounded").x)

@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: hidden layers, kernels, statistics and the pass over rows."""

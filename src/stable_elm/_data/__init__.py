@@ -1,0 +1,1 @@
+"""What a fit consumes: sources of rows, batches and targets."""

@@ -1,0 +1,158 @@
+"""One batch of training data, wherever its rows are, and the survey made before the pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stable_elm._data.sources import InMemory, Source
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.observations import input_combinations
+from stable_elm._numerics.sampling import Sample
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._numerics.tally import FORGOTTEN, TALLY_SIZE, Tally
+
+
+class NoRowsError(ValueError):
+    """A batch has nothing to learn from."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one look at consecutive rows finds."""
+
+    summary: ColumnSummary
+    sample: Sample[Rows]
+    target_range: Array
+    aged: tuple[ColumnSummary, Tally] | None  # as forgetting leaves the rows, at the last of them
+    forgetting: float
+
+    @classmethod
+    def of(cls, rows: Rows, sample_size: int, forgetting: float) -> Self | None:
+        if len(rows) == 0:
+            return None
+        rows, aged = rows.identified(), None
+        summary = ColumnSummary.of(rows.X, rows.weights)
+        if forgetting != 1:
+            fades = forgetting ** np.arange(len(rows) - 1.0, -1, -1)
+            left = rows.faded(fades)[fades > FORGOTTEN]
+            aged = (
+                summary if len(rows) == 1 else ColumnSummary.of(left.X, left.weights),
+                Tally.of(left, fades[fades > FORGOTTEN]),
+            )
+        target_range = np.array([rows.Y.min(axis=0), rows.Y.max(axis=0)], dtype=float)
+        size = max(sample_size, TALLY_SIZE + 1)  # the row after a tally's last sets its limit
+        return cls(summary, Sample.of(rows, size), target_range, aged, forgetting)
+
+    def merge(self, later: Self) -> Self:
+        aged = None
+        if self.aged and later.aged:
+            fade = max(self.forgetting**later.summary.n_rows, FORGOTTEN)
+            aged = (
+                self.aged[0].faded(fade).merge(later.aged[0]),
+                self.aged[1].faded(fade).merge(later.aged[1]),
+            )
+        ends = np.vstack([self.target_range, later.target_range])
+        return type(self)(
+            self.summary.merge(later.summary),
+            self.sample.merge(later.sample),
+            np.array([ends.min(axis=0), ends.max(axis=0)]),
+            aged,
+            self.forgetting,
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: Source[Rows]
+    summary: ColumnSummary
+    aged_summary: ColumnSummary
+    sample: Rows  # distinct rows with their copies' weights, in the rows' order
+    is_complete: bool  # whether the sample holds them all
+    tally: Tally
+    target_range: Array  # (2, t)
+    forgetting: float = 1.0
+
+    @classmethod
+    def survey(cls, source: Source[Rows], sample_size: int, forgetting: float) -> Self:
+        found = source.fold(
+            lambda rows, _: Survey.of(rows, sample_size, forgetting), Survey.merge, "Surveying"
+        )
+        return cls.of(source, found)
+
+    @classmethod
+    def of(cls, source: Source[Rows], found: Survey | None) -> Self:
+        if found is None:
+            raise NoRowsError(
+                "There are no rows to learn: none were given, or all weights are zero."
+            )
+        summary, sample, is_complete = found.summary, found.sample.rows, found.sample.is_complete
+        forgetting = found.forgetting
+        aged_summary, tally = found.aged or (summary, Tally.of(sample))
+        if len(sample) > 1:
+            combinations = input_combinations(sample.X) if is_complete else 0
+            tally = replace(tally, weight=aged_summary.weight, combinations=combinations)
+        if is_complete and (forgetting == 1 or len(sample) == summary.n_rows):
+            source = InMemory(sample)
+        return cls(
+            source,
+            summary,
+            aged_summary,
+            sample,
+            is_complete,
+            tally,
+            found.target_range,
+            forgetting,
+        )
+
+    def __len__(self) -> int:
+        return self.summary.n_rows
+
+    @property
+    def n_distinct(self) -> int:
+        """Exact for a complete sample, and otherwise all the rows."""
+        return len(self.sample) if self.is_complete else len(self)
+
+    @property
+    def fade(self) -> float:
+        """The factor on every row that was learned before this batch."""
+        return max(self.forgetting ** len(self), FORGOTTEN)
+
+    @property
+    def aging(self) -> Callable[[Rows, int], Rows]:
+        """Fades each weight of a chunk by the rows after it. It holds no data, so it can travel."""
+        forgetting, n_rows = self.forgetting, len(self)
+
+        def aged(rows: Rows, start: int) -> Rows:
+            if forgetting == 1:
+                return rows
+            fades = forgetting ** (n_rows - 1.0 - start - np.arange(len(rows)))
+            return rows.faded(fades)[fades > FORGOTTEN]
+
+        return aged
+
+    def gather(self, last: int | None = None) -> Rows:
+        """All the aged rows, or the ``last`` few."""
+        tail, aged = slice(-last, None) if last else slice(None), self.aging
+        found = self.source.fold(
+            lambda rows, start: aged(rows, start)[tail].identified().copied(),
+            lambda a, b: a.joined(b)[tail],
+            "Reading",
+        )
+        assert found is not None
+        return found
+
+    def map_targets(self, function: Callable[[Array], Array]) -> Self:
+        """``function`` must be rising in each column."""
+        keeps_prints = self.forgetting != 1  # only then are rows gathered from a large source
+
+        def convert(rows: Rows) -> Rows:
+            return (rows.identified() if keeps_prints else rows).with_targets(function(rows.Y))
+
+        return replace(
+            self,
+            source=self.source.map(convert),
+            sample=convert(self.sample),
+            target_range=function(self.target_range),
+        )

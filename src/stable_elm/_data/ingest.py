@@ -1,0 +1,163 @@
+"""From what the user passes to a source of checked, encoded rows."""
+
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._data.batch import Batch, Survey
+from stable_elm._data.cluster import ClusterSource, dask_source, warn_of_lone_shuffles
+from stable_elm._data.sources import InMemory, Source, Streamed, merge_present
+from stable_elm._data.targets import Labels, RealTargets
+from stable_elm._numerics.arrays import Rows
+from stable_elm._numerics.fingerprints import position_keys
+from stable_elm._numerics.sampling import Sample, smallest
+from stable_elm.tables.encode.columns import plain_table
+from stable_elm.tables.encode.encoder import TableEncoder
+from stable_elm.tables.encode.frames import (
+    as_table,
+    column_names,
+    in_memory,
+    is_dask,
+    row_weights,
+    shape_of,
+    take_rows,
+    time_unit,
+)
+from stable_elm.tables.encode.inputs import Inputs
+from stable_elm.tables.encode.notices import (
+    Novelty,
+    warn_if_row_numbers,
+    warn_of_novelties,
+    warn_of_twins,
+)
+from stable_elm.tables.encode.table_rows import TableRows
+
+Chunk = tuple[Any, Any, Any]  # X, y and sample_weight, as given
+Targets = RealTargets | Labels
+_ENCODER_ROWS = 100_000
+_LARGEST = 1e150
+
+
+def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
+    if isinstance(X, Streamed | ClusterSource):
+        return X
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if is_dask(X):
+        return dask_source(X, y, sample_weight)
+    if is_dask(y) or is_dask(sample_weight):
+        warn_of_lone_shuffles(X, y, sample_weight)
+    return InMemory((in_memory(X), in_memory(y), in_memory(sample_weight)))
+
+
+def _encoder_sample(table: Any, sample_weight: Any, start: int) -> Sample[TableRows]:
+    """Only the rows that can be kept are converted."""
+    n_rows = shape_of(table)[0]
+    keys = position_keys(start, n_rows)
+    kept = smallest(keys, _ENCODER_ROWS)
+    plain = plain_table(table if len(kept) == n_rows else take_rows(table, kept))
+    rows = TableRows(plain, keys[kept], row_weights(sample_weight, n_rows)[kept])
+    return Sample(rows, _ENCODER_ROWS, len(kept) == n_rows)
+
+
+class _Description(NamedTuple):
+    names: tuple[str, ...] | None
+    n_columns: int
+    targets: Any
+    sample: Sample[TableRows] | None
+    time_unit: str | None
+
+    def merge(self, other: Self) -> "_Description":
+        sample = self.sample and other.sample and self.sample.merge(other.sample)
+        return self._replace(targets=self.targets.merge(other.targets), sample=sample)
+
+
+def describe(
+    owner: str, source: Source[Chunk], kind: type[Targets], encoder: TableEncoder | None
+) -> tuple[Inputs, Targets]:
+    """Find the columns, their encoding and the classes, which are frozen before any learning."""
+
+    def look(chunk: Chunk, start: int) -> _Description:
+        X, y, sample_weight = chunk
+        table = as_table(X)
+        sample = None if encoder is None else _encoder_sample(table, sample_weight, start)
+        unit = time_unit(table) if encoder is None else None
+        return _Description(column_names(table), shape_of(table)[1], kind.of(y), sample, unit)
+
+    found = source.fold(look, _Description.merge, "Reading")
+    if found is None:
+        raise ValueError("There are no rows to learn.")
+    encoding = None
+    if encoder is not None and found.sample is not None:
+        encoding = encoder._encoding(found.sample.rows.table, found.sample.rows.weights)
+    return Inputs(owner, found.n_columns, found.names, encoding, found.time_unit), found.targets
+
+
+def with_new_classes(source: Source[Chunk], targets: Targets) -> Targets:
+    if isinstance(targets, RealTargets):
+        return targets
+    found = source.fold(lambda chunk, _: targets.extended(chunk[1]), Labels.merge, "Reading")
+    return found or targets
+
+
+def surveyed(
+    source: Source[Chunk], inputs: Inputs, targets: Targets, sample_size: int, forgetting: float
+) -> Batch:
+    """The encoded rows as a batch, with a warning of what the encoding cannot hold."""
+    Found = tuple[Survey | None, frozenset[Novelty]]
+
+    def encode(chunk: Chunk) -> tuple[Rows, frozenset[Novelty]]:
+        (_, X, novelties, is_novel), Y = inputs.read(chunk[0]), targets.encode(chunk[1])
+        if len(X) != len(Y):
+            raise ValueError(
+                f"X has {len(X)} rows, but y has {len(Y)}: inconsistent numbers of samples."
+            )
+        rows = Rows(X, Y, row_weights(chunk[2], len(X)))
+        if chunk[2] is None or rows.weights.all():
+            return rows, novelties
+        is_learned = rows.weights > 0
+        return rows[is_learned], novelties if np.any(is_novel & is_learned) else frozenset()
+
+    def look(encoded: tuple[Rows, frozenset[Novelty]], start: int) -> Found:
+        with np.errstate(over="ignore", invalid="ignore"):  # extremes are refused below
+            return Survey.of(encoded[0], sample_size, forgetting), encoded[1]
+
+    def merge(first: Found, second: Found) -> Found:
+        return merge_present(Survey.merge, first[0], second[0]), first[1] | second[1]
+
+    encoded = source.map(encode)
+    survey, novelties = encoded.fold(look, merge, "Surveying") or (None, frozenset())
+    if novelties:
+        warn_of_novelties(novelties, is_learning=True)
+    batch = Batch.of(encoded.map(itemgetter(0)), survey)
+    _refuse_extremes(batch, inputs)
+    return batch
+
+
+def _refuse_extremes(batch: Batch, inputs: Inputs) -> None:
+    """Their squares overflow, which a dense solver would find only when it is next read."""
+    sizes = np.maximum(-batch.summary.low, batch.summary.high)
+    for role, size in (
+        ("y", np.abs(batch.target_range).max()),
+        ("X", sizes.max()),
+        ("sample_weight", batch.summary.weight / len(batch)),
+    ):
+        if size > _LARGEST:
+            role = f"Column {inputs.columns_of(sizes == size)[0]!r}" if role == "X" else role
+            raise ValueError(
+                f"{role} holds a value of size {size:.3g}, and the limit is {_LARGEST:g}. Remove "
+                "it if it is a code for no data, or else rescale."
+            )
+
+
+def warn_of_columns(inputs: Inputs, targets: Targets, sample: Rows) -> None:
+    """What an encoder would say of the inputs, where there is none, and what the labels need."""
+    if inputs.encoding is None and inputs.has_text_names:
+        for name, column in zip(inputs.labels, sample.X.T, strict=True):
+            warn_if_row_numbers(name, pa.array(column))
+    if isinstance(targets, Labels):
+        for position, classes in enumerate(targets.classes):
+            if classes.dtype.kind in "OU":
+                warn_of_twins(targets.names[position] if targets.names else "y", classes.tolist())

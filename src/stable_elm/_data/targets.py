@@ -1,0 +1,170 @@
+"""Targets as a matrix for the read-out, and predictions back in the user's form."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import listing
+from stable_elm.tables.encode.frames import (
+    as_frame,
+    column_names,
+    finite_matrix,
+    select_by_name,
+    time_unit,
+)
+
+
+def _layout(y: Any) -> tuple[tuple[str, ...] | None, bool]:
+    """The targets' names, and whether y is a single flat column."""
+    if (names := column_names(y)) is not None:
+        return names, False
+    name = getattr(y, "name", None)
+    return ((name,) if isinstance(name, str) and name else None), np.asarray(y).ndim == 1
+
+
+def _check_width(found: int, expected: int) -> None:
+    if found != expected:
+        raise ValueError(f"y has {found} columns, but the model was fitted with {expected}.")
+
+
+@dataclass(frozen=True)
+class RealTargets:
+    names: tuple[str, ...] | None
+    is_flat: bool
+    width: int
+    time_unit: str | None = None  # in which dates or durations are predicted
+
+    @classmethod
+    def of(cls, y: Any) -> Self:
+        names, is_flat = _layout(y)
+        width = len(names) if names else (*np.asarray(y).shape, 1)[1]
+        return cls(names, is_flat, width, time_unit(y))
+
+    def merge(self, other: Self) -> Self:
+        return self
+
+    @property
+    def order(self) -> list[int]:
+        return list(range(self.width))
+
+    def encode(self, y: Any) -> Array:
+        y = select_by_name(y, self.names, "y")
+        if as_frame(y) is None:
+            y = np.asanyarray(y)
+            y = y[:, None] if y.ndim == 1 else y
+        matrix = finite_matrix(y, "y", unit=self.time_unit)
+        _check_width(matrix.shape[1], self.width)
+        return matrix
+
+    def shaped(self, values: Array) -> Array:
+        return values[:, 0] if self.is_flat else values
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Sorted classes per output. One-hot columns are in order of arrival, so they can grow."""
+
+    names: tuple[str, ...] | None
+    classes: tuple[Array, ...]
+    columns: tuple[tuple[int, ...], ...]  # per output, the one-hot column of each class
+
+    @classmethod
+    def of(cls, y: Any) -> Self:
+        labels = _label_columns(y)
+        empty = cls(_layout(y)[0], tuple(column[:0] for column in labels), ((),) * len(labels))
+        return empty.with_classes([np.unique(column) for column in labels])
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.classes))
+
+    @property
+    def order(self) -> list[int]:
+        """The one-hot columns in the order of the sorted classes."""
+        return [column for columns in self.columns for column in columns]
+
+    def merge(self, other: Self) -> Self:
+        return self.with_classes(list(other.classes))
+
+    def extended(self, y: Any) -> Self:
+        return self.with_classes(_label_columns(select_by_name(y, self.names, "y")))
+
+    def with_classes(self, found: list[Array]) -> Self:
+        _check_width(len(found), len(self.classes))
+        classes, columns, width = [], [], self.width
+        for known, positions, labels in zip(self.classes, self.columns, found, strict=True):
+            if (known.dtype.kind in "OU") != (labels.dtype.kind in "OU"):
+                raise ValueError(
+                    f"y mixes text and numbers: the classes are {listing(known.tolist())}, but "
+                    f"it has {listing(np.unique(labels).tolist())}."
+                )
+            new = np.setdiff1d(labels, known)
+            merged = np.concatenate([known, new]) if len(new) else known
+            order = np.argsort(merged)
+            classes.append(merged[order])
+            columns.append(
+                tuple(np.r_[positions, width : width + len(new)][order].astype(int).tolist())
+            )
+            width += len(new)
+        return replace(self, classes=tuple(classes), columns=tuple(columns))
+
+    def encode(self, y: Any) -> Array:
+        labels = _label_columns(select_by_name(y, self.names, "y"))
+        one_hot = np.zeros((len(labels[0]), self.width), dtype=np.uint8)
+        for classes, columns, column in zip(self.classes, self.columns, labels, strict=True):
+            one_hot[np.arange(len(column)), np.take(columns, np.searchsorted(classes, column))] = 1
+        return one_hot
+
+    def decode(self, scores: Array) -> Array:
+        pairs = zip(self.classes, self.columns, strict=True)
+        best = [classes[scores[:, list(columns)].argmax(axis=1)] for classes, columns in pairs]
+        if len(best) == 1:
+            return best[0]
+        is_mixed = len({column.dtype.kind for column in best}) > 1
+        return np.column_stack([column.astype(object) if is_mixed else column for column in best])
+
+
+def _label_columns(y: Any) -> list[Array]:
+    if (frame := as_frame(y)) is not None:
+        return [_checked_labels(column.to_numpy()) for column in frame.iter_columns()]
+    if np.ma.is_masked(y):
+        raise ValueError("y contains masked labels. Leave those rows out.")
+    array = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(
+            f"y must hold one label, or one row of labels, per row; got shape {array.shape}."
+        )
+    return [_checked_labels(column) for column in array.reshape(len(array), -1).T]
+
+
+def _checked_labels(labels: Array) -> Array:
+    if labels.dtype.kind == "S":
+        return labels.astype(str)
+    if labels.dtype.kind == "T":  # NumPy's text of any length, which may hold a missing value
+        labels = labels.astype(object)
+    if labels.dtype.kind == "O":
+        cells = labels.tolist()
+        kinds = set(map(type, cells))
+        if all(issubclass(kind, str) for kind in kinds):
+            return labels
+        labels = np.array(cells)
+        if labels.dtype.kind not in "biuf":
+            odd = next(
+                cell
+                for cell in cells
+                if not isinstance(cell, type(cells[0])) or cell is None or len(kinds) == 1
+            )
+            raise ValueError(
+                f"y contains {odd!r}. Labels must be all text or all numbers, with none missing."
+            )
+    if labels.dtype.kind in "Mm":
+        finite_matrix(labels[:, None], "y")
+    if labels.dtype.kind in "fc":
+        finite_matrix(labels[:, None], "y")
+        if (labels != np.round(labels)).any():
+            raise ValueError(
+                "Unknown label type: y is continuous. Use a regressor, or turn y into classes."
+            )
+    return labels

@@ -1,0 +1,1 @@
+"""Hidden layers, kernels, feature maps, and the selection of units."""

@@ -1,0 +1,82 @@
+"""The random hidden layer: h(x) = g(z W + b), with z the scaled inputs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stable_elm._features.activations import ACTIVATIONS
+from stable_elm._features.parts import FeatureMap
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import Ops, Value
+from stable_elm._numerics.scaling import Scaling
+
+DISTRIBUTIONS = ("normal", "uniform", "positive")
+_SATURATION_MARGIN = 1e-6
+
+
+@dataclass(frozen=True)
+class Layer(FeatureMap):
+    scaling: Scaling
+    weights: Array  # (d + 1, L); the last row holds the biases
+    activation: str
+    direct_links: bool = False
+    dtype: str = "float64"
+
+    @property
+    def layer(self) -> Self:
+        return self
+
+    @property
+    def n_units(self) -> int:
+        return int(self.weights.shape[1])
+
+    @property
+    def width(self) -> int:
+        return self.n_units + self.direct_links * (len(self.weights) - 1)
+
+    @property
+    def is_affine(self) -> bool:
+        return self.activation == "linear" or self.n_units == 0
+
+    @cached_property
+    def _sloped_weights(self) -> Array:
+        return (ACTIVATIONS[self.activation].slope * self.weights).astype(self.dtype)
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        z = self.scaling.evaluate(ops, x)  # in float64, so a large offset costs no precision
+        hidden = ACTIVATIONS[self.activation].finish(ops, ops.affine(z, self._sloped_weights))
+        return ops.join([hidden, ops.as_type(z, self.dtype)]) if self.direct_links else hidden
+
+    def saturated_share(self, X: Array) -> float:
+        bounds = ACTIVATIONS[self.activation].bounds
+        if bounds is None or self.n_units == 0:
+            return 0.0
+        hidden = self(X)[:, : self.n_units]
+        return float(
+            np.mean(np.minimum(hidden - bounds[0], bounds[1] - hidden) < _SATURATION_MARGIN)
+        )
+
+
+def draw_weights(
+    rng: np.random.Generator,
+    n_inputs: int,
+    n_units: int,
+    distribution: str,
+    scale: float | str,
+    activation: str,
+    bias_scale: float | str = "auto",
+) -> Array:
+    """Weights and biases, unit by unit, so that a larger layer extends a smaller one."""
+    shape = (n_units, n_inputs + 1)
+    if distribution == "normal":
+        weights, deviation = rng.standard_normal(shape), 1.0
+    else:
+        weights, deviation = rng.uniform(-1.0 * (distribution == "uniform"), 1.0, shape), 3**-0.5
+    if isinstance(scale, str):
+        weights[:, :-1] /= np.sqrt(n_inputs)
+        scale = ACTIVATIONS[activation].gain / deviation
+    weights[:, :-1] *= scale
+    weights[:, -1] *= scale if isinstance(bias_scale, str) else bias_scale
+    return np.ascontiguousarray(weights.T)

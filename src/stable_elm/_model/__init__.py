@@ -1,0 +1,1 @@
+"""A fitted model as one value, and the questions that are put to it."""

@@ -1,0 +1,142 @@
+"""All that a regressor or a classifier has learned, and the one definition of each answer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from stable_elm._data.targets import Labels
+from stable_elm._model.known_range import KnownRange, OutsideRule
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.gradients import jacobian
+from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.recording import Node, Recorder
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._runtime.estimator import Settings
+from stable_elm._solvers.predictor import Predictor
+from stable_elm._solvers.training_state import RowState
+from stable_elm.tables.encode.inputs import Inputs
+
+Answer = Callable[[Ops, Value], tuple[Value, ...]]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Its answers take encoded rows."""
+
+    inputs: Inputs
+    targets: Any  # RealTargets or Labels
+    frozen_on: ColumnSummary
+    seen: ColumnSummary
+    predictors: tuple[Predictor, ...]  # one for all targets, or one for each
+    settings: Settings
+    remembered: ColumnSummary | None = None  # `seen`, as forgetting has left it
+    target_fences: Array | None = None  # later targets between these are no gross errors
+    outside_rule: OutsideRule = field(default_factory=OutsideRule)
+    file_columns: tuple[str, ...] | None = None  # of the training file, to read one with no header
+    file_styles: tuple[str, ...] = ()  # of its numbers and dates
+
+    @cached_property
+    def known_range(self) -> KnownRange:
+        return KnownRange(self.inputs, self.seen, self.remembered, self.outside_rule)
+
+    def known_targets(self, column: int) -> Array:
+        if len(self.predictors) == 1:
+            return self.predictors[0].known_targets[:, column]
+        return self.predictors[column].known_targets[:, 0]
+
+    @property
+    def stored_rows(self) -> Array:
+        """The encoded training rows that a kernel compares with; none for other features."""
+        state = self.predictors[0].read_out.state
+        if isinstance(state, RowState):
+            assert state.rows is not None
+            return state.rows.X
+        return getattr(state.features, "basis", np.empty((0, len(self.seen.mean))))
+
+    def as_read_from_file(self, columns: tuple[str, ...] | None, styles: Iterable[str]) -> Self:
+        """Loaded in Python, a file's one target should give flat predictions."""
+        targets = self.targets
+        if not isinstance(targets, Labels):
+            targets = replace(targets, is_flat=targets.width == 1)
+        return replace(
+            self, targets=targets, file_columns=columns, file_styles=tuple(sorted(styles))
+        )
+
+    def closed(self) -> Self:
+        return replace(self, predictors=tuple(each.closed() for each in self.predictors))
+
+    def solved(self) -> Self:
+        """With no work put off, as a model file holds it."""
+        outputs = self.targets.columns if isinstance(self.targets, Labels) else ()
+        return replace(self, predictors=tuple(each.solved(outputs) for each in self.predictors))
+
+    def verify(self) -> None:
+        """Raise if the parts, as read from a file, disagree on their shapes."""
+        self.inputs.verify()
+        width = self.inputs.spans[-1].stop
+        if self.mean(self.seen.mean.reshape(1, width)).shape != (1, self.targets.width):
+            raise ValueError("the read-out does not match the targets")
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        """The predictions, or the classes' scores."""
+        return ops.join([predictor.evaluate(ops, x) for predictor in self.predictors])
+
+    def mean(self, X: Array) -> Array:
+        return self.evaluate(NUMPY, X)
+
+    def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, ...]:
+        return _side_by_side(ops, (each.mean_and_deviation(ops, x) for each in self.predictors))
+
+    def deviation(self, X: Array) -> Array:
+        return self.mean_and_deviation(NUMPY, X)[1]
+
+    # These calibrate first, so that what they return can be sent to a cluster.
+
+    def interval(self, coverage: float, calibrate: bool) -> Answer:
+        pairs = [(each, each.multipliers(coverage, calibrate)) for each in self.predictors]
+        return lambda ops, x: _side_by_side(ops, (p.interval(ops, x, m) for p, m in pairs))
+
+    def probabilities(self) -> Answer:
+        """A matrix for each output."""
+        (predictor,) = self.predictors
+        links = [(predictor.link(own), np.array(own)) for own in self.targets.columns]
+
+        def answer(ops: Ops, x: Value) -> tuple[Value, ...]:
+            scores = predictor.evaluate(ops, x)
+            return tuple(link.evaluate(ops, ops.columns(scores, own)) for link, own in links)
+
+        return answer
+
+    def outside(self) -> Answer:
+        """Whether a row is beyond the known range, or its variance beyond the usual."""
+        limits = [
+            (each, np.quantile(usual, self.outside_rule.usual_share, method="higher"))
+            for each in self.predictors
+            if len(usual := each.held_out.variance)
+        ]
+
+        def answer(ops: Ops, x: Value) -> tuple[Value]:
+            flags = self.known_range.outside(ops, x)
+            for predictor, limit in limits:
+                flags = ops.maximum(
+                    flags, ops.greater(predictor.mean_and_variance(ops, x)[1], limit)
+                )
+            return (flags,)
+
+        return answer
+
+    def gradient(self, cells: Array) -> Array:
+        """(rows, targets, columns), by the cells as the encoding reads them."""
+        return jacobian(self._recorded_mean, cells)
+
+    @cached_property
+    def _recorded_mean(self) -> Node:
+        ops = Recorder()
+        return self.evaluate(ops, self.inputs.evaluate(ops, ops.input(self.inputs.n_columns)))
+
+
+def _side_by_side(ops: Ops, by_predictor: Iterable[tuple[Value, ...]]) -> tuple[Value, ...]:
+    return tuple(map(ops.join, zip(*by_predictor, strict=True)))

@@ -1,0 +1,134 @@
+"""Array types, and the batch of rows that every solver takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stable_elm._numerics.fingerprints import fingerprints, row_keys
+
+Array = NDArray[Any]
+EPSILON = float(np.finfo(np.float64).eps)
+_FEW_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Inputs (n, d), targets (n, t) and positive weights (n,)."""
+
+    X: Array
+    Y: Array
+    weights: Array
+    copies: Array | None = None  # how many given rows were merged into each; None for one
+    prints: Array | None = None  # fingerprints of the rows as given, whatever becomes of Y
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, index: slice | Array) -> Self:
+        return type(self)(
+            self.X[index],
+            self.Y[index],
+            self.weights[index],
+            None if self.copies is None else self.copies[index],
+            None if self.prints is None else self.prints[index],
+        )
+
+    @property
+    def count(self) -> float:
+        """The rows of the matrix that these stand for, with whole weights written out."""
+        return float(np.maximum(self.weights, 1.0).sum())
+
+    @property
+    def n_copies(self) -> Array:
+        return np.ones(len(self)) if self.copies is None else self.copies
+
+    @property
+    def keys(self) -> Array:
+        return row_keys(fingerprints(self.X, self.Y) if self.prints is None else self.prints)
+
+    def identified(self) -> Self:
+        if self.prints is not None:
+            return self
+        return replace(self, prints=fingerprints(self.X, self.Y))
+
+    def joined(self, *others: Self) -> Self:
+        parts = (self, *others)
+        prints = [part.prints for part in parts if part.prints is not None]
+        return type(self)(
+            np.concatenate([part.X for part in parts]),
+            np.concatenate([part.Y for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.n_copies for part in parts]),
+            np.concatenate(prints) if len(prints) == len(parts) else None,
+        )
+
+    def faded(self, factor: float | Array) -> Self:
+        return type(self)(self.X, self.Y, self.weights * factor, self.copies, self.prints)
+
+    def with_targets(self, Y: Array) -> Self:
+        return replace(self, Y=Y)
+
+    def widened(self, n_targets: int) -> Self:
+        return self.with_targets(pad_columns(self.Y, n_targets))
+
+    def copied(self) -> Self:
+        """Rows that a model may keep: later edits to the caller's arrays cannot reach them."""
+        X, Y = np.array(self.X, dtype=float), np.array(self.Y, dtype=float)
+        return type(self)(X, Y, np.array(self.weights), self.copies, self.prints)
+
+    def merged(self) -> Self:
+        """The first of each set of exact copies, with the weight of them all."""
+        _, first, group = np.unique(self.keys, return_index=True, return_inverse=True)
+        if len(first) == len(self):
+            return self
+        order = np.argsort(first)
+        weights, copies = (np.bincount(group, own)[order] for own in (self.weights, self.n_copies))
+        return replace(self[first[order]], weights=weights, copies=copies)
+
+    def distinct(self) -> Self:
+        """Sorted rows with exact copies merged, so that weights and repeats give equal bits."""
+        table, group = np.unique(np.hstack([self.X, self.Y]), axis=0, return_inverse=True)
+        table, d = table.astype(float, copy=False), self.X.shape[1]
+        totals = (np.bincount(group.ravel(), own) for own in (self.weights, self.n_copies))
+        return type(self)(table[:, :d], table[:, d:], *totals)
+
+
+def pad_columns(array: Array, width: int) -> Array:
+    """Append zeros along the last axis: the past of a class that has just appeared."""
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])])
+
+
+def all_finite(array: Array) -> bool:
+    if array.size > _FEW_CELLS:  # a sum needs no second array
+        with np.errstate(all="ignore"):
+            if np.isfinite(array.sum()):
+                return True
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
+def read_only(array: Array) -> Array:
+    """For a fitted attribute: a write into it would not reach the model, so it must raise."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def row_squares(matrix: Array) -> Array:
+    squares: Array = np.einsum("ij,ij->i", matrix, matrix)
+    return squares
+
+
+def slices(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def root_mean_square(values: Array) -> float:
+    top = float(np.abs(values).max(initial=0.0))  # squares in units of it cannot overflow
+    return top * float(np.sqrt(np.mean((values / top) ** 2))) if top else 0.0
+
+
+def triangular_root(matrix: Array) -> Array:
+    """R with RᵀR = MᵀM, and no more rows than columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r")) if len(matrix) > matrix.shape[1] else matrix

@@ -1,0 +1,57 @@
+"""Hashes of rows, by which exact copies are known in any batch, file or partition."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stable_elm._runtime.threads import map_threads
+
+Keys = NDArray[Any]
+_CELLS_AT_ONCE = 2**16
+_TARGET_POSITIONS = 2**42
+
+
+def position_keys(start: int, n_rows: int) -> Keys:
+    """A fixed pseudo-random key for each row position (the SplitMix64 generator)."""
+    keys = np.arange(start + 1, start + n_rows + 1, dtype=np.uint64)
+    keys *= np.uint64(0x9E3779B97F4A7C15)
+    return _mixed(keys)
+
+
+def _mixed(keys: Keys) -> Keys:
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys ^= keys >> np.uint64(shift)
+        keys *= np.uint64(multiplier)
+    return keys
+
+
+@cache
+def _multipliers(start: int, n_columns: int) -> Keys:
+    return position_keys(start, n_columns) | np.uint64(1)
+
+
+def fingerprints(X: Keys, Y: Keys) -> Keys:
+    """(n, 2): a hash of each row's inputs, and one of its targets.
+
+    Each is Σ cⱼ · bitsⱼ modulo 2⁶⁴, so the zero column of a class that comes later changes none.
+    Model files hold these, which makes the formula part of their format.
+    """
+    prints = np.empty((len(X), 2), np.uint64)
+    step = max(_CELLS_AT_ONCE // (X.shape[1] + Y.shape[1]), 1)
+
+    def fill(at: int) -> None:
+        for side, (matrix, start) in enumerate(((X, 0), (Y, _TARGET_POSITIONS))):
+            # Adding 0 removes the sign of -0. Reversed bytes put the sign and the exponent in the
+            # low bits, which alone reach all the bits of a product.
+            bits = np.add(matrix[at : at + step], 0.0, dtype=float).byteswap(True).view(np.uint64)
+            prints[at : at + step, side] = bits @ _multipliers(start, matrix.shape[1])
+
+    map_threads(fill, range(0, len(X), step))
+    return prints
+
+
+def row_keys(prints: Keys) -> Keys:
+    """One evenly spread key per row, equal for exact copies."""
+    return _mixed(prints[:, 0] + prints[:, 1] + np.uint64(0x9E3779B97F4A7C15))

@@ -1,0 +1,137 @@
+"""The pass over rows: blocked, threaded, and never holding all the features."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+from stable_elm._numerics.arrays import Array, Rows, slices, triangular_root
+from stable_elm._numerics.moments import Moments
+from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._runtime.progress import Advance, advancing
+from stable_elm._runtime.threads import map_shares
+
+BLOCK_SIZE = 8192
+_STRIP_CELLS = 2**17  # a strip's features stay in cache while the activation sweeps them
+_SHORTEST_STRIP = 128
+_BLOCK_CELLS = 2**23
+
+
+class Features(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    def __call__(self, X: Array) -> Array: ...
+
+
+def strip_rows(width: int) -> int:
+    rows = max(_STRIP_CELLS // width, min(_SHORTEST_STRIP, _BLOCK_CELLS // width), 1)
+    return 1 << round(math.log2(rows))  # a power of two divides a block evenly
+
+
+def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -> Moments:
+    """The moments of [features(X) | Y]."""
+    if len(rows) == 1:
+        values = np.r_[features(rows.X)[0], rows.Y[0]].astype(float)
+        return Moments(rows.count, float(rows.weights[0]), values, np.empty((0, len(values))), True)
+    block_size = min(block_size, max(_BLOCK_CELLS // features.width, 1024))
+    fold = _fold_roots if as_root else _fold_scatter
+    with advancing("Learning", len(rows)) as advance:
+        shares = map_shares(
+            lambda own: fold(features, rows, own, advance), slices(len(rows), block_size)
+        )
+    return reduce(Moments.merge, shares)
+
+
+def _fold_roots(
+    features: Features, rows: Rows, blocks: Sequence[slice], advance: Advance
+) -> Moments:
+    def of_block(block: Rows) -> Moments:
+        values = np.hstack([features(block.X), block.Y], dtype=float)
+        weight = float(block.weights.sum())
+        origin = values[0].copy()  # so that a constant column has exactly no scatter
+        values -= origin
+        mean = block.weights @ values / weight
+        values -= mean
+        values *= np.sqrt(block.weights)[:, None]
+        advance(len(block))
+        return Moments(block.count, weight, origin + mean, triangular_root(values), True)
+
+    return reduce(Moments.merge, (of_block(rows[block]) for block in blocks))
+
+
+def _fold_scatter(
+    features: Features, rows: Rows, blocks: Sequence[slice], advance: Advance
+) -> Moments:
+    """The hot loop. One symmetric product per block of √w [φ - φ̄ | y - ȳ | 1].
+
+    Each block is shifted by its own rough mean, so that nothing cancels in either precision;
+    the column of ones then gives the exact mean.
+    """
+    p, t = features.width, rows.Y.shape[1]
+    strip = strip_rows(p)
+    dtype = features(rows.X[:1]).dtype
+    buffer = np.empty((blocks[0].stop - blocks[0].start, p + t + 1), dtype)
+    product = np.empty((p + t + 1, p + t + 1), dtype)
+    total = np.zeros((p + t + 1, p + t + 1))
+    share = rows[blocks[0].start : blocks[-1].stop]
+    # Targets are brought near unit size, where float32 neither overflows nor underflows.
+    target_size = np.maximum(share.Y.max(axis=0).astype(float) - share.Y.min(axis=0), 1e-300)
+    top_weight = float(share.weights.max())
+    means, weights = np.empty((len(blocks), p + t)), np.empty(len(blocks))
+    corrections = np.empty_like(means)
+
+    for i, span in enumerate(blocks):
+        block = rows[span]
+        values = buffer[: len(block)]
+        for part in slices(len(block), strip):
+            hidden = features(block.X[part])
+            if part.start == 0:
+                shift = hidden[0] + (hidden[:32] - hidden[0]).mean(axis=0)
+            np.subtract(hidden, shift, out=values[part, :p])
+        first_target = block.Y[0].astype(float)
+        values[:, p:-1] = (block.Y - first_target) / target_size
+        values[:, -1] = 1
+        if block.weights.min() != top_weight:
+            values *= np.sqrt(block.weights / top_weight).astype(dtype)[:, None]
+        np.matmul(values.T, values, out=product)
+        total += product
+        weights[i] = block.weights.sum()
+        corrections[i] = product[-1, :-1] / np.float64(product[-1, -1])
+        means[i, :p], means[i, p:] = shift, first_target
+        advance(len(block))
+
+    size = np.r_[np.ones(p), target_size]
+    corrections *= size
+    means += corrections
+    mean = means[0] + weights @ (means - means[0]) / weights.sum()
+    scatter = total[:-1, :-1] * top_weight
+    scatter[p:] *= target_size[:, None]
+    scatter[:, p:] *= target_size
+    # Chan's formula for all the blocks at once: remove each shift, add the gaps between means.
+    terms = np.vstack([means - mean, corrections])
+    scatter += (terms.T * np.r_[weights, -weights]) @ terms
+    return Moments(share.count, float(weights.sum()), mean, scatter, False)
+
+
+def map_rows(function: Callable[[Array], Any], X: Array, n_rows: int) -> Any:
+    """``function(X)``, an array or a tuple of them, ``n_rows`` at a time on all threads."""
+    if len(X) <= n_rows:
+        return function(X)
+    first = function(X[:1])
+    is_tuple = isinstance(first, tuple)
+    examples = first if is_tuple else (first,)
+    n_bytes = len(X) * sum(example.nbytes for example in examples)
+    require_memory(n_bytes, "The result", "Pass the rows in batches.")
+    results = tuple(np.empty((len(X), *own.shape[1:]), own.dtype) for own in examples)
+
+    def fill(parts: Sequence[slice]) -> None:
+        for part in parts:
+            found = function(X[part])
+            for result, own in zip(results, found if is_tuple else (found,), strict=True):
+                result[part] = own
+
+    map_shares(fill, slices(len(X), n_rows))
+    return results if is_tuple else results[0]

@@ -1,0 +1,121 @@
+"""Column summaries, and the input scaling that is frozen from them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+
+from stable_elm._numerics.arrays import EPSILON, Array, slices
+from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._runtime.threads import map_threads
+
+SCALINGS = ("standard", "symmetric", "unit", "none")
+_BLOCK_CELLS = 2**18
+_FOLD = 32  # NumPy is slow along short rows, so this many are laid end to end
+
+
+@dataclass(frozen=True)
+class Scaling(Part):
+    """z = (x - offset) / scale."""
+
+    offset: Array
+    scale: Array
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        if ops is NUMPY and len(x) % _FOLD == 0 and x.size and x.flags.c_contiguous:
+            return self._for_folded_rows._applied(x.reshape(-1, _FOLD * x.shape[1])).reshape(
+                x.shape
+            )
+        return self._applied(x)
+
+    def _applied(self, x: Value) -> Value:
+        scaled = x - self.offset
+        scaled /= self.scale
+        return scaled
+
+    @cached_property
+    def _for_folded_rows(self) -> "Scaling":
+        return Scaling(np.tile(self.offset, _FOLD), np.tile(self.scale, _FOLD))
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """Weighted mean, standard deviation and range of each column."""
+
+    n_rows: int
+    weight: float
+    mean: Array
+    deviation: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, X: Array, weights: Array) -> Self:
+        blocks = slices(len(X), max(_BLOCK_CELLS // X.shape[1] // _FOLD, 1) * _FOLD)
+        return reduce(cls.merge, map_threads(lambda b: cls._of_block(X[b], weights[b]), blocks))
+
+    @classmethod
+    def _of_block(cls, X: Array, weights: Array) -> Self:
+        n, d = X.shape
+        if n == 1:
+            row = X[0].astype(float)
+            return cls(1, float(weights[0]), row, np.zeros(d), row, row)
+        fold = _FOLD if n % _FOLD == 0 else 1
+        wide = X.reshape(n // fold, fold * d)
+        low = wide.min(axis=0).reshape(fold, d).min(axis=0).astype(float)
+        high = wide.max(axis=0).reshape(fold, d).max(axis=0).astype(float)
+        # From its least value a column cannot cancel badly, and in units of its span not overflow.
+        span = np.where(high > low, high - low, 1.0)
+        unit = wide - np.tile(low, fold)
+        unit *= np.tile(1 / span, fold)
+        weights, unit = np.ascontiguousarray(weights), unit.reshape(n, d)
+        total = float(weights.sum())
+        mean = weights @ unit / total
+        variance = np.maximum(weights @ np.square(unit, out=unit) / total - mean**2, 0)
+        return cls(n, total, low + span * mean, span * np.sqrt(variance), low, high)
+
+    def merge(self, other: Self) -> Self:
+        total = self.weight + other.weight
+        mine, theirs = self.weight / total, other.weight / total
+        gap = other.mean - self.mean
+        within = np.hypot(mine**0.5 * self.deviation, theirs**0.5 * other.deviation)
+        return type(self)(
+            self.n_rows + other.n_rows,
+            total,
+            self.mean + theirs * gap,
+            np.hypot(within, (mine * theirs) ** 0.5 * gap),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    def faded(self, factor: float) -> Self:
+        return replace(self, weight=self.weight * factor)
+
+    @property
+    def is_constant(self) -> Array:
+        """Columns that vary by round-off at most."""
+        constant: Array = self.high - self.low <= 4 * EPSILON * np.abs(self.mean)
+        return constant
+
+    def scaling(self, kind: str) -> Scaling:
+        span = self.high - self.low
+        if kind == "none":
+            return Scaling(np.zeros_like(span), np.ones_like(span))
+        offset, scale = {
+            "standard": (self.mean, self.deviation),
+            "symmetric": (self.low + span / 2, span / 2),
+            "unit": (self.low, span),
+        }[kind]
+        own_size = np.where(self.mean == 0, 1.0, np.abs(self.mean))
+        return Scaling(offset, np.where(self.is_constant, own_size, scale))
+
+    def limits(self, margin: float) -> tuple[Array, Array]:
+        """The range, with ``margin`` times its width added on each side."""
+        slack = margin * (self.high - self.low) + 4 * EPSILON * np.abs(self.mean)
+        return self.low - slack, self.high + slack
+
+    def outside(self, X: Array, margin: float) -> Array:
+        low, high = self.limits(margin)
+        beyond: Array = (low > X) | (high < X)
+        return beyond

@@ -1,0 +1,92 @@
+"""What every public estimator shares: one fitted value, its settings, and how it is pickled."""
+
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from stable_elm._runtime.checks import listing
+
+Settings = tuple[tuple[str, Any], ...]  # parameters by name, as plain values
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """All that fitting learns is one value, assigned once, so a failed fit changes nothing."""
+
+    _fitted: Any
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in self.__dict__
+
+    @property
+    def _state(self) -> Any:
+        try:
+            return self._fitted
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the fitted state as a model file does, and so names no private class."""
+        from stable_elm.persist.pickles import packed
+
+        return packed(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from stable_elm.persist.pickles import unpack
+
+        super().__setstate__(state)
+        unpack(self)
+
+    def _refuse_changed_settings(self, fitted_with: Settings, free: tuple[str, ...] = ()) -> None:
+        """``free`` names the parameters that may change between batches."""
+        if (now := settings_of(self)) == fitted_with:
+            return
+        old = dict(fitted_with)
+        if changed := [name for name, value in now if name not in free and old.get(name) != value]:
+            raise ValueError(
+                f"{listing(changed)} changed since the fit, and partial_fit cannot apply that to "
+                "the rows already learned. Set it back, or call fit to start afresh."
+            )
+
+
+def state_of(estimator: Estimator) -> Any:
+    """The fitted value, for the rest of the package."""
+    return estimator._state
+
+
+def set_state(estimator: Estimator, state: Any) -> None:
+    estimator._fitted = state
+
+
+def settings_of(estimator: Estimator) -> Settings:
+    found: list[tuple[str, Any]] = []
+    for field in fields(estimator):
+        value = getattr(estimator, field.name)
+        if isinstance(value, Estimator):
+            found += [(f"{field.name}__{name}", own) for name, own in settings_of(value)]
+        found.append((field.name, _plain_value(value)))
+    return tuple(found)
+
+
+def _plain_value(value: Any) -> Any:
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # as in a model file
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, type | np.dtype):
+        return np.dtype(value).name
+    if isinstance(value, Estimator):
+        return type(value).__name__
+    if np.iterable(value) and not isinstance(value, str):
+        return tuple(map(_plain_value, value))
+    return str(value)

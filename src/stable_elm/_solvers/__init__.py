@@ -1,0 +1,1 @@
+"""From what was learned of the rows to predictions and their uncertainty."""

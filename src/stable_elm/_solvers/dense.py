@@ -1,0 +1,210 @@
+"""The dense Gaussian process (He et al., Eq. 15-19)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from stable_elm._features.parts import Kernel
+from stable_elm._numerics.arrays import EPSILON, Array, Rows, row_squares
+from stable_elm._numerics.groups import Groups
+from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._solvers.calibration import HeldOut
+from stable_elm._solvers.evidence import Prior, Spectrum
+from stable_elm._solvers.posterior import Posterior, Tuning
+from stable_elm._solvers.weighted_check import Probe
+
+_LEAST_PENALTY = 1e-9  # kernels have unit diagonal; below this, variances lose their digits
+
+
+@dataclass(frozen=True)
+class DensePosterior(Posterior):
+    """mean = k(x, X) coef + offset, with A = K + penalty / weights and A⁻¹ = root rootᵀ.
+
+    An intercept has a flat prior, which equals centring the features of a linear read-out.
+    """
+
+    kernel: Kernel
+    groups: Groups
+    coef: Array
+    offset: Array
+    fit_intercept: bool
+    at_hand: tuple[Array, Array] | None = None  # `embedded` and `root`; a model file omits them
+
+    @property
+    def width(self) -> int:
+        return len(self.coef)
+
+    @cached_property
+    def embedded(self) -> Array:
+        return self.at_hand[0] if self.at_hand else self.kernel.embed(NUMPY, self.groups.means.X)
+
+    @cached_property
+    def root(self) -> Array:
+        """Upper triangular."""
+        if self.at_hand:
+            return self.at_hand[1]
+        require_memory(24 * self.width**2, "This model's variance", "Use a larger machine.")
+        gram = self.kernel.gram(self.embedded)
+        return inverse_root(gram, self.groups.means.weights, self.tuning.penalty)[0]
+
+    @cached_property
+    def whitened_ones(self) -> Array:
+        ones: Array = self.root.sum(axis=0)
+        return ones
+
+    def with_root(self, embedded: Array, root: Array) -> Self:
+        """The posterior solved from a factor that is already at hand."""
+        targets, ones = self.groups.means.Y, root.sum(axis=0)
+        offset = np.zeros(targets.shape[1])
+        if self.fit_intercept:
+            offset = targets[0] + (root @ ones) @ (targets - targets[0]) / (ones @ ones)
+        coef = root @ (root.T @ (targets - offset))
+        return replace(self, coef=coef, offset=offset, at_hand=(embedded, root))
+
+    def for_targets(self, rows: Rows) -> Self:
+        """The same system, solved for other targets at the same inputs."""
+        return replace(self, groups=Groups.of(rows)).with_root(self.embedded, self.root)
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        return self._mean_and_similarities(ops, self.kernel.embed(ops, x))[0]
+
+    def _mean_and_similarities(self, ops: Ops, embedded: Value) -> tuple[Value, Value]:
+        similarities = self.kernel.evaluate(ops, embedded, self.embedded)
+        return similarities @ self.coef + self.offset, similarities
+
+    def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
+        embedded = self.kernel.embed(ops, x)
+        mean, similarities = self._mean_and_similarities(ops, embedded)
+        whitened, ones = ops.times_upper(similarities, self.root), self.whitened_ones
+        latent = ops.maximum(self.kernel.diagonal(ops, embedded) - ops.row_squares(whitened), 0.0)
+        if self.fit_intercept:
+            latent += ops.row_squares(1 - whitened @ ones[:, None]) / (ones @ ones)
+        return mean, 1 + self.tuning.unit * latent / self.tuning.penalty
+
+    def held_out(self) -> HeldOut:
+        """For every distinct row: leave its group out, then put back all but one observation."""
+        members, single = self.groups.members, self.groups.observations.weights
+        if self.fit_intercept and self.width == 1:
+            return HeldOut(members.Y[:0], members.Y[:0], *np.empty((3, 0)))
+        return self.without(single)
+
+    def without(self, left_out: Array | None) -> HeldOut:
+        """Each distinct row with this much of its weight left out; None for its whole group."""
+        means, members, ones = self.groups.means, self.groups.members, self.whitened_ones
+        precision = row_squares(self.root)
+        if self.fit_intercept:
+            precision = np.maximum(precision - (self.root @ ones) ** 2 / (ones @ ones), 1e-300)
+        group = self.groups.group_of_member
+        mean = (means.Y - self.coef / precision[:, None])[group]
+        leverage = np.maximum(1 / (precision * self.tuning.penalty) - 1 / means.weights, 0)[group]
+        if left_out is not None:
+            kept_sum = (means.weights[:, None] * means.Y)[group] - left_out[:, None] * members.Y
+            shrinkage = 1 + leverage * (means.weights[group] - left_out)
+            mean = (mean + leverage[:, None] * kept_sum) / shrinkage[:, None]
+            leverage = leverage / shrinkage
+        variance = 1 + self.tuning.unit * leverage
+        return HeldOut(members.Y, mean, variance, members.weights, self.groups.counts)
+
+    def updated(self, row: Rows, fade: float) -> Self:
+        """Border the factor with one row and column, for inputs that it does not hold yet."""
+        tuning, groups, n = self.tuning.faded(fade), self.groups, self.width
+        new = self.kernel.embed(NUMPY, row.X)
+        whitened = self.kernel.evaluate(NUMPY, new, self.embedded)[0] @ self.root
+        latent = max(np.ravel(self.kernel.diagonal(NUMPY, new))[0] - whitened @ whitened, 0)
+        root = np.pad(self.root, (0, 1))
+        root[:, n] = np.r_[-self.root @ whitened, 1] / np.sqrt(
+            latent + tuning.penalty / row.weights
+        )
+        grown = Groups(
+            groups.means.faded(fade).joined(row),
+            groups.members.faded(fade).joined(row),
+            np.r_[groups.group_of_member, n],
+            np.pad(groups.scatter * fade, [(0, 1), (0, 0)]),
+            np.r_[groups.counts, 1],
+        )
+        posterior = replace(self, tuning=tuning, groups=grown)
+        return posterior.with_root(np.vstack([self.embedded, new]), root)
+
+
+def solve_dense(kernel: Kernel, groups: Groups, prior: Prior) -> DensePosterior:
+    means, embedded = groups.means, kernel.embed(NUMPY, groups.means.X)
+    gram = kernel.gram(embedded)
+    spectrum, asked, is_raised = None, prior.fixed_penalty, False
+    if asked is None:
+        spectrum, probe = kernel_spectrum(gram, groups, prior)
+        spectrum, asked, unit, is_raised = prior.tune(spectrum, groups.observations, probe)
+    root, penalty = inverse_root(gram, means.weights, asked)
+    tuning = Tuning(penalty, penalty - asked, np.empty(0), 1.0, is_raised)
+    unsolved = DensePosterior(tuning, kernel, groups, means.Y, means.Y[0], prior.fit_intercept)
+    solved = unsolved.with_root(embedded, root)
+    if spectrum is None:  # the misfit at this one penalty is all that the noise needs
+        freedom = np.sum(1 - penalty * row_squares(root) / means.weights)
+        count, weight = groups.observations.effective(float(freedom))
+        misfit = penalty * np.sum(solved.coef * (means.Y - solved.offset), axis=0)
+        total, nothing = misfit + groups.scatter.sum(axis=0), np.empty((0, len(misfit)))
+        spectrum = Spectrum(np.empty(0), nothing, total, count - prior.fit_intercept, 0, 0)
+        unit = prior.unit(weight)
+    noise = prior.choose_noise(spectrum, penalty, unit, means.Y[0])
+    return replace(solved, tuning=replace(tuning, noise=noise, unit=unit))
+
+
+def kernel_spectrum(
+    gram: Array, groups: Groups, prior: Prior
+) -> tuple[Spectrum, Callable[[], Probe]]:
+    """The spectrum that the kernel's features would have, from the weighted, centred Gram."""
+    weights, targets = groups.means.weights, groups.means.Y
+    scale = np.sqrt(weights)
+    weighted = gram.copy()
+    if prior.fit_intercept:
+        shares = weights / weights.sum()
+        targets = targets - targets[0]
+        targets = targets - shares @ targets
+        weighted -= shares @ weighted
+        weighted -= (weighted @ shares)[:, None]
+    weighted *= scale
+    weighted *= scale[:, None]
+    values, vectors = np.linalg.eigh(weighted)
+    values = np.maximum(values, 0)
+    cross = np.sqrt(values)[:, None] * (vectors.T @ (scale[:, None] * targets))
+    total = weights @ targets**2 + groups.scatter.sum(axis=0)
+    floor = _LEAST_PENALTY * float(weights.mean())
+    count = float(groups.counts.sum()) - prior.fit_intercept
+
+    def probe() -> Probe:
+        members, group = groups.members, groups.group_of_member
+        return Probe(
+            (vectors * np.sqrt(values) / scale[:, None])[group],
+            cross,
+            members.Y + (targets - groups.means.Y)[group],
+            members.weights,
+            groups.observations.weights,
+            prior.fit_intercept / weights.sum(),
+        )
+
+    return Spectrum(values, cross**2, total, count, floor, np.inf), probe
+
+
+def _factorise(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:
+    """C with C Cᵀ = K + penalty / weights, and the penalty, raised if round-off demands it."""
+    while np.isfinite(penalty):
+        system = gram.copy()
+        system.flat[:: len(gram) + 1] += penalty / weights
+        factor, failed = lapack.dpotrf(system.T, lower=1, clean=1, overwrite_a=1)
+        if not failed:
+            return factor, penalty
+        penalty = max(10 * penalty, EPSILON * len(gram) * float(weights.max()))
+    raise ValueError("The kernel matrix is not finite. Scale the inputs, or remove extreme values.")
+
+
+def inverse_root(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:
+    factor, penalty = _factorise(gram, weights, penalty)
+    return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0].T, penalty
+
+
+def solve_system(gram: Array, weights: Array, penalty: float, targets: Array) -> Array:
+    return lapack.dpotrs(_factorise(gram, weights, penalty)[0], targets, lower=1)[0]

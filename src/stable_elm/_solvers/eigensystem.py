@@ -1,0 +1,66 @@
+"""The feature scatter, decomposed once for ridge at any penalty."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stable_elm._numerics.arrays import EPSILON, Array
+from stable_elm._numerics.moments import Moments
+
+
+@dataclass(frozen=True)
+class Eigensystem:
+    values: Array
+    vectors: Array
+    cross: Array  # (k, t) moments of each eigenvector with each target
+    total: Array  # (t,) sums of squared targets
+    roundoff: float  # the size of eigenvalue that round-off alone could have made
+
+    @classmethod
+    def of(cls, moments: Moments, p: int, dtype: str = "float64") -> Self:
+        """``moments`` are of ``p`` features, computed in ``dtype``, and then the targets."""
+        matrix = moments.matrix
+        if moments.is_root:
+            vectors, singular, left = np.linalg.svd(matrix[:, :p].T, full_matrices=False)
+            values, cross = singular**2, singular[:, None] * (left @ matrix[:, p:])
+            total = (matrix[:, p:] ** 2).sum(axis=0)
+        else:
+            values, vectors = np.linalg.eigh(matrix[:p, :p])
+            cross, total = vectors.T @ matrix[:p, p:], np.maximum(np.diag(matrix)[p:], 0)
+        roundoff = _roundoff(values, moments, p, float(np.finfo(dtype).eps))
+        return cls(np.maximum(values, 0), vectors, cross, total, roundoff)
+
+    def resolved(self) -> Self:
+        """Without the directions that cannot be told from round-off."""
+        kept = self.values > self.roundoff
+        return replace(
+            self, values=self.values[kept], vectors=self.vectors[:, kept], cross=self.cross[kept]
+        )
+
+    def coefficients(self, penalty: float) -> Array:
+        """Ridge, with a penalty of at least round-off; at 0, the Moore-Penrose solution."""
+        system, penalty = (self, max(penalty, self.roundoff)) if penalty else (self.resolved(), 0)
+        return system.vectors @ (system.cross / (system.values + penalty)[:, None])
+
+
+def _roundoff(values: Array, moments: Moments, p: int, eps: float) -> float:
+    top = values.max(initial=0.0)
+    uncentred = top + moments.weight * moments.mean[:p] @ moments.mean[:p]
+    # The usual rank rule for a pseudo-inverse, and the features' own last digits.
+    in_features = uncentred * max(EPSILON * max(p, min(moments.count, 1e4)), eps) ** 2
+    in_products = max(
+        8 * EPSILON * top, eps * values.sum() / np.sqrt(p), -4 * values.min(initial=0)
+    )
+    return float(max(in_features, 0 if moments.is_root else in_products, 1e-300))
+
+
+def condition_number(moments: Moments, p: int) -> float:
+    """κ of the weighted feature matrix. From a scatter it cannot be seen past about 1e8."""
+    raw = moments.about_zero()
+    if raw.is_root:
+        singular = np.linalg.svd(raw.matrix[:, :p], compute_uv=False)[: round(moments.count)]
+    else:
+        values = np.linalg.eigvalsh(raw.matrix[:p, :p])
+        singular = np.sqrt(np.maximum(values, EPSILON * values[-1]))
+    return float(singular.max() / singular.min()) if singular.all() and len(singular) else np.inf

@@ -1,0 +1,178 @@
+"""Least squares, ridge and Bayesian linear read-outs (He et al., Eq. 3 and 7-10)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stable_elm._features.parts import FeatureMap
+from stable_elm._numerics.arrays import Array, Rows, row_squares
+from stable_elm._numerics.moments import Moments
+from stable_elm._numerics.observations import Observations
+from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.row_pass import map_rows, strip_rows
+from stable_elm._solvers.calibration import HeldOut
+from stable_elm._solvers.eigensystem import Eigensystem
+from stable_elm._solvers.evidence import Prior, Spectrum
+from stable_elm._solvers.posterior import Posterior, Tuning
+from stable_elm._solvers.weighted_check import Probe
+
+_WIDEST_SQUARE_ROOT = 4096
+
+
+@dataclass(frozen=True)
+class LinearPosterior(Posterior):
+    """mean = (φ - centre) coef + offset, with (scatter + penalty · I)⁻¹ = root rootᵀ.
+
+    With fewer rows than features, ``root`` has only as many columns as the rows span, and
+    the directions outside it keep their prior variance.
+    """
+
+    features: FeatureMap
+    centre: Array
+    offset: Array
+    coef: Array
+    root: Array
+    weight: float
+    fit_intercept: bool
+
+    @property
+    def width(self) -> int:
+        return self.features.width
+
+    @cached_property
+    def intercept(self) -> Array:
+        intercept: Array = self.offset - self.centre @ self.coef
+        return intercept
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        features = self.features.before_mixing(ops, x)
+        if features.dtype == np.float32:
+            return self._in_single_precision(features)
+        return features @ self._mixed_coef + self.intercept
+
+    @cached_property
+    def _mixed_coef(self) -> Array:
+        return self.features.with_mixing(self.coef)
+
+    def _in_single_precision(self, features: Array) -> Array:
+        """The product is of centred features and unit-sized coefficients."""
+        centre, coef, size, offset = self._single_precision
+        features -= centre
+        return (features @ coef) * size + offset
+
+    @cached_property
+    def _single_precision(self) -> tuple[Array, Array, Array, Array]:
+        centre = self.centre.astype(np.float32)
+        size = np.maximum(np.abs(self.coef).max(axis=0), 1e-300)
+        coef = (self.coef / size).astype(np.float32)
+        return centre, coef, size, self.intercept + centre @ self.coef
+
+    def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
+        mean, leverage, unexplained = self._terms(ops, x)
+        return mean, 1 + self.tuning.unit * (leverage + unexplained)
+
+    def _terms(self, ops: Ops, x: Value) -> tuple[Value, Value, Value]:
+        """The mean, the leverage, and the variance that no amount of data would remove."""
+        features, remainder = self.features.with_remainder(ops, x)
+        centred, penalty = features - self.centre, self.tuning.penalty
+        projected = centred @ self.root
+        leverage = ops.row_squares(projected) + self.fit_intercept / self.weight
+        if self._is_thin and penalty > 0:
+            outside = centred - (projected / row_squares(self.root.T)) @ self.root.T
+            leverage += ops.row_squares(outside) / penalty
+        return centred @ self.coef + self.offset, leverage, remainder / penalty if penalty else 0.0
+
+    @property
+    def _is_thin(self) -> bool:
+        return bool(self.root.shape[1] < self.root.shape[0])
+
+    def held_out(self, learned: Rows, left_out: Array) -> HeldOut:
+        """Taking ``left_out`` off a row's weight divides its residual by 1 - that · leverage."""
+        mean, leverage, unexplained = self._terms(NUMPY, learned.X)
+        spare = 1 - left_out[:, None] * leverage
+        known = spare[:, 0] > 1e-10  # an interpolated row says nothing about new ones
+        spare[~known] = 1
+        means, weights = learned.Y - (learned.Y - mean) / spare, learned.weights
+        variance = 1 + self.tuning.unit * (leverage / spare + unexplained)
+        return HeldOut(learned.Y, means, variance[:, 0], weights * known, weights / left_out)
+
+    @property
+    def is_updatable(self) -> bool:
+        """A thin root must be made square, which takes a penalty and width² numbers."""
+        return not self._is_thin or (self.tuning.penalty > 0 and self.width <= _WIDEST_SQUARE_ROOT)
+
+    def updated(self, row: Rows, fade: float) -> Self:
+        """Potter's square-root form of recursive least squares."""
+        tuning, row_weight = self.tuning.faded(fade), float(row.weights[0])
+        weight = self.weight * fade + row_weight
+        root = self.root
+        if self._is_thin:
+            axes, prior = root / np.linalg.norm(root, axis=0), self.tuning.penalty**-0.5
+            root = (root - prior * axes) @ axes.T + prior * np.eye(self.width)
+        share = self.fit_intercept * row_weight / weight
+        pull = row_weight * (1 - share) / fade
+        gap, target_gap = self.features(row.X)[0] - self.centre, row.Y[0] - self.offset
+        projected = gap @ root
+        direction, size = root @ projected * pull, 1 + pull * projected @ projected
+        new_root = np.multiply.outer(direction / -(size + np.sqrt(size)), projected)
+        new_root += root
+        if fade != 1:
+            new_root /= np.sqrt(fade)
+        return replace(
+            self,
+            tuning=tuning,
+            centre=self.centre + share * gap,
+            offset=self.offset + share * target_gap,
+            coef=self.coef + np.outer(direction / size, target_gap - gap @ self.coef),
+            root=new_root,
+            weight=weight,
+        )
+
+
+def solve_linear(
+    features: FeatureMap,
+    moments: Moments,
+    observations: Observations,
+    prior: Prior,
+    dtype: str,
+    learned: Callable[[], tuple[Rows, Array]] | None = None,
+) -> LinearPosterior:
+    """One eigendecomposition serves the penalty search, the coefficients and the variances.
+
+    ``learned`` gives some of the rows, each with the weight of one observation of it.
+    """
+    p, target_mean = features.width, moments.mean[features.width :]
+    if not prior.fit_intercept:
+        moments = moments.about_zero()
+    system = Eigensystem.of(moments, p, dtype)
+    if prior.fixed_penalty == 0:
+        system = system.resolved()
+    values, vectors, cross = system.values, system.vectors, system.cross
+    floor = max(system.roundoff, 1e-13 * values.max(initial=0.0))
+
+    def probe() -> Probe:
+        assert learned is not None
+        rows, left_out = learned()
+        centre, offset = moments.mean[:p], moments.mean[p:]
+        projections = map_rows(lambda X: (features(X) - centre) @ vectors, rows.X, strip_rows(p))
+        base = prior.fit_intercept / moments.weight
+        return Probe(projections, cross, rows.Y - offset, rows.weights, left_out, base)
+
+    spectrum, asked, unit, is_raised = prior.tune(
+        Spectrum(values, cross**2, system.total, 0.0, floor, p), observations, learned and probe
+    )
+    penalty = max(asked, system.roundoff) if asked else 0.0
+    noise = prior.choose_noise(spectrum, penalty, unit, target_mean)
+    return LinearPosterior(
+        Tuning(penalty, penalty - asked, noise, unit, is_raised),
+        features,
+        centre=moments.mean[:p],
+        offset=moments.mean[p:],
+        coef=system.coefficients(asked),
+        root=vectors / np.sqrt(values + penalty),
+        weight=moments.weight,
+        fit_intercept=prior.fit_intercept,
+    )

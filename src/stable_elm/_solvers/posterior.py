@@ -1,0 +1,51 @@
+"""What every solved read-out offers."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.ops import Ops, Part, Value
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The penalty and noise of one factorisation."""
+
+    penalty: float
+    jitter: float  # the part of the penalty that was added to survive round-off
+    noise: Array  # (t,) variance of one observation
+    unit: float  # the weight of one observation; 1 where the user fixed the noise
+    is_raised: bool = False  # whether uneven weights called for a larger penalty than the criterion
+
+    @property
+    def signal(self) -> Array:
+        """(t,) prior variance of a feature's coefficient."""
+        return self.noise * self.unit / self.penalty
+
+    def faded(self, factor: float) -> Self:
+        return type(self)(self.penalty * factor, self.jitter, self.noise, self.unit, self.is_raised)
+
+
+@dataclass(frozen=True)
+class Posterior(Part):
+    """It evaluates to the (n, t) predictions."""
+
+    tuning: Tuning
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Numbers computed per row: features, or training rows."""
+
+    @abstractmethod
+    def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
+        """Predictions, and their (n, 1) variance, noise included, in units of ``tuning.noise``."""
+
+    @property
+    def is_updatable(self) -> bool:
+        return True
+
+    @abstractmethod
+    def updated(self, row: Rows, fade: float) -> Self:
+        """With one more row, in O(width²), and the penalty held."""

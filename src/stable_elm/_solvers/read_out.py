@@ -1,0 +1,211 @@
+"""A read-out that keeps learning. Updates are cheap; solving waits until a result is needed.
+
+Every answer is a function of the batches alone, whichever results were asked for between them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Protocol, Self
+
+import numpy as np
+
+from stable_elm._data.batch import Batch
+from stable_elm._numerics.arrays import Array, Rows, slices
+from stable_elm._numerics.ops import Ops, Value
+from stable_elm._numerics.sampling import thinned
+from stable_elm._solvers.calibration import WINDOW, HeldOut
+from stable_elm._solvers.dense import DensePosterior
+from stable_elm._solvers.linear import LinearPosterior
+from stable_elm._solvers.posterior import Posterior
+from stable_elm._solvers.training_state import MomentState, RowState, TrainingState
+
+_GROWTH_BEFORE_REFRESH = 1.25
+_FADE_BEFORE_REFRESH = 0.5
+_SCORED_AT_ONCE = 1000
+
+
+class Correction(Protocol):
+    """A model of what the read-out leaves unexplained."""
+
+    def evaluate(self, ops: Ops, x: Value) -> Value: ...
+
+    def corrected(
+        self, ops: Ops, x: Value, mean: Value, variance: Value
+    ) -> tuple[Value, Value]: ...
+
+    def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut: ...
+
+    def faded(self, factor: float) -> Self: ...
+
+    def widened(self, width: int) -> Self: ...
+
+
+class Updates:
+    """Single rows, each with its forgetting factor, to be applied in turn to one solution.
+
+    The result is the same whenever it is asked for. Rows that have been applied are let go.
+    """
+
+    def __init__(
+        self, reached: Posterior | None = None, waiting: tuple[tuple[Rows, float], ...] = ()
+    ) -> None:
+        self._progress = reached, waiting  # one assignment, so that threads may share it
+
+    def followed_by(self, row: Rows, fade: float) -> "Updates":
+        reached, waiting = self._progress
+        return Updates(reached, (*waiting, (row, fade)))
+
+    def applied_to(self, start: Posterior) -> Posterior:
+        reached, waiting = self._progress
+        posterior = reached or start
+        for row, fade in waiting:
+            posterior = posterior.updated(row, fade)
+        self._progress = posterior, ()
+        return posterior
+
+
+@dataclass(frozen=True)
+class Streak:
+    """Single rows, one after another, that update a factorisation instead of making a new one."""
+
+    n_rows: int
+    fade: float
+    weight: float  # of all that is learned
+    first_weight: float
+
+    @classmethod
+    def at(cls, state: TrainingState) -> Self:
+        return cls(0, 1.0, state.weight, state.weight)
+
+    def after(self, batch: Batch) -> Self:
+        weight = self.weight * batch.fade + batch.summary.weight
+        return type(self)(self.n_rows + 1, self.fade * batch.fade, weight, self.first_weight)
+
+
+@dataclass(frozen=True)
+class ReadOut:
+    """Immutable: learning returns a new value, so a refused batch cannot damage a model."""
+
+    state: TrainingState
+    scored: HeldOut | None = None  # rows that are no longer held
+    unscored: Rows | None = None  # the latest rows, scored anew at each factorisation
+    is_closed: bool = False  # whether their present scores are final, so that they can be let go
+    local: Correction | None = None
+    streak: Streak | None = None
+    # What the results rest on. With none of these, they come from a factorisation of `memory`.
+    solution: Posterior | None = None
+    calibration: HeldOut | None = None
+    start: "ReadOut | None" = None  # as it was before the updates
+    updates: Updates | None = None
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        if self.start and self.updates and self.start.posterior.is_updatable:
+            return self.updates.applied_to(self.start.posterior)
+        return self.solution or self.state.solve(self.unscored)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        if self.calibration is not None:
+            return self.calibration
+        if isinstance(self.state, RowState):
+            assert isinstance(self.posterior, DensePosterior)
+            return self.posterior.held_out()
+        if self.start is not None:
+            return self.start.held_out
+        parts = [] if self.scored is None else [self.scored]
+        if self.unscored is not None:
+            parts += self._scores(self.unscored.merged())
+        return reduce(HeldOut.followed_by, parts)
+
+    def _scores(self, rows: Rows) -> list[HeldOut]:
+        posterior, state = self.posterior, self.state
+        assert isinstance(posterior, LinearPosterior) and isinstance(state, MomentState)
+        assert state.tally is not None
+        singles, parts = state.tally.single_weights(rows), []
+        for part in slices(len(rows), _SCORED_AT_ONCE):
+            fresh = posterior.held_out(rows[part], singles[part])
+            parts.append(
+                self.local.corrected_held_out(fresh, rows.X[part]) if self.local else fresh
+            )
+        return parts
+
+    @property
+    def known_targets(self) -> Array:
+        """(n, t): those of the latest rows."""
+        held = self.state.rows if isinstance(self.state, RowState) else self.unscored
+        parts = [self.scored.targets] if self.scored else []
+        return np.concatenate(parts + ([] if held is None else [held.Y]))
+
+    def closed(self) -> Self:
+        """Solved, with the latest rows' scores made final."""
+        state, tuning = self.state, self.posterior.tuning
+        if tuning.is_raised and isinstance(state, MomentState):
+            state = replace(state, prior=replace(state.prior, least_penalty=tuning.penalty))
+        streak = self.streak or Streak.at(state)
+        return replace(
+            self,
+            state=state,
+            is_closed=True,
+            streak=streak,
+            solution=self.posterior,
+            start=None,
+            updates=None,
+        )
+
+    def solved(self) -> Self:
+        """The same read-out with no work put off, as a model file holds it."""
+        read_out = replace(self, solution=self.posterior, start=None, updates=None)
+        if isinstance(self.state, RowState):
+            return read_out
+        read_out = replace(read_out, calibration=self.held_out)
+        return (
+            replace(read_out, scored=self.held_out, unscored=None) if self.is_closed else read_out
+        )
+
+    def learn(self, batch: Batch) -> Self:
+        state = self.state.learn(batch)
+        read_out = type(self)(state, local=self.local and self.local.faded(batch.fade))
+        if not isinstance(state, RowState):
+            scored, unscored = self._window(batch)
+            read_out = replace(read_out, scored=scored, unscored=unscored)
+        if len(batch) > 1:
+            return read_out
+        streak = self.streak and self.streak.after(batch)
+        if not (streak and self._may_update(streak, state, batch.sample)):
+            return replace(read_out, streak=Streak.at(state))
+        updates = (self.updates or Updates()).followed_by(batch.sample, batch.forgetting)
+        return replace(read_out, streak=streak, start=self.start or self, updates=updates)
+
+    def _may_update(self, streak: Streak, state: TrainingState, row: Rows) -> bool:
+        """Refreshing at these points costs O(width²) a row on average, and stops any drift."""
+        return (
+            type(state) is type(self.state)
+            and streak.weight <= _GROWTH_BEFORE_REFRESH * streak.first_weight
+            and streak.fade >= _FADE_BEFORE_REFRESH
+            and streak.n_rows <= self.state.most_updates(row)
+        )
+
+    def _window(self, batch: Batch) -> tuple[HeldOut | None, Rows]:
+        """The scores and the rows that calibrate the model once it has learned ``batch``."""
+        scored, unscored = self.scored, self.unscored
+        if isinstance(self.state, RowState):
+            unscored = self.state.rows
+        elif self.is_closed:
+            scored, unscored = self.held_out, None
+        is_in_order = batch.forgetting != 1 and len(batch) > 1
+        fresh = batch.gather(WINDOW) if is_in_order else thinned(batch.sample, WINDOW)
+        if unscored is not None:
+            fresh = unscored.faded(batch.fade).joined(fresh)
+            fresh = (fresh.merged() if len(batch) > 1 else fresh)[-WINDOW:]
+        return (scored.faded(batch.fade) if scored and len(fresh) < WINDOW else None), fresh
+
+    def widened(self, n_targets: int) -> Self:
+        """With all-zero history for classes that have just appeared."""
+        scored, unscored = (self.held_out, None) if self.is_closed else (self.scored, self.unscored)
+        return type(self)(
+            self.state.widened(n_targets),
+            scored and scored.widened(n_targets),
+            None if unscored is None else unscored.widened(n_targets),
+            local=self.local and self.local.widened(n_targets),
+        )

@@ -1,0 +1,1 @@
+"""Deployment: a recorded prediction printed as ONNX or C, and distillation."""

@@ -1,0 +1,48 @@
+"""What single precision costs a recording, measured on rows like the training rows."""
+
+import numpy as np
+
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.arrays import Array, slices
+from stable_elm._numerics.recording import replay, rows_at_once, steps_to
+from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm.export.program import Program
+
+_TOLERANCE = 1e-3
+_N_ROWS = 128
+_SUMMING_IN_ORDER = 3  # C's plain loops lose up to this many times what BLAS does
+
+
+def check_single_precision(program: Program) -> None:
+    fitted, steps = program.fitted, steps_to(program.outputs)
+    cells, scale = _typical_cells(fitted), np.ones(1)
+    if not program.is_classes:
+        known = (fitted.known_targets(column) for column in range(fitted.targets.width))
+        scale = np.array([own.std() or np.abs(own).max() or 1.0 for own in known])
+    errors = []
+    for part in slices(len(cells), rows_at_once(steps)):
+        with np.errstate(all="ignore"):
+            exact, single = (replay(steps, cells[part].astype(own)) for own in (float, np.float32))
+            errors += [np.max(np.abs(single[own] - exact[own]) / scale) for own in program.outputs]
+    error = _SUMMING_IN_ORDER * np.max(errors)
+    remedy = "Use dtype='float64', or export distill(model, X), whose weights are moderate."
+    if not np.isfinite(error):
+        raise ValueError(f"This model's numbers pass the range of float32. {remedy}")
+    if error > _TOLERANCE:
+        unit = "in a probability" if program.is_classes else "standard deviations of the target"
+        warn(
+            f"In float32 this model errs by up to about {error:.1g} {unit}. {remedy}", ModelWarning
+        )
+
+
+def _typical_cells(fitted: Fitted) -> Array:
+    """Stored rows, near which a kernel loses most digits; and rows drawn column by column."""
+    seen, rng = fitted.seen, np.random.default_rng(0)
+    drawn = seen.mean + seen.deviation * rng.standard_normal((_N_ROWS, len(seen.mean)))
+    stored = rng.permutation(fitted.stored_rows)[:_N_ROWS]
+    encoded = np.vstack([np.clip(drawn, seen.low, seen.high), stored])
+    cells = [
+        encoded[:, span][:, : len(levels)].argmax(axis=1) if levels else encoded[:, span.start]
+        for span, levels in zip(fitted.inputs.spans, fitted.inputs.levels, strict=True)
+    ]
+    return np.column_stack(cells)

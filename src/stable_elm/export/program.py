@@ -1,0 +1,67 @@
+"""A model's answers as one recording, from the cells of a row to what is deployed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stable_elm._data.targets import Labels
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.recording import Node, Recorder, TooLargeError
+from stable_elm._runtime.estimator import state_of
+from stable_elm.estimators.base import BaseELM
+from stable_elm.estimators.tasks import interval_of
+
+MOST_NUMBERS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Program:
+    """A regressor's ``outputs`` are the prediction, and then lower and upper if asked for.
+
+    A classifier's are the probabilities of each output's classes.
+    """
+
+    fitted: Fitted
+    outputs: tuple[Node, ...]
+    outside: Node | None = None
+    scores: tuple[Node, ...] = ()  # a classifier's; the largest gives the label
+
+    @property
+    def is_classes(self) -> bool:
+        return isinstance(self.fitted.targets, Labels)
+
+
+def recorded(model: BaseELM, coverage: float | None) -> Program:
+    try:
+        return _recorded(Recorder(MOST_NUMBERS), model, coverage)
+    except TooLargeError:
+        raise ValueError(
+            f"This export would hold more than the limit of {MOST_NUMBERS:,} numbers. Export "
+            "distill(model, X) instead, a small model that imitates this one (--distill N "
+            f"--data DATA){', or ask for no coverage' * (coverage is not None)}."
+        ) from None
+
+
+def _recorded(ops: Recorder, model: BaseELM, coverage: float | None) -> Program:
+    fitted: Fitted = state_of(model)
+    cells = ops.input(fitted.inputs.n_columns)
+    x = fitted.inputs.evaluate(ops, cells)
+    # 0, but NaN for a row that Python would refuse. A maximum on the way could hide it.
+    fault = ops.row_sums(x * 0.0)
+    if isinstance(fitted.targets, Labels):
+        if coverage is not None:
+            raise ValueError("A classifier gives probabilities, not intervals: leave out coverage.")
+        scores = fitted.evaluate(ops, x)
+        return Program(
+            fitted,
+            tuple(chances + fault for chances in fitted.probabilities()(ops, x)),
+            scores=tuple(ops.columns(scores, np.array(own)) for own in fitted.targets.columns),
+        )
+    prediction = fitted.evaluate(ops, x) + fault
+    if coverage is None:
+        return Program(fitted, (prediction,))
+    lower, upper = interval_of(model, coverage)(ops, x)
+    outside = ops.maximum(ops.isnan(fault), fitted.outside()(ops, x)[0])
+    if fitted.inputs.encoding:
+        outside = ops.maximum(outside, fitted.inputs.encoding.is_novel(ops, cells, x))
+    return Program(fitted, (prediction, lower + fault, upper + fault), outside)

@@ -1,0 +1,38 @@
+"""Made-up rows and targets, on which a small model learns a large one."""
+
+import numpy as np
+
+from stable_elm._data.targets import Labels
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY
+
+_MOST_DISCRETE_VALUES = 10
+
+
+def made_up_cells(cells: Array, kinds: list[str], n_rows: int, rng: np.random.Generator) -> Array:
+    """Given rows, each moved by a share of the gap between two others, which keeps correlations.
+
+    A discrete or missing cell is instead sometimes taken from another row.
+    """
+    step = 0.5 * len(cells) ** (-1 / (cells.shape[1] + 4))  # half of Scott's bandwidth
+    own, towards, away = (cells[rng.integers(len(cells), size=n_rows)] for _ in range(3))
+    is_discrete = np.array(
+        [
+            kind == "category" or len(np.unique(column)) <= _MOST_DISCRETE_VALUES
+            for kind, column in zip(kinds, cells.T, strict=True)
+        ]
+    )
+    moved = own + np.nan_to_num(towards - away) * step / np.sqrt(2)
+    moved = np.clip(moved, np.fmin.reduce(cells), np.fmax.reduce(cells))
+    swapped = np.where(rng.random(own.shape) < step**2, towards, own)
+    return np.where(is_discrete | np.isnan(own), swapped, moved)
+
+
+def possible_targets(teacher: Fitted, X: Array, rng: np.random.Generator) -> Array:
+    """A draw from the teacher's calibrated distribution at each row; for classes, its mean."""
+    if isinstance(teacher.targets, Labels):
+        chances = np.empty((len(X), teacher.targets.width))
+        chances[:, teacher.targets.order] = np.hstack(teacher.probabilities()(NUMPY, X))
+        return chances
+    return np.hstack([predictor.drawn(X, rng) for predictor in teacher.predictors])

@@ -1,0 +1,157 @@
+"""The kinds of entry from which the schema is built. Each writes a value, and reads it checked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+
+class Store:
+    """Where arrays and estimators go. This one leaves them in the tree, for pickle."""
+
+    def put(self, value: Any) -> Any:
+        return value
+
+    def get(self, node: Any) -> Any:
+        return node
+
+
+class Entry(ABC):
+    @abstractmethod
+    def write(self, value: Any, store: Store) -> Any: ...
+
+    @abstractmethod
+    def read(self, node: Any, store: Store) -> Any: ...
+
+
+def _require(holds: bool, wanted: str, node: Any) -> None:
+    if not holds:
+        raise ValueError(f"expected {wanted}, found {str(node)[:60]}")
+
+
+@dataclass(frozen=True)
+class Scalar(Entry):
+    kind: type
+
+    def write(self, value: Any, store: Store) -> Any:
+        return self.kind(value)
+
+    def read(self, node: Any, store: Store) -> Any:
+        _require(type(node) is self.kind, self.kind.__name__, node)
+        return node
+
+
+@dataclass(frozen=True)
+class ArrayOf(Entry):
+    kinds: str  # NumPy's letters
+    ndim: int
+
+    def write(self, value: Any, store: Store) -> Any:
+        return store.put(value)
+
+    def read(self, node: Any, store: Store) -> Any:
+        array = store.get(node)
+        is_right = isinstance(array, np.ndarray) and array.dtype.kind in self.kinds
+        _require(is_right and array.ndim == self.ndim, f"an array of {self.ndim} axes", node)
+        return array
+
+
+class Free(Entry):
+    """An estimator, or the value of a parameter."""
+
+    def write(self, value: Any, store: Store) -> Any:
+        return store.put(value)
+
+    def read(self, node: Any, store: Store) -> Any:
+        return store.get(node)
+
+
+@dataclass(frozen=True)
+class Maybe(Entry):
+    entry: Entry
+
+    def write(self, value: Any, store: Store) -> Any:
+        return None if value is None else self.entry.write(value, store)
+
+    def read(self, node: Any, store: Store) -> Any:
+        return None if node is None else self.entry.read(node, store)
+
+
+class ListOf(Entry):
+    """A tuple: any number of one entry, or one each of several."""
+
+    def __init__(self, *entries: Entry) -> None:
+        self.entries = entries
+
+    def _paired(self, items: Any) -> "zip[tuple[Entry, Any]]":
+        return zip(self.entries * (len(items) if len(self.entries) == 1 else 1), items, strict=True)
+
+    def write(self, value: Any, store: Store) -> Any:
+        return [entry.write(item, store) for entry, item in self._paired(value)]
+
+    def read(self, node: Any, store: Store) -> Any:
+        _require(isinstance(node, list), "a list", node)
+        return tuple(entry.read(item, store) for entry, item in self._paired(node))
+
+
+class Record(Entry):
+    """Named entries, taken from the attributes of a value and passed to ``build``.
+
+    An entry given as (attribute, entry) has another name in the file than in the code. So an
+    attribute can be renamed, or moved into a part, with no change to the format.
+    """
+
+    def __init__(self, build: Callable[..., Any], /, **fields: Entry | tuple[str, Entry]) -> None:
+        self.build = build
+        self.fields = {
+            name: own if isinstance(own, tuple) else (name, own) for name, own in fields.items()
+        }
+
+    def write(self, value: Any, store: Store) -> Any:
+        return {
+            name: entry.write(attrgetter(path)(value), store)
+            for name, (path, entry) in self.fields.items()
+        }
+
+    def read(self, node: Any, store: Store) -> Any:
+        is_whole = isinstance(node, dict) and node.keys() == self.fields.keys()
+        _require(is_whole, ", ".join(self.fields), node)
+        values = {}
+        for name, (path, entry) in self.fields.items():
+            try:
+                values[path.rpartition(".")[2]] = entry.read(node[name], store)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return self.build(**values)
+
+
+Kinds = Mapping[str, tuple[type, Record]]
+
+
+class OneOf(Entry):
+    """A record for each class, told apart by the entry ``kind``. ``more`` finds further ones."""
+
+    def __init__(self, kinds: Kinds, more: Callable[[], Kinds] = dict) -> None:
+        self.kinds, self._more = kinds, more
+
+    def write(self, value: Any, store: Store) -> Any:
+        for name, (kind, record) in {**self._more(), **self.kinds}.items():
+            if type(value) is kind:
+                return {"kind": name} | record.write(value, store)
+        raise TypeError(
+            f"Cannot save a {type(value).__name__}: the model file has no entry for it."
+        )
+
+    def read(self, node: Any, store: Store) -> Any:
+        kinds = {**self._more(), **self.kinds}
+        _require(isinstance(node, dict) and node.get("kind") in kinds, " or ".join(kinds), node)
+        fields = dict(node)
+        return kinds[fields.pop("kind")][1].read(fields, store)
+
+
+NUMBER, WHOLE, TEXT, FLAG = map(Scalar, (float, int, str, bool))
+VECTOR, MATRIX, POSITIONS = ArrayOf("biuf", 1), ArrayOf("biuf", 2), ArrayOf("iu", 1)
+NAMES = Maybe(ListOf(TEXT))

@@ -1,0 +1,1 @@
+"""Files and pickles of the first release."""

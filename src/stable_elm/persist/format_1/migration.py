@@ -1,0 +1,44 @@
+"""A fitted state of format 1, brought up to date with its answers kept."""
+
+from typing import Any
+
+from stable_elm._model.fitted import Fitted
+from stable_elm._model.known_range import OutsideRule
+from stable_elm._runtime.estimator import Settings
+from stable_elm.estimators.hidden_layer import FittedLayer
+from stable_elm.narx.identification import Identified
+from stable_elm.persist.format_1.parts import part
+from stable_elm.persist.format_1.predictors import predictor
+from stable_elm.tables.encode.encoder import FittedEncoder
+
+
+def migrated(old: Any, settings: Settings) -> Any:
+    """Format 1 lacks the settings of the fit, so the estimator's present ones stand in."""
+    match type(old).__name__:
+        case "Inputs":
+            return FittedEncoder(part(old))
+        case "FittedLayer":
+            return FittedLayer(part(old.inputs), part(old.layer))
+        case "Identified":
+            return Identified(
+                part(old.channels),
+                part(old.lags),
+                old.estimator,
+                part(old.envelope),
+                old.sample_time,
+                old.held_out_error,
+                old.band_factor,
+                part(old.tail),
+                old.seed,
+                settings,
+            )
+    return Fitted(
+        part(old.inputs),
+        part(old.targets),
+        part(old.frozen_on),
+        part(old.seen),
+        predictors=tuple(predictor(head, old.seen.n_rows) for head in old.heads),
+        settings=settings,
+        outside_rule=OutsideRule(margin=0.25, least_share=0.25, usual_share=0.995),
+        file_columns=old.file_columns,
+    )

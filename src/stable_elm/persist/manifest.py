@@ -1,0 +1,101 @@
+"""A model as a JSON tree with numbered arrays. Only the types listed here can be built."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+import stable_elm
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.estimator import Estimator, set_state, settings_of, state_of
+from stable_elm.persist.entries import Store
+from stable_elm.persist.format_1.migration import migrated
+from stable_elm.persist.format_1.records import old_record
+from stable_elm.persist.schema.models import FORMAT_VERSION, STATE, write_state
+
+
+def _estimator_class(name: str) -> Any:
+    kind = getattr(stable_elm, name) if name in stable_elm.__all__ else None
+    return kind if isinstance(kind, type) and issubclass(kind, Estimator) else None
+
+
+class FileStore(Store):
+    def __init__(self, arrays: list[Array], version: int = FORMAT_VERSION) -> None:
+        self.arrays, self._version = arrays, version
+        self._numbers: dict[int, int] = {}
+
+    def put(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, tuple):
+            return list(map(self.put, value))
+        if isinstance(value, list | range):
+            return {"list": list(map(self.put, value))}
+        if isinstance(value, np.ndarray):
+            is_text = value.dtype.kind == "O"
+            return {"text": value.tolist()} if is_text else {"array": self._number(value)}
+        if type(value) is Pipeline:
+            return {"pipeline": self.put(tuple(value.steps))}
+        if type(value) is _estimator_class(type(value).__name__):
+            return self._put_estimator(value)
+        raise TypeError(
+            f"Cannot save a {type(value).__name__}: only stable_elm's own estimators, and "
+            "pipelines of them, can be stored without pickle."
+        )
+
+    def _number(self, array: Array) -> int:
+        if id(array) not in self._numbers:
+            self._numbers[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return self._numbers[id(array)]
+
+    def _put_estimator(self, estimator: Any) -> dict[str, Any]:
+        parameters = estimator.get_params(deep=False)
+        if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
+            parameters["random_state"] = None  # the weights that it drew are stored
+        if "dtype" in parameters:
+            parameters["dtype"] = np.dtype(parameters["dtype"]).name
+        is_fitted = estimator.__sklearn_is_fitted__()
+        return {
+            "estimator": type(estimator).__name__,
+            "parameters": {name: self.put(value) for name, value in parameters.items()},
+            "state": write_state(state_of(estimator), self) if is_fitted else None,
+            # What set_output was given, for which scikit-learn has no public getter.
+            "output": getattr(estimator, "_sklearn_output_config", {}).get("transform"),
+        }
+
+    def get(self, node: Any) -> Any:
+        match node:
+            case None | bool() | int() | float() | str():
+                return node
+            case list():
+                return tuple(map(self.get, node))
+            case {"list": list(children)}:
+                return list(self.get(children))
+            case {"array": int(number)}:
+                return self.arrays[number]
+            case {"text": list(cells)}:
+                return np.array(cells, dtype=object)
+            case {"record": str(name), "fields": dict(fields)} if self._version == 1:
+                return old_record(name, self._get_each(fields))
+            case {"pipeline": list(steps)}:
+                return Pipeline(list(self.get(steps)))
+            case {"estimator": str(name), "parameters": dict(given)} if _estimator_class(name):
+                return self._completed(_estimator_class(name)(**self._get_each(given)), node)
+        raise ValueError(f"unknown entry {str(node)[:60]}")
+
+    def _get_each(self, nodes: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.get(child) for name, child in nodes.items()}
+
+    def _completed(self, estimator: Any, node: dict[str, Any]) -> Any:
+        if (state := node["state"]) is not None:
+            if self._version == 1:
+                set_state(estimator, migrated(self.get(state), settings_of(estimator)))
+            else:
+                set_state(estimator, STATE.read(state, self))
+            state_of(estimator).verify()
+        if node.get("output"):
+            estimator.set_output(transform=node["output"])
+        return estimator

@@ -1,0 +1,102 @@
+"""Hidden layers, kernels and feature maps."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, get_type_hints
+
+from stable_elm._auto.kernel import AutoKernel, AutoLayer, Component, Steps
+from stable_elm._auto.warps import InputWarp
+from stable_elm._features.correlation import CorrelationKernel, QuadraticFeatures
+from stable_elm._features.inducing import InducingFeatures
+from stable_elm._features.layer import Layer
+from stable_elm._features.parts import FeatureMap, Kernel
+from stable_elm._features.radial import RadialKernel
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.scaling import Scaling
+from stable_elm.persist.entries import (
+    FLAG,
+    MATRIX,
+    NUMBER,
+    POSITIONS,
+    TEXT,
+    VECTOR,
+    WHOLE,
+    Entry,
+    Free,
+    Kinds,
+    ListOf,
+    OneOf,
+    Record,
+)
+
+SCALING = Record(Scaling, offset=VECTOR, scale=VECTOR)
+LAYER = Record(
+    Layer, scaling=SCALING, weights=MATRIX, activation=TEXT, direct_links=FLAG, dtype=TEXT
+)
+_CORRELATION = Record(CorrelationKernel, layer=LAYER, flatness=NUMBER)
+_STEPS = Record(Steps, inputs=POSITIONS, places=VECTOR, widths=VECTOR, heights=VECTOR, lifts=VECTOR)
+_COMPONENT = Record(
+    Component,
+    weights=MATRIX,
+    biases=VECTOR,
+    height=NUMBER,
+    step_scales=VECTOR,
+    sharpness=NUMBER,
+    linear=NUMBER,
+    quadratic=NUMBER,
+    variance=NUMBER,
+    smoothing=NUMBER,
+    flatness=NUMBER,
+)
+AUTO_KERNEL = Record(
+    lambda **parts: AutoKernel(AutoLayer(**parts)),
+    warp=("layer.warp", Record(InputWarp, columns=POSITIONS, before=SCALING, after=SCALING)),
+    steps=("layer.steps", _STEPS),
+    components=("layer.components", ListOf(_COMPONENT)),
+)
+
+_BY_ANNOTATION: dict[Any, Entry] = {
+    float: NUMBER,
+    int: WHOLE,
+    str: TEXT,
+    bool: FLAG,
+    Array: Free(),
+    Scaling: SCALING,
+    Layer: LAYER,
+}
+
+
+def _subclasses(base: Any) -> Iterator[Any]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _subclasses(kind)
+
+
+def _self_described(base: type) -> Kinds:
+    """The parts that have a ``stored_as``. Their annotated fields are their entries."""
+    found = {}
+    for kind in _subclasses(base):
+        if "stored_as" in vars(kind):
+            hints = get_type_hints(kind)
+            fields = {name: _BY_ANNOTATION[hints[name]] for name in kind.__dataclass_fields__}
+            found[kind.stored_as] = kind, Record(kind, **fields)
+    return found
+
+
+KERNEL = OneOf(
+    {
+        "correlation": (CorrelationKernel, _CORRELATION),
+        "radial": (RadialKernel, Record(RadialKernel, layer=LAYER, length=NUMBER, centre=VECTOR)),
+        "auto": (AutoKernel, AUTO_KERNEL),
+    },
+    partial(_self_described, Kernel),
+)
+_INDUCING = Record(InducingFeatures, kernel=KERNEL, basis=MATRIX, whitener=MATRIX)
+FEATURES = OneOf(
+    {
+        "layer": (Layer, LAYER),
+        "quadratic": (QuadraticFeatures, Record(QuadraticFeatures, kernel=_CORRELATION)),
+        "inducing": (InducingFeatures, _INDUCING),
+    },
+    partial(_self_described, FeatureMap),
+)

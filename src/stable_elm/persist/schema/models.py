@@ -1,0 +1,125 @@
+"""The fitted state of each kind of estimator."""
+
+from typing import Any
+
+from stable_elm._data.targets import Labels, RealTargets
+from stable_elm._model.fitted import Fitted
+from stable_elm._model.known_range import OutsideRule
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm.estimators.hidden_layer import FittedLayer
+from stable_elm.narx.envelope import Envelope
+from stable_elm.narx.identification import Identified
+from stable_elm.narx.lags import Lags
+from stable_elm.narx.records import Channels
+from stable_elm.narx.records import Record as Samples
+from stable_elm.persist.entries import (
+    FLAG,
+    MATRIX,
+    NAMES,
+    NUMBER,
+    TEXT,
+    VECTOR,
+    WHOLE,
+    ArrayOf,
+    Free,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+    Store,
+)
+from stable_elm.persist.schema.features import LAYER
+from stable_elm.persist.schema.predictors import PREDICTOR
+from stable_elm.tables.encode.codes import ColumnCode
+from stable_elm.tables.encode.encoder import FittedEncoder
+from stable_elm.tables.encode.encoding import Encoding
+from stable_elm.tables.encode.inputs import Inputs
+
+FORMAT_VERSION = 2
+
+_COLUMN = Record(
+    ColumnCode,
+    name=TEXT,
+    kind=TEXT,
+    flags_missing=FLAG,
+    fill=NUMBER,
+    levels=ListOf(TEXT),
+    has_every_level=FLAG,
+    cycles=ListOf(ListOf(TEXT, NUMBER)),
+)
+_INPUTS = Record(
+    Inputs,
+    owner=TEXT,
+    n_columns=WHOLE,
+    names=NAMES,
+    encoding=Maybe(Record(Encoding, columns=ListOf(_COLUMN))),
+    time_unit=Maybe(TEXT),
+)
+_NUMBERS = Record(RealTargets, names=NAMES, is_flat=FLAG, width=WHOLE, time_unit=Maybe(TEXT))
+_LABELS = Record(
+    Labels, names=NAMES, classes=ListOf(ArrayOf("biufUOMm", 1)), columns=ListOf(ListOf(WHOLE))
+)
+_SUMMARY = Record(
+    ColumnSummary,
+    n_rows=WHOLE,
+    weight=NUMBER,
+    mean=VECTOR,
+    deviation=VECTOR,
+    low=VECTOR,
+    high=VECTOR,
+)
+_SETTINGS = ListOf(ListOf(TEXT, Free()))
+_TABLE_MODEL = Record(
+    Fitted,
+    inputs=_INPUTS,
+    targets=OneOf({"numbers": (RealTargets, _NUMBERS), "labels": (Labels, _LABELS)}),
+    predictors=ListOf(PREDICTOR),
+    frozen_on=_SUMMARY,
+    seen=_SUMMARY,
+    remembered=Maybe(_SUMMARY),
+    outside_rule=Record(OutsideRule, margin=NUMBER, least_share=NUMBER, usual_share=NUMBER),
+    target_fences=Maybe(MATRIX),
+    settings=_SETTINGS,
+    file_columns=NAMES,
+    file_styles=ListOf(TEXT),
+)
+
+_CHANNELS = Record(
+    Channels, input_names=NAMES, output_names=NAMES, n_inputs=WHOLE, n_outputs=WHOLE, is_flat=FLAG
+)
+_ENVELOPE = Record(
+    Envelope,
+    labels=ListOf(TEXT),
+    low=VECTOR,
+    high=VECTOR,
+    margin=NUMBER,
+    held_within=NUMBER,
+    diverged=NUMBER,
+)
+_NARX = Record(
+    Identified,
+    channels=_CHANNELS,
+    lags=Record(Lags, outputs=ListOf(WHOLE), inputs=ListOf(WHOLE)),
+    estimator=Free(),
+    envelope=_ENVELOPE,
+    sample_time=Maybe(NUMBER),
+    held_out_error=Maybe(VECTOR),
+    band_factor=VECTOR,
+    tail=Record(Samples, u=MATRIX, y=MATRIX, sample_time=Maybe(NUMBER), end_time=Maybe(NUMBER)),
+    seed=WHOLE,
+    settings=_SETTINGS,
+    file_styles=ListOf(TEXT),
+)
+
+STATE = OneOf(
+    {
+        "table_model": (Fitted, _TABLE_MODEL),
+        "narx": (Identified, _NARX),
+        "encoder": (FittedEncoder, Record(FittedEncoder, inputs=_INPUTS)),
+        "hidden_layer": (FittedLayer, Record(FittedLayer, inputs=_INPUTS, layer=LAYER)),
+    }
+)
+
+
+def write_state(state: Any, store: Store) -> Any:
+    return STATE.write(state.solved() if isinstance(state, Fitted) else state, store)

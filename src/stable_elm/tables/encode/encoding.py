@@ -1,0 +1,140 @@
+"""How a table becomes finite numbers: each cell is read as one, and those are expanded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array, all_finite
+from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._numerics.row_pass import map_rows, strip_rows
+from stable_elm._runtime.memory_limits import require_memory
+from stable_elm.tables.encode.codes import ColumnCode
+from stable_elm.tables.encode.columns import arrow_columns
+from stable_elm.tables.encode.frames import shape_of
+from stable_elm.tables.encode.notices import Novelty
+
+
+class Encoded(NamedTuple):
+    cells: Array  # as `ColumnCode.read` gives them
+    matrix: Array
+    novelties: frozenset[Novelty] = frozenset()
+    is_novel: Array | bool = False  # per row
+
+
+class _Outputs(NamedTuple):
+    """Encoded columns of one kind."""
+
+    positions: Array
+    sources: Array  # among the cells
+    constants: Array  # a level's position, or a period
+
+
+@dataclass(frozen=True)
+class Encoding(Part):
+    """It evaluates cells to encoded columns."""
+
+    columns: tuple[ColumnCode, ...]
+
+    @classmethod
+    def fit(cls, table: pa.Table, weights: Array, max_categories: int) -> Self:
+        """``table`` is as `plain_table` gives it."""
+        table, weights = table.filter(weights > 0), weights[weights > 0]
+        return cls(
+            tuple(
+                ColumnCode.fit(name, column.combine_chunks(), weights, max_categories)
+                for name, column in zip(table.column_names, table.columns, strict=True)
+            )
+        )
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """For each column of the table, the encoded columns that it makes."""
+        stops = np.cumsum([code.width for code in self.columns]).tolist()
+        return [
+            slice(stop - code.width, stop) for code, stop in zip(self.columns, stops, strict=True)
+        ]
+
+    @property
+    def categories(self) -> list[tuple[slice, int]]:
+        """Each category's encoded columns, and how many of those stand for levels."""
+        pairs = zip(self.columns, self.spans, strict=True)
+        return [(span, len(code.levels)) for code, span in pairs if code.levels]
+
+    @cached_property
+    def _outputs(self) -> dict[str, _Outputs]:
+        found: dict[str, list[tuple[int, int, float]]] = {}
+        for source, (code, span) in enumerate(zip(self.columns, self.spans, strict=True)):
+            own = [("level", float(position)) for position in range(len(code.levels))]
+            own = own or [("value" if code.kind in ("number", "date") else "zero", 0.0)]
+            own += [(wave, period) for _, period in code.cycles for wave in ("sin", "cos")]
+            own += [("missing", 0.0)] * code.flags_missing
+            for position, (kind, constant) in enumerate(own, span.start):
+                found.setdefault(kind, []).append((position, source, constant))
+        return {
+            kind: _Outputs(*map(np.array, zip(*own, strict=True))) for kind, own in found.items()
+        }
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.argsort(np.concatenate([own.positions for own in self._outputs.values()]))
+
+    @cached_property
+    def _fills(self) -> Array:
+        return np.array([code.fill for code in self.columns])
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        is_missing = ops.isnan(x)
+        filled = ops.where(is_missing, self._fills, x)
+
+        def of_kind(kind: str, own: _Outputs) -> Value:
+            if kind == "level":
+                return ops.equal(ops.columns(x, own.sources), own.constants)
+            if kind in ("missing", "zero"):
+                return ops.columns(is_missing, own.sources) * float(kind == "missing")
+            values = ops.columns(filled, own.sources)
+            if kind == "value":
+                return values
+            angle = 2 * np.pi * ops.remainder(values, own.constants) / own.constants
+            # Rounded, so that equal phases give equal values.
+            return ops.rounded(ops.sin(angle) if kind == "sin" else ops.cos(angle), 12)
+
+        joined = ops.join([of_kind(*pair) for pair in self._outputs.items()])
+        return ops.as_type(ops.columns(joined, self._order), "float64")
+
+    def is_novel(self, ops: Ops, x: Value, encoded: Value) -> Value:
+        """Whether a row has a level, or a missing cell, that training lacked."""
+        flags = [ops.row_max(ops.isnan(x) * np.array([code.lacks_blanks for code in self.columns]))]
+        for code, span in zip(self.columns, self.spans, strict=True):
+            if code.levels and code.has_every_level:
+                flags.append(ops.equal(ops.row_max(encoded[:, span]), 0.0))
+        return ops.greater(ops.row_max(ops.join(flags)), 0.0)
+
+    @cached_property
+    def _is_all_numbers(self) -> bool:
+        return all(code.kind == "number" and code.width == 1 for code in self.columns)
+
+    def read(self, table: Any) -> Encoded:
+        is_float_array = isinstance(table, np.ndarray) and table.dtype.char in "fd"
+        if self._is_all_numbers and is_float_array and all_finite(table):
+            return Encoded(table, table)
+        n_rows, width = shape_of(table)[0], self.spans[-1].stop
+        require_memory(
+            8 * n_rows * width,
+            f"Encoding {n_rows:,} rows as {width:,} numbers each",
+            "Lower max_categories, or pass the rows in batches.",
+        )
+        cells = np.empty((n_rows, len(self.columns)), order="F")
+        novelties, is_novel = set[Novelty](), np.zeros(n_rows, dtype=bool)
+        for code, own, column in zip(self.columns, cells.T, arrow_columns(table), strict=True):
+            own[:], found, is_stray = code.read(column)
+            novelties |= found
+            is_novel |= is_stray
+        if self._is_all_numbers and not novelties:
+            return Encoded(cells, cells)
+        matrix = map_rows(self, cells, strip_rows(width))
+        if novelties:
+            is_novel |= self.is_novel(NUMPY, cells, matrix)[:, 0]
+        return Encoded(cells, matrix, frozenset(novelties), is_novel)

@@ -1,0 +1,136 @@
+"""The inputs that an estimator was fitted on, and the check of later ones against them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stable_elm._numerics.arrays import Array, read_only
+from stable_elm._numerics.ops import Ops, Value
+from stable_elm._runtime.estimator import Estimator, set_state, state_of
+from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.tables.encode.encoding import Encoded, Encoding
+from stable_elm.tables.encode.frames import (
+    as_frame,
+    as_table,
+    finite_matrix,
+    in_memory,
+    select_by_name,
+    shape_of,
+)
+from stable_elm.tables.encode.notices import warn_of_novelties
+
+_ENCODER_HINT = " For text, dates or missing cells, pass encoder=TableEncoder() or use AutoELM."
+
+
+@dataclass(frozen=True)
+class Inputs:
+    owner: str
+    n_columns: int
+    names: tuple[str, ...] | None
+    encoding: Encoding | None = None
+    time_unit: str | None = None  # of an array of dates or durations, with no encoding
+
+    def __call__(self, X: Any) -> Encoded:
+        """`read`, with a warning of whatever the encoding does not know."""
+        encoded = self.read(X)
+        if encoded.novelties:
+            warn_of_novelties(encoded.novelties)
+        return encoded
+
+    def evaluate(self, ops: Ops, cells: Value) -> Value:
+        return self.encoding.evaluate(ops, cells) if self.encoding else cells
+
+    def read(self, X: Any) -> Encoded:
+        """A frame's columns are matched by name."""
+        X = select_by_name(in_memory(X), self.names)
+        table = (
+            as_table(X) if self.encoding else finite_matrix(X, "X", _ENCODER_HINT, self.time_unit)
+        )
+        if (width := shape_of(table)[1]) != self.n_columns:
+            raise ValueError(
+                f"X has {width} features, but {self.owner} is expecting {self.n_columns} "
+                "features as input."
+            )
+        if self.has_text_names and as_frame(X) is None:
+            warn(
+                f"X does not have valid feature names, but {self.owner} was fitted with feature "
+                "names. Its columns are taken in the order of feature_names_in_.",
+                DataWarning,
+            )
+        return self.encoding.read(table) if self.encoding else Encoded(table, table)
+
+    def renamed(self, names: tuple[str, ...] | None) -> "Inputs":
+        inputs = replace(self, names=names)
+        if self.encoding is None:
+            return inputs
+        pairs = zip(self.encoding.columns, inputs.labels, strict=True)
+        return replace(inputs, encoding=Encoding(tuple(replace(c, name=n) for c, n in pairs)))
+
+    def verify(self) -> None:
+        if not len(self.labels) == len(self.spans) == self.n_columns:
+            raise ValueError("the columns do not match their names")
+
+    @property
+    def has_text_names(self) -> bool:
+        return self.names is not None and self.names != tuple(map(str, range(self.n_columns)))
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.names or (f"x{i}" for i in range(self.n_columns)))
+
+    @property
+    def kinds(self) -> list[str]:
+        if self.encoding is None:
+            return ["number"] * self.n_columns
+        return [code.kind for code in self.encoding.columns]
+
+    @property
+    def levels(self) -> list[tuple[str, ...]]:
+        if self.encoding is None:
+            return [()] * self.n_columns
+        return [code.levels for code in self.encoding.columns]
+
+    @property
+    def spans(self) -> list[slice]:
+        return (
+            self.encoding.spans
+            if self.encoding
+            else [slice(i, i + 1) for i in range(self.n_columns)]
+        )
+
+    def columns_of(self, is_chosen: Array) -> list[str]:
+        """The labels of the columns that make any of these encoded columns."""
+        pairs = zip(self.labels, self.spans, strict=True)
+        return [label for label, span in pairs if is_chosen[span].any()]
+
+    def checked_labels(self, input_features: Any) -> list[str]:
+        """The labels, checked against those that scikit-learn passes down a pipeline."""
+        if input_features is None:
+            return self.labels
+        given = list(map(str, input_features))
+        if len(given) != self.n_columns or (self.has_text_names and given != self.labels):
+            raise ValueError("input_features is not equal to feature_names_in_.")
+        return given
+
+
+def _get_names(estimator: Estimator) -> Array:
+    inputs = state_of(estimator).inputs
+    if not inputs.has_text_names:
+        raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
+    return read_only(np.array(inputs.names, dtype=object))
+
+
+def _set_names(estimator: Estimator, names: Any) -> None:
+    """Rename the inputs, or with None take them by position, as shap's explainers do."""
+    state = state_of(estimator)
+    n_columns = state.inputs.n_columns
+    if names is not None and not len(names) == len(set(map(str, names))) == n_columns:
+        raise ValueError(f"feature_names_in_ must be None or {n_columns} distinct names.")
+    inputs = state.inputs.renamed(None if names is None else tuple(map(str, names)))
+    set_state(estimator, replace(state, inputs=inputs))
+
+
+# scikit-learn's attributes, for any estimator whose state has `inputs`.
+n_features_in = property(lambda estimator: state_of(estimator).inputs.n_columns)
+feature_names_in = property(_get_names, _set_names)

@@ -1,0 +1,60 @@
+"""What is said of columns: at a fit, and when later rows hold what the fit did not."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, warn
+from stable_elm.tables.encode.levels import near_twins
+from stable_elm.tables.encode.roles import is_identifier
+
+MOST_EXAMPLES = 4
+IDENTIFIER = "looks like an identifier"
+
+
+class Novelty(NamedTuple):
+    column: str
+    kind: str  # "level", "number" (where words were), "blank", or "value" (where none was)
+    example: str = ""
+
+
+_WHAT = {
+    "level": "has categories not seen in training, such as {}",
+    "number": "held words in training, but now has numbers, such as {}",
+    "blank": "has missing cells, but had none in training",
+    "value": "was empty in training, so its values are ignored",
+}
+
+
+def warn_of_novelties(novelties: Iterable[Novelty], is_learning: bool = False) -> None:
+    examples = defaultdict(list)
+    for column, kind, example in sorted(novelties):
+        examples[column, kind].append(example)
+    for (column, kind), own in examples.items():
+        message = f"Column {column!r} {_WHAT[kind].format(listing(own[:MOST_EXAMPLES]))}."
+        if is_learning:
+            remedy = "fit on rows that include enough of them"
+            warn(f"{message} The encoding is frozen, so to learn these, {remedy}.", DataWarning)
+        else:
+            warn(message, ExtrapolationWarning)
+
+
+def warn_of_twins(name: str, labels: Iterable[str]) -> None:
+    if twins := near_twins(labels):
+        warn(
+            f"Column {name!r} has labels that look alike, {twins[0]!r} and {twins[1]!r}. They "
+            "are kept apart; correct the data if they mean the same.",
+            DataWarning,
+        )
+
+
+def warn_if_row_numbers(name: str, numbers: pa.Array) -> None:
+    if is_identifier(name, numbers):
+        warn(
+            f"Column {name!r} {IDENTIFIER}, but is used as a number. Drop it, unless its order "
+            "means something for new rows.",
+            DataWarning,
+        )

@@ -1,0 +1,48 @@
+"""The rows of an Arrow table, keyed by their positions so that they can be sampled."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array
+from stable_elm.tables.encode.columns import as_text
+
+
+@dataclass(frozen=True)
+class TableRows:
+    table: pa.Table
+    keys: Array
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, positions: Array) -> Self:
+        return type(self)(self.table.take(positions), self.keys[positions], self.weights[positions])
+
+    def joined(self, other: Self) -> Self:
+        """Names settle the order. A column whose types have no common one is text in both."""
+        tables = [self.table, other.table.select(self.table.column_names)]
+        for i, (first, second) in enumerate(zip(*(t.schema for t in tables), strict=True)):
+            if first.type != second.type and not _have_a_common_type(first, second):
+                tables = [
+                    t.set_column(i, first.name, as_text(t[i].combine_chunks())) for t in tables
+                ]
+        table = pa.concat_tables(tables, promote_options="permissive")
+        return type(self)(table, np.r_[self.keys, other.keys], np.r_[self.weights, other.weights])
+
+    def merged(self) -> Self:
+        return self
+
+    def copied(self) -> Self:
+        return self
+
+
+def _have_a_common_type(*fields: pa.Field) -> bool:
+    try:
+        pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive")
+    except pa.ArrowTypeError:
+        return False
+    return True

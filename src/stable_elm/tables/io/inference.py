@@ -1,0 +1,247 @@
+"""Deciding what a column of text holds, from all of its cells, or saying why that is unclear."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stable_elm.tables.io.files import ReadOptions, TableError
+from stable_elm.tables.io.layout import Block
+from stable_elm.tables.io.spellings import (
+    CURRENCY,
+    MISSING_TEXT,
+    MISSING_VALUE,
+    READINGS,
+    read_text,
+    without,
+)
+
+_OF_KIND = {"number": (".", ",", "boolean", "clock"), "date": ("dmy", "mdy"), None: tuple(READINGS)}
+_RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
+_NOUN = {"dmy": "a date", "mdy": "a date", "boolean": "true or false", "clock": "a time"}
+_FEW = 10
+_PLAIN_FRACTION = re.compile(r"-?\d*\.(\d\d?|\d{4,})")
+_WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,][^\d]{0,11}[23]?)")
+
+
+def convert(block: Block, position: int, reading: str, missing: tuple[str, ...]) -> pa.Array:
+    cells = block.columns[position]
+    if reading == "verbatim":
+        return cells
+    if reading == "empty":
+        return pa.nulls(len(cells))
+    if reading == "text":
+        return read_text(without(cells, (*MISSING_TEXT, *missing)))
+    return READINGS[reading](_values(block, position, missing))
+
+
+def _values(block: Block, position: int, missing: Collection[str]) -> pa.Array:
+    cells = block.exact(position)
+    if missing:
+        cells = pc.if_else(
+            pc.is_in(block.columns[position], pa.array(missing, pa.string())), None, cells
+        )
+    return without(cells, MISSING_VALUE, ignore_case=True)
+
+
+@dataclass(frozen=True)
+class Styles:
+    """What can settle a cell that reads two ways, such as 1.234 or 01/02/2024."""
+
+    own: set[str]  # the readings that the file's other columns need
+    delimiters: set[str | None]
+    known: Collection[str]  # as `to_keep` gave them for the training file
+
+    @classmethod
+    def of(
+        cls, columns: list["ColumnEvidence"], delimiters: set[str | None], known: Collection[str]
+    ) -> Self:
+        return cls({c.flawless[0] for c in columns if len(c.flawless) == 1}, delimiters, known)
+
+    @property
+    def _form(self) -> set[str]:
+        return {f"delimiter {delimiter!r}" for delimiter in self.delimiters}
+
+    def to_keep(self, columns: list["ColumnEvidence"], readings: dict[str, str]) -> set[str]:
+        settled = {readings[column.name] for column in columns if column.disagreement}
+        return ((self.own | settled) & _RIVALS.keys()) | self._form
+
+    def settle(self, cell: str, rivals: list[str]) -> str | None:
+        own, known = self.own.intersection(rivals), set(self.known).intersection(rivals)
+        if "dmy" in rivals:
+            return _only(own or known)
+        # Between commas, a bare point is a decimal mark, and a comma in quotes groups thousands.
+        is_usual = ";" not in self.delimiters and ("." in cell or self.delimiters == {","})
+        usual = {"."} if is_usual or re.match(r"[-(]?[$£].*,", cell) else set()
+        if own:
+            return _only(own | usual if self.delimiters == {","} and "." in cell else own)
+        if known and self._form <= set(self.known):
+            return _only(known)
+        return _only(known | usual) if usual else None
+
+
+def _only(readings: set[str]) -> str | None:
+    return next(iter(readings)) if len(readings) == 1 else None
+
+
+@dataclass
+class ColumnEvidence:
+    """How each reading fares on a column, gathered chunk by chunk."""
+
+    name: str
+    kind: str | None
+    options: ReadOptions
+    n_present: int = 0
+    has_text: bool = False
+    readings: list[str] | None = None
+    n_failed: Counter[str] = field(default_factory=Counter)
+    first_failure: dict[str, tuple[str, str]] = field(default_factory=dict)  # place and cell
+    failures: dict[str, set[str]] = field(default_factory=dict)
+    disagreement: tuple[str, str] | None = None
+    examples: set[str] = field(default_factory=set)
+    is_all_digits: bool = True
+    code: str | None = None
+    twin: str | None = None
+
+    def add(self, block: Block, position: int, place: str) -> None:
+        if self.kind in ("category", "verbatim"):
+            return
+        cells = _values(block, position, self.options.missing)
+        if cells.null_count == len(cells):
+            text = without(block.columns[position], (*MISSING_TEXT, *self.options.missing))
+            self.has_text |= text.null_count < len(text)
+        cells, lines = cells.drop_null(), block.lines[np.array(cells.is_valid())]
+        if len(cells) == 0:
+            return
+        if self.readings is None:
+            probe = cells.take(np.linspace(0, len(cells) - 1, min(len(cells), 300), dtype=int))
+            self.examples = set(probe.to_pylist())
+            self.readings = self._plausible(probe)
+        self.n_present += len(cells)
+        values = {reading: READINGS[reading](cells) for reading in self.readings}
+        for reading, read in values.items():
+            if read.null_count:
+                failed = np.flatnonzero(np.array(read.is_null()))
+                self.n_failed[reading] += len(failed)
+                where = f"{place} {lines[failed[0]]}", cells[failed[0]].as_py()
+                self.first_failure.setdefault(reading, where)
+                seen = self.failures.setdefault(reading, set())
+                if len(seen) <= _FEW:
+                    seen.update(cells.take(failed).unique()[: _FEW + 1].to_pylist())
+            if self.disagreement is None and (rival := _RIVALS.get(reading)) in values:
+                differing = np.flatnonzero(
+                    np.array(pc.not_equal(read, values[rival]).fill_null(False))
+                )
+                if len(differing):
+                    self.disagreement = (
+                        f"{place} {lines[differing[0]]}",
+                        cells[differing[0]].as_py(),
+                    )
+        self.readings = self.flawless or self.readings
+        if self.kind is None and (numbers := values.get(".", values.get(","))) is not None:
+            typed = block.numbers and block.numbers[position]
+            self._look_for_codes(cells, numbers, bool(typed and typed.null_count == len(typed)))
+
+    def _look_for_codes(self, cells: pa.Array, numbers: pa.Array, is_text_in_sheet: bool) -> None:
+        """Text that would lose something as a number: a leading zero, or 1.10 beside 1.1."""
+        self.is_all_digits = self.is_all_digits and pc.all(pc.ascii_is_decimal(cells)).as_py()
+        if self.is_all_digits and self.code is None:
+            padded = cells.filter(pc.match_substring_regex(cells, "^0."))
+            self.code = padded[0].as_py() if len(padded) else None
+        if is_text_in_sheet and numbers.null_count == 0:
+            first_of: dict[float, str] = {}
+            for cell, number in zip(read_text(cells).to_pylist(), numbers.to_pylist(), strict=True):
+                if first_of.setdefault(number, cell) != cell:
+                    self.twin = cell
+
+    def _plausible(self, probe: pa.Array) -> list[str]:
+        ruled_out = {
+            _RIVALS.get(choice or "") for choice in (self.options.decimal, self.options.date_order)
+        }
+        allowed = [reading for reading in _OF_KIND[self.kind] if reading not in ruled_out]
+        plausible = []
+        for reading in allowed:
+            n_read = len(probe) - READINGS[reading](probe).null_count
+            if n_read > len(probe) / 5:
+                plausible.append(reading)
+            if n_read == len(probe) and reading == ".":
+                # Only the other decimal mark can apply too, and only if points may group thousands.
+                is_settled = any(map(_PLAIN_FRACTION.fullmatch, self.examples))
+                allowed[:] = [other for other in allowed if other in ("." if is_settled else ".,")]
+        if plausible:
+            return plausible
+        contradicted = any(r and READINGS[r](probe).null_count == 0 for r in ruled_out)
+        return allowed[:1] if self.kind or contradicted else []
+
+    @property
+    def flawless(self) -> list[str]:
+        return [reading for reading in self.readings or () if not self.n_failed[reading]]
+
+    def decide(self, styles: Styles) -> str:
+        if self.kind in ("category", "verbatim"):
+            return "text" if self.kind == "category" else "verbatim"
+        if self.readings is None:
+            return "text" if self.has_text and self.kind is None else "empty"
+        if not self.readings:
+            self._refuse_units()
+            return "text"
+        if code := self.twin or (self.is_all_digits and self.code):
+            self.options.note(f"Column {self.name!r} is read as codes, since it holds {code!r}.")
+            return "text"
+        if not self.flawless:
+            return self._text_or_refusal(min(self.readings, key=self.n_failed.__getitem__))
+        self._refuse_mixed_currencies()
+        if len(self.flawless) == 1 or self.disagreement is None:
+            return self.flawless[0]
+        place, cell = self.disagreement
+        if reading := styles.settle(cell, self.flawless):
+            if reading == "." and "," in cell:
+                self.options.note(f"Commas in column {self.name!r} are read as thousands marks.")
+            return reading
+        is_date = "dmy" in self.flawless
+        flags = "--date-order dmy or --date-order mdy" if is_date else "--decimal . or --decimal ,"
+        raise TableError(
+            f"{place}, column {self.name!r}: {cell!r} can be read two ways. Pass {flags}"
+        )
+
+    def _text_or_refusal(self, reading: str) -> str:
+        place, cell = self.first_failure[reading]
+        n_failed, noun = self.n_failed[reading], _NOUN.get(reading, "a number")
+        share = n_failed / self.n_present
+        is_stray = share <= 0.1 or (share < 0.5 and n_failed <= 2)
+        has_few_words = len(self.failures[reading]) <= _FEW and len(self.examples) > 2 * _FEW
+        is_other_spelling = any(READINGS[r](pa.array([cell])).null_count == 0 for r in _RIVALS)
+        if self.kind or is_stray or has_few_words or (is_other_spelling and reading in _RIVALS):
+            as_text = (
+                "" if self.kind else f", --categorical {self.name!r} to read the column as text"
+            )
+            raise TableError(
+                f"{place}, column {self.name!r}: {cell!r} is not {noun} in the column's style. "
+                f"Correct it, or pass --missing {cell!r} to treat it as missing{as_text}, or "
+                f"--skip-line {place.split()[-1]}."
+            )
+        self.options.note(
+            f"Column {self.name!r} is read as categories: {cell!r} ({place.lower()}) is not {noun}."
+        )
+        return "text"
+
+    def _refuse_mixed_currencies(self) -> None:
+        signs = set(re.findall(CURRENCY, " ".join(self.examples)))
+        if len(signs) > 1 and self.flawless[0] in ".,":
+            raise TableError(
+                f"Column {self.name!r} mixes the currencies {' and '.join(sorted(signs))}. Convert "
+                f"them, or pass --categorical {self.name!r} to read the column as text."
+            )
+
+    def _refuse_units(self) -> None:
+        units = {match[1] if (match := _WITH_UNIT.fullmatch(c)) else None for c in self.examples}
+        if len(self.examples) > _FEW and len(units) <= 3 and None not in units:
+            raise TableError(
+                f"Column {self.name!r} holds numbers with units, such as {min(self.examples)!r}. "
+                f"Remove the units, or pass --categorical {self.name!r} to read it as text."
+            )

@@ -1,0 +1,234 @@
+"""A file's inputs and targets, in memory or as a stream."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stable_elm._numerics.fingerprints import position_keys
+from stable_elm._numerics.sampling import Sample, smallest
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.progress import advancing
+from stable_elm.tables.encode import roles as judge
+from stable_elm.tables.encode.columns import as_text
+from stable_elm.tables.encode.roles import Roles
+from stable_elm.tables.encode.table_rows import TableRows
+from stable_elm.tables.io.files import INDEX, Piece, ReadOptions, TableError, TableFile
+from stable_elm.tables.io.reading import find_columns, gather
+
+_SAMPLE_ROWS = 25_000
+_MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """Rows that have all their targets."""
+
+    pieces: list[Piece]
+    lengths: list[int]
+    sample: pa.Table  # all the rows, unless the file is large
+    inputs: list[str]
+    targets: dict[str, pa.DataType | None]  # each with the type to give it
+
+    @classmethod
+    def survey(
+        cls, pieces: list[Piece], targets: list[str], is_large: bool, options: ReadOptions
+    ) -> Self:
+        lengths, n_skipped = [0] * len(pieces), 0
+
+        def labelled_tables() -> Iterator[pa.Table]:
+            nonlocal n_skipped
+            for number, piece in enumerate(pieces):
+                for whole in piece():
+                    yield (table := _labelled(whole, targets))
+                    lengths[number] += len(table)
+                    n_skipped += len(whole) - len(table)
+                    advance(len(whole))
+
+        with advancing("Reading", None) as advance:
+            tables = (
+                [sampled_rows(labelled_tables(), _SAMPLE_ROWS)]
+                if is_large
+                else list(labelled_tables())
+            )
+        if n_skipped and not sum(lengths):
+            if len(targets) > 1:
+                raise TableError(
+                    f"No row has all of {listing(targets)}. If they were measured on different "
+                    "rows, fit them one at a time."
+                )
+            raise TableError(
+                f"No row has a value for {targets[0]!r}. Choose another with --target."
+            )
+        if n_skipped and options.require_targets:
+            raise TableError(f"{n_skipped:,} rows have no value for {listing(targets)}.")
+        if n_skipped:
+            options.note(
+                f"Skipped {n_skipped:,} rows with no target (--require-targets refuses them)."
+            )
+        rows = gather([lambda: (table for table in tables if table is not None)])
+        return cls(
+            pieces,
+            lengths,
+            rows,
+            [n for n in rows.column_names if n not in targets],
+            dict.fromkeys(targets),
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.lengths)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.sample) == self.n_rows
+
+    def in_hand(self, most: int | None = None) -> tuple[pa.Table, pa.Table]:
+        """Inputs and targets of the rows in memory."""
+        rows = (
+            self.sample.take(smallest(position_keys(0, len(self.sample)), most))
+            if most
+            else self.sample
+        )
+        return _split(rows, self.inputs, self.targets)
+
+    def readers(self) -> list[partial[Iterator[tuple[tuple[pa.Table, pa.Table, None], int]]]]:
+        """Per piece, a function that yields its (X, y, no weights) chunks with their lengths."""
+        return [partial(_chunks, piece, self.inputs, self.targets) for piece in self.pieces]
+
+
+def sampled_rows(tables: Iterable[pa.Table], size: int) -> pa.Table | None:
+    """A uniform sample, in the rows' order; None if there are no rows."""
+    sample: Sample[TableRows] | None = None
+    start = 0
+    for table in filter(len, tables):
+        own = Sample.of(
+            TableRows(table, position_keys(start, len(table)), np.ones(len(table))), size
+        )
+        sample, start = sample.merge(own) if sample else own, start + len(table)
+    return sample.rows.table if sample else None
+
+
+def _labelled(table: pa.Table, targets: list[str]) -> pa.Table:
+    is_missing = reduce(pc.or_, (table[name].is_null(nan_is_null=True) for name in targets))
+    return table.filter(pc.invert(is_missing)) if pc.any(is_missing).as_py() else table
+
+
+def _split(
+    table: pa.Table, inputs: list[str], targets: Mapping[str, pa.DataType | None]
+) -> tuple[pa.Table, pa.Table]:
+    def typed(name: str) -> pa.Array:
+        column, kind = table[name].combine_chunks(), targets[name]
+        try:
+            return (
+                as_text(column)
+                if kind == pa.string()
+                else column.cast(kind or column.type, safe=kind != pa.float64())
+            )
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise TableError(f"Target {name!r} must hold {kind} values: {error}.") from None
+
+    return table.select(inputs), pa.table({name: typed(name) for name in targets})
+
+
+def _chunks(
+    piece: Piece, inputs: list[str], targets: Mapping[str, pa.DataType | None]
+) -> Iterator[tuple[tuple[pa.Table, pa.Table, None], int]]:
+    for whole in piece():
+        if len(table := _labelled(whole, list(targets))):
+            yield (*_split(table, inputs, targets), None), len(table)
+
+
+def training_table(
+    file: TableFile, roles: Roles, options: ReadOptions
+) -> tuple[LabelledTable, str]:
+    """Decide the targets, the inputs and the task, and say what was decided."""
+    note = options.note
+    targets, drop, use, as_labels = (
+        list(dict.fromkeys(find_columns(names, file.names)))
+        for names in (roles.targets, roles.drop, roles.use, roles.categorical)
+    )
+    if clash := set(drop) & {*targets, *use}:
+        raise TableError(f"Column {min(clash)!r} is both dropped and asked for.")
+    asked, unwanted = {*targets, *use, *as_labels}, set(drop)
+    left_out = {n: why for n, why in file.left_out.items() if n not in asked and n not in unwanted}
+    unwanted.update(left_out)
+    kinds: dict[str, str | None] = {
+        n: "category" if n in as_labels else None for n in file.names if n not in unwanted
+    }
+    how = (
+        ""
+        if targets
+        else ", as the file declares"
+        if file.declared_targets
+        else ", the last column"
+    )
+    targets = targets or [name for name in file.declared_targets if name in kinds]
+    if len(kinds) <= max(len(targets), 1):
+        raise TableError(
+            f"A model needs a target and an input, but the columns are {listing(file.names)}. "
+            "If they were not told apart, pass --delimiter."
+        )
+    if roles.task == "regression":
+        kinds |= dict.fromkeys(targets, "number")
+    pieces = file.select(kinds)
+    if not targets:
+        first = next((table for piece in pieces for table in piece()), None)
+        filled = (
+            [field.name for field in first.schema if not pa.types.is_null(field.type)]
+            if first
+            else []
+        )
+        targets = (filled or list(kinds))[-1:]
+    note(f"Target: {listing(targets)}{how and how + ' (change with --target)'}.")
+    table = LabelledTable.survey(pieces, targets, file.is_large, options)
+
+    verdicts = {name: judge.judge_task(name, table.sample[name]) for name in targets}
+    task = roles.task or verdicts[targets[0]][0]
+    if roles.task is None:
+        if any(own != task for own, _ in verdicts.values()):
+            raise TableError(
+                f"Some of the targets {listing(targets)} are classes and some are not. Pass --task."
+            )
+        note(f"Task: {task}, since {verdicts[targets[0]][1]} (change with --task).")
+    types = {
+        name: _target_type(name, table.sample[name], task, roles.task is None) for name in targets
+    }
+
+    identifiers = [
+        n for n in table.inputs if n not in asked and judge.is_identifier(n, table.sample[n])
+    ]
+    empty = [n for n in table.inputs if table.is_whole and not len(judge.present(table.sample[n]))]
+    left_out |= dict.fromkeys(identifiers, INDEX)
+    for reason in dict.fromkeys(left_out.values()):
+        names = listing(name for name, why in left_out.items() if why == reason)
+        note(f"Left out as {reason}: {names} (keep with --use).")
+    if empty:
+        note(f"Left out as empty: {listing(empty)}.")
+    unwanted = {*identifiers, *empty}
+    inputs = [name for name in table.inputs if name not in unwanted]
+    if not inputs:
+        raise TableError("No input column is left. Keep one with --use.")
+    if as_categories := [name for name in inputs if judge.is_text(table.sample[name])]:
+        note(f"Read as categories: {listing(as_categories)}.")
+    return replace(table, inputs=inputs, targets=types), task
+
+
+def _target_type(name: str, column: pa.ChunkedArray, task: str, is_guess: bool) -> pa.DataType:
+    if pa.types.is_temporal(column.type):
+        raise TableError(f"Target {name!r} holds dates or times. Choose another with --target.")
+    if task == "regression":
+        return pa.float64()
+    n_classes = len(column.unique())
+    if n_classes > _MOST_CLASSES or (is_guess and n_classes > max(20, len(column) / 2)):
+        raise TableError(
+            f"Target {name!r} has {n_classes:,} different labels in {len(column):,} rows, too many "
+            f"for classes (the limit is {_MOST_CLASSES:,}). Choose with --target and --task."
+        )
+    if pa.types.is_boolean(column.type):
+        return pa.bool_()
+    return pa.string() if judge.distinct_whole_numbers(column) is None else pa.int64()

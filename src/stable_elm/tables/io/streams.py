@@ -1,0 +1,123 @@
+"""Bytes from a file, standard input or gzip, and their decoding as text."""
+
+import codecs
+import gzip
+import io
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self, cast
+
+import charset_normalizer
+
+from stable_elm.tables.io.files import (
+    MOST_COMPRESSION,
+    MOST_UNPACKED_BYTES,
+    ReadOptions,
+    TableError,
+)
+
+_BLOCK = 2**22
+_ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
+_TO_FIRST_ACCENT = re.compile(rb"[\x00-\x7f]*[^\r\n]*")
+
+
+@dataclass(frozen=True)
+class Bytes:
+    """A file's content, unpacked, which can be read again and again."""
+
+    origin: Path | bytes
+    is_gzip: bool = False
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        origin: Path | bytes = path.absolute()
+        if str(path) == "-":
+            origin = sys.stdin.buffer.read()
+        elif not path.is_file():  # a pipe can be read only once
+            origin = path.read_bytes()
+        return cls(origin, cls(origin).head(2) == b"\x1f\x8b")
+
+    def open(self) -> IO[bytes]:
+        source = io.BytesIO(self.origin) if isinstance(self.origin, bytes) else self.origin
+        if self.is_gzip:
+            return cast(IO[bytes], gzip.open(source))
+        return source.open("rb") if isinstance(source, Path) else source
+
+    def head(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    def size(self) -> int:
+        packed = len(self.origin) if isinstance(self.origin, bytes) else self.origin.stat().st_size
+        if not self.is_gzip:
+            return packed
+        size, limit = 0, max(MOST_UNPACKED_BYTES, MOST_COMPRESSION * packed)
+        with self.open() as stream:
+            while block := stream.read(_BLOCK):
+                if (size := size + len(block)) > limit:
+                    raise TableError(
+                        f"It unpacks to more than the limit of {limit:,} bytes. Unpack it yourself "
+                        "if that is intended."
+                    )
+        return size
+
+
+@dataclass(frozen=True)
+class Text:
+    content: Bytes
+    encoding: str
+
+    @classmethod
+    def of(cls, content: Bytes, options: ReadOptions) -> Self:
+        encoding = options.encoding
+        if encoding is None:
+            found = charset_normalizer.from_bytes(_sample(content), cp_isolation=_ENCODINGS).best()
+            if found is None:
+                raise TableError(
+                    "It holds NUL bytes, or others that are not text in UTF-8, UTF-16, UTF-32 or "
+                    "Windows-1252, and is in no other format read here. For text, pass --encoding."
+                )
+            if (encoding := found.encoding) == "cp1252":
+                options.note("Not UTF-8: read as Windows-1252 (change with --encoding).")
+        try:
+            return cls(content, codecs.lookup(encoding).name.replace("-sig", ""))
+        except LookupError:
+            raise TableError(f"--encoding {encoding} is not a known text encoding.") from None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """Every line end reads as a newline, and UTF-8's byte-order mark as nothing."""
+        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        try:
+            with io.TextIOWrapper(self.content.open(), codec) as stream:
+                yield stream
+        except UnicodeError:
+            with io.TextIOWrapper(self.content.open(), codec, "replace") as stream:
+                line = next((n for n, text in enumerate(stream, 1) if "\ufffd" in text), 1)
+            name = self.encoding.upper()
+            raise TableError(f"Line {line} is not valid {name}. Pass --encoding.") from None
+
+    def head(self, size: int = 2**20) -> str:
+        with self.open() as stream:
+            return stream.read(size)
+
+
+def _sample(content: Bytes) -> bytes:
+    """The text up to the end of its first line that is not ASCII; nothing if that is UTF-8.
+
+    Given more such lines, the library takes a sound Windows-1252 table for noise. Given UTF-8
+    with a symbol such as ± or ₹, it may prefer another encoding.
+    """
+    with content.open() as stream:
+        while block := stream.read(_BLOCK):
+            if b"\0" in block:  # wide characters, which a cut at a line's end would split
+                return block
+            if not block.isascii():
+                found = _TO_FIRST_ACCENT.match(block + stream.readline(_BLOCK))
+                assert found is not None
+                return b"" if found[0].decode(errors="ignore").encode() == found[0] else found[0]
+    return b""
