@@ -53,6 +53,43 @@ def test_one_row_updates_are_exact_without_a_factorisation(family, settings, mon
     assert_allclose(model.predict(NEW, return_std=True), expected, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("BayesianELM", {"n_hidden": 30, "alpha": 1.0, "noise_variance": 0.01}),
+        ("StaELM", {"n_hidden": 30, **FIXED}),
+        ("StaELM", {"n_hidden": 30, "solver": "features", **FIXED}),
+    ],
+)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_small_batches_update_a_wide_model_exactly(family, settings, fit_intercept, monkeypatch):
+    monkeypatch.setattr("stable_elm._solvers.read_out._COSTLY_WIDTH", 30)
+    model = regressor(family, input_scaling="none", fit_intercept=fit_intercept, **settings)
+    targets, weights = np.c_[y, y**2], np.linspace(0.5, 2, len(y))
+    whole = copy.copy(model).fit(X[:240], targets[:240], weights[:240])
+    model.fit(X[:220], targets[:220], weights[:220])
+    for kind in (MomentState, RowState):
+        monkeypatch.setattr(kind, "solve", lambda *_: pytest.fail("factorised again"))
+    for rows in np.split(np.arange(220, 240), [7, 8, 10]):
+        model.partial_fit(X[rows], targets[rows], weights[rows]).predict(NEW)
+    assert_allclose(
+        model.predict(NEW, return_std=True), whole.predict(NEW, return_std=True), atol=1e-8
+    )
+
+
+@pytest.mark.parametrize("solver", ["dense", "features"])
+def test_a_small_batch_forgets_as_its_rows_would_one_by_one(solver, monkeypatch):
+    monkeypatch.setattr("stable_elm._solvers.read_out._COSTLY_WIDTH", 30)
+    together = regressor("StaELM", n_hidden=10, solver=solver).fit(X[:200], y[:200])
+    singly = copy.copy(together)
+    together.partial_fit(X[200:212], y[200:212], forgetting=0.99)
+    for i in range(200, 212):
+        singly.partial_fit(X[[i]], y[[i]], forgetting=0.99)
+    assert_allclose(
+        together.predict(NEW, return_std=True), singly.predict(NEW, return_std=True), atol=1e-8
+    )
+
+
 def test_thousands_of_updates_do_not_drift():
     inputs, target = surface(5000)
     model = regressor("ELM", n_hidden=30, alpha=1e-6).fit(inputs[:50], target[:50])

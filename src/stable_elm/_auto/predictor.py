@@ -11,6 +11,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.sampling import shuffled_columns
+from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import HeldOut, Link
 from stable_elm._solvers.predictor import Columns, Predictor
 
@@ -20,9 +21,8 @@ _FEWEST_RESIDUALS = 10
 def learned_targets(batch: Batch, column: int | None, warp: TargetWarp | None) -> Batch:
     if column is None:
         return batch
-    return batch.map_targets(
-        lambda Y: warp(Y[:, [column]].astype(float)) if warp else Y[:, [column]]
-    )
+    own = slice(column, column + 1)
+    return batch.map_targets(lambda Y: warp(Y[:, own].astype(float)) if warp else Y[:, own])
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class AutoPredictor(Predictor):
             share = before.weight * batch.fade / after.weight
         elif before.weight and self.interval_inflation > 1:
             share = min(before.n_distinct / after.n_distinct, 1)
-        return replace(
+        return changed(
             predictor,
             interval_inflation=1 + (self.interval_inflation - 1) * share,
             outliers=self.outliers and self.outliers.faded(batch.fade),

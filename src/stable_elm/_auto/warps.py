@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._numerics.ops import Ops, Part, Value
+from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
 
 _WORTHWHILE_GAIN = 0.15  # in log likelihood per row, under a Gaussian
@@ -84,7 +84,7 @@ class TargetWarp:
 
     def __call__(self, y: Array) -> Array:
         u = (y - self.centre) / self.width
-        z = np.clip(np.arcsinh(u), self.low, self.high)
+        z = NUMPY.clip(np.arcsinh(u), self.low, self.high)
         return z + (u - np.sinh(z)) / np.cosh(z)
 
     def inverse(self, ops: Ops, z: Value) -> Value:

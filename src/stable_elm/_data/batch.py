@@ -12,10 +12,19 @@ from stable_elm._numerics.observations import input_combinations
 from stable_elm._numerics.sampling import Sample
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._numerics.tally import FORGOTTEN, TALLY_SIZE, Tally
+from stable_elm._runtime.values import changed
+
+_ONE = np.ones(1)
 
 
 class NoRowsError(ValueError):
     """A batch has nothing to learn from."""
+
+
+def _faded(rows: Rows, forgetting: float, n_to_end: int) -> tuple[Rows, Array]:
+    """What is left of these rows ``n_to_end`` rows from their start, and the factors on them."""
+    fades = forgetting ** (n_to_end - 1.0 - np.arange(len(rows)))
+    return rows.faded(fades)[fades > FORGOTTEN], fades[fades > FORGOTTEN]
 
 
 @dataclass(frozen=True)
@@ -35,12 +44,8 @@ class Survey:
         rows, aged = rows.identified(), None
         summary = ColumnSummary.of(rows.X, rows.weights)
         if forgetting != 1:
-            fades = forgetting ** np.arange(len(rows) - 1.0, -1, -1)
-            left = rows.faded(fades)[fades > FORGOTTEN]
-            aged = (
-                summary if len(rows) == 1 else ColumnSummary.of(left.X, left.weights),
-                Tally.of(left, fades[fades > FORGOTTEN]),
-            )
+            left, fades = _faded(rows, forgetting, len(rows))
+            aged = ColumnSummary.of(left.X, left.weights), Tally.of(left, fades)
         target_range = np.array([rows.Y.min(axis=0), rows.Y.max(axis=0)], dtype=float)
         size = max(sample_size, TALLY_SIZE + 1)  # the row after a tally's last sets its limit
         return cls(summary, Sample.of(rows, size), target_range, aged, forgetting)
@@ -71,7 +76,7 @@ class Batch:
     sample: Rows  # distinct rows with their copies' weights, in the rows' order
     is_complete: bool  # whether the sample holds them all
     tally: Tally
-    target_range: Array  # (2, t)
+    target_range: Array  # (2, t), of the targets as given
     forgetting: float = 1.0
 
     @classmethod
@@ -106,6 +111,16 @@ class Batch:
             forgetting,
         )
 
+    @classmethod
+    def of_row(cls, row: Rows, forgetting: float) -> Self:
+        """What a survey of one row would find."""
+        row = row.copied().identified()
+        assert row.prints is not None
+        summary = ColumnSummary.of_row(row.X[0], weight := float(row.weights[0]))
+        tally = Tally(row.prints, row.weights, _ONE, _ONE, weight)
+        ends = np.concatenate([row.Y, row.Y])
+        return cls(InMemory(row), summary, summary, row, True, tally, ends, forgetting)
+
     def __len__(self) -> int:
         return self.summary.n_rows
 
@@ -117,7 +132,7 @@ class Batch:
     @property
     def fade(self) -> float:
         """The factor on every row that was learned before this batch."""
-        return max(self.forgetting ** len(self), FORGOTTEN)
+        return max(self.forgetting**self.summary.n_rows, FORGOTTEN)
 
     @property
     def aging(self) -> Callable[[Rows, int], Rows]:
@@ -125,15 +140,16 @@ class Batch:
         forgetting, n_rows = self.forgetting, len(self)
 
         def aged(rows: Rows, start: int) -> Rows:
-            if forgetting == 1:
+            if forgetting == 1 or n_rows == 1:
                 return rows
-            fades = forgetting ** (n_rows - 1.0 - start - np.arange(len(rows)))
-            return rows.faded(fades)[fades > FORGOTTEN]
+            return _faded(rows, forgetting, n_rows - start)[0]
 
         return aged
 
     def gather(self, last: int | None = None) -> Rows:
         """All the aged rows, or the ``last`` few."""
+        if len(self) == 1:
+            return self.sample
         tail, aged = slice(-last, None) if last else slice(None), self.aging
         found = self.source.fold(
             lambda rows, start: aged(rows, start)[tail].identified().copied(),
@@ -144,15 +160,13 @@ class Batch:
         return found
 
     def map_targets(self, function: Callable[[Array], Array]) -> Self:
-        """``function`` must be rising in each column."""
         keeps_prints = self.forgetting != 1  # only then are rows gathered from a large source
 
         def convert(rows: Rows) -> Rows:
             return (rows.identified() if keeps_prints else rows).with_targets(function(rows.Y))
 
-        return replace(
-            self,
-            source=self.source.map(convert),
-            sample=convert(self.sample),
-            target_range=function(self.target_range),
+        sample = convert(self.sample)
+        is_sample = isinstance(self.source, InMemory) and self.source.chunk is self.sample
+        return changed(
+            self, source=InMemory(sample) if is_sample else self.source.map(convert), sample=sample
         )

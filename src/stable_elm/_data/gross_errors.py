@@ -20,10 +20,11 @@ def screen(
 ) -> tuple[Wild, Array | None]:
     """The batch's wild rows, and the fences for the next batch."""
     low, high = batch.target_range
-    is_doubtful = np.ones(len(low), dtype=bool)
-    if old_fences is not None:
+    if old_fences is None:
+        is_doubtful = np.ones(len(low), dtype=bool)
+    else:
         is_doubtful = (low < old_fences[0]) | (high > old_fences[1])
-        if not is_doubtful.any():
+        if not np.count_nonzero(is_doubtful):
             return {}, old_fences
     wild, new_fences = {}, np.empty((2, len(low))) if old_fences is None else old_fences.copy()
     for column in np.flatnonzero(is_doubtful).tolist():

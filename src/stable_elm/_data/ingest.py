@@ -36,12 +36,14 @@ from stable_elm.tables.encode.table_rows import TableRows
 
 Chunk = tuple[Any, Any, Any]  # X, y and sample_weight, as given
 Targets = RealTargets | Labels
+Found = tuple[Survey | None, frozenset[Novelty]]
 _ENCODER_ROWS = 100_000
 _LARGEST = 1e150
+_SOURCES = (Streamed, ClusterSource)
 
 
 def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
-    if isinstance(X, Streamed | ClusterSource):
+    if isinstance(X, _SOURCES):
         return X
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
@@ -106,7 +108,6 @@ def surveyed(
     source: Source[Chunk], inputs: Inputs, targets: Targets, sample_size: int, forgetting: float
 ) -> Batch:
     """The encoded rows as a batch, with a warning of what the encoding cannot hold."""
-    Found = tuple[Survey | None, frozenset[Novelty]]
 
     def encode(chunk: Chunk) -> tuple[Rows, frozenset[Novelty]]:
         (_, X, novelties, is_novel), Y = inputs.read(chunk[0]), targets.encode(chunk[1])
@@ -125,19 +126,26 @@ def surveyed(
             return Survey.of(encoded[0], sample_size, forgetting), encoded[1]
 
     def merge(first: Found, second: Found) -> Found:
-        return merge_present(Survey.merge, first[0], second[0]), first[1] | second[1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return merge_present(Survey.merge, first[0], second[0]), first[1] | second[1]
 
     encoded = source.map(encode)
-    survey, novelties = encoded.fold(look, merge, "Surveying") or (None, frozenset())
+    if isinstance(encoded, InMemory) and len(encoded.chunk[0]) == 1:
+        batch, novelties = Batch.of_row(encoded.chunk[0], forgetting), encoded.chunk[1]
+    else:
+        survey, novelties = encoded.fold(look, merge, "Surveying") or (None, frozenset())
+        batch = Batch.of(encoded.map(itemgetter(0)), survey)
     if novelties:
         warn_of_novelties(novelties, is_learning=True)
-    batch = Batch.of(encoded.map(itemgetter(0)), survey)
     _refuse_extremes(batch, inputs)
     return batch
 
 
 def _refuse_extremes(batch: Batch, inputs: Inputs) -> None:
     """Their squares overflow, which a dense solver would find only when it is next read."""
+    ends = [*batch.summary.low.tolist(), *batch.summary.high.tolist(), *batch.target_range.flat]
+    if max(*map(abs, ends), batch.summary.weight) <= _LARGEST:
+        return
     sizes = np.maximum(-batch.summary.low, batch.summary.high)
     for role, size in (
         ("y", np.abs(batch.target_range).max()),

@@ -36,6 +36,8 @@ class KnownRange:
         return ops.row_max(ops.maximum(ops.greater(low, x), ops.greater(x, high)))
 
     def warn_of(self, X: Array) -> None:
+        if self.remembered is None and self.seen.holds(X, X):
+            return
         low, high = self._quiet_limits
         if not np.count_nonzero((low > X) | (high < X)):
             return
@@ -74,6 +76,8 @@ class KnownRange:
 
 
 def warn_of_drift(inputs: Inputs, frozen_on: ColumnSummary, batch: ColumnSummary) -> None:
+    if frozen_on.holds(batch.low, batch.high):
+        return
     is_beyond = frozen_on.outside(np.array([batch.low, batch.high]), _DRIFT_MARGIN)
     if columns := _columns(inputs, is_beyond):
         warn(

@@ -51,7 +51,7 @@ class Rows:
     def identified(self) -> Self:
         if self.prints is not None:
             return self
-        return replace(self, prints=fingerprints(self.X, self.Y))
+        return type(self)(self.X, self.Y, self.weights, self.copies, fingerprints(self.X, self.Y))
 
     def joined(self, *others: Self) -> Self:
         parts = (self, *others)
@@ -65,10 +65,12 @@ class Rows:
         )
 
     def faded(self, factor: float | Array) -> Self:
+        if isinstance(factor, float) and factor == 1:
+            return self
         return type(self)(self.X, self.Y, self.weights * factor, self.copies, self.prints)
 
     def with_targets(self, Y: Array) -> Self:
-        return replace(self, Y=Y)
+        return type(self)(self.X, Y, self.weights, self.copies, self.prints)
 
     def widened(self, n_targets: int) -> Self:
         return self.with_targets(pad_columns(self.Y, n_targets))

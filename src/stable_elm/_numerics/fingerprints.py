@@ -42,14 +42,21 @@ def fingerprints(X: Keys, Y: Keys) -> Keys:
     step = max(_CELLS_AT_ONCE // (X.shape[1] + Y.shape[1]), 1)
 
     def fill(at: int) -> None:
-        for side, (matrix, start) in enumerate(((X, 0), (Y, _TARGET_POSITIONS))):
-            # Adding 0 removes the sign of -0. Reversed bytes put the sign and the exponent in the
-            # low bits, which alone reach all the bits of a product.
-            bits = np.add(matrix[at : at + step], 0.0, dtype=float).byteswap(True).view(np.uint64)
-            prints[at : at + step, side] = bits @ _multipliers(start, matrix.shape[1])
+        prints[at : at + step, 0] = _hashes(X[at : at + step], 0)
+        prints[at : at + step, 1] = _hashes(Y[at : at + step], _TARGET_POSITIONS)
 
-    map_threads(fill, range(0, len(X), step))
+    if len(X) <= step:
+        fill(0)
+    else:
+        map_threads(fill, range(0, len(X), step))
     return prints
+
+
+def _hashes(matrix: Keys, first_position: int) -> Keys:
+    # Adding 0 removes the sign of -0. Reversed bytes put the sign and the exponent in the low
+    # bits, which alone reach all the bits of a product.
+    bits = np.add(matrix, 0.0, dtype=float).byteswap(True).view(np.uint64)
+    return bits @ _multipliers(first_position, matrix.shape[1])
 
 
 def row_keys(prints: Keys) -> Keys:

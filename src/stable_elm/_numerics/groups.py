@@ -37,6 +37,17 @@ class Groups:
             _counts(members),
         )
 
+    def with_new_inputs(self, rows: Rows, fade: float) -> Self:
+        """Each of ``rows`` becomes a group of its own."""
+        new = np.arange(len(self.means), len(self.means) + len(rows))
+        return type(self)(
+            self.means.faded(fade).joined(rows),
+            self.members.faded(fade).joined(rows),
+            np.concatenate([self.group_of_member, new]),
+            np.concatenate([self.scatter * fade, np.zeros_like(rows.Y)]),
+            np.concatenate([self.counts, np.ones(len(rows))]),
+        )
+
     @property
     def repeats(self) -> Array:
         """Observations beyond the first in each group: those that measure the noise directly."""

@@ -27,10 +27,10 @@ class Moments:
         """Chan's formula: the scatters add, plus a term for the gap between the means."""
         weight = self.weight + other.weight
         gap = other.mean - self.mean
-        between = np.sqrt(self.weight * other.weight / weight) * gap
+        between = (self.weight * other.weight / weight) ** 0.5 * gap
         is_root = self.is_root and other.is_root
         if is_root:
-            matrix = np.vstack([self.matrix, other.matrix, between])
+            matrix = np.concatenate([self.matrix, other.matrix, between[None]])
             if len(matrix) > 2 * matrix.shape[1]:  # waiting keeps one row at O(width²)
                 matrix = triangular_root(matrix)
         else:
@@ -44,6 +44,11 @@ class Moments:
     @property
     def scatter(self) -> Array:
         return self.matrix.T @ self.matrix if self.is_root else self.matrix
+
+    def sum_of_squares(self, p: int) -> float:
+        """Σ w ‖φ‖² over the rows, for the first ``p`` columns."""
+        about_mean = np.sum(self.matrix[:, :p] ** 2) if self.is_root else self.matrix[:p].trace()
+        return float(about_mean + self.weight * self.mean[:p] @ self.mean[:p])
 
     def squared(self) -> Self:
         return type(self)(self.count, self.weight, self.mean, self.scatter, False)

@@ -34,8 +34,9 @@ def strip_rows(width: int) -> int:
 def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -> Moments:
     """The moments of [features(X) | Y]."""
     if len(rows) == 1:
-        values = np.r_[features(rows.X)[0], rows.Y[0]].astype(float)
-        return Moments(rows.count, float(rows.weights[0]), values, np.empty((0, len(values))), True)
+        weight = float(rows.weights[0])
+        values = np.concatenate([features(rows.X)[0], rows.Y[0]], dtype=float)
+        return Moments(max(weight, 1.0), weight, values, np.empty((0, len(values))), True)
     block_size = min(block_size, max(_BLOCK_CELLS // features.width, 1024))
     fold = _fold_roots if as_root else _fold_scatter
     with advancing("Learning", len(rows)) as advance:

@@ -1,6 +1,6 @@
 """Column summaries, and the input scaling that is frozen from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from stable_elm._numerics.arrays import EPSILON, Array, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._runtime.threads import map_threads
+from stable_elm._runtime.values import changed
 
 SCALINGS = ("standard", "symmetric", "unit", "none")
 _BLOCK_CELLS = 2**18
@@ -56,11 +57,14 @@ class ColumnSummary:
         return reduce(cls.merge, map_threads(lambda b: cls._of_block(X[b], weights[b]), blocks))
 
     @classmethod
+    def of_row(cls, row: Array, weight: float) -> Self:
+        return cls(1, weight, row, np.zeros(len(row)), row, row)
+
+    @classmethod
     def _of_block(cls, X: Array, weights: Array) -> Self:
         n, d = X.shape
         if n == 1:
-            row = X[0].astype(float)
-            return cls(1, float(weights[0]), row, np.zeros(d), row, row)
+            return cls.of_row(X[0].astype(float), float(weights[0]))
         fold = _FOLD if n % _FOLD == 0 else 1
         wide = X.reshape(n // fold, fold * d)
         low = wide.min(axis=0).reshape(fold, d).min(axis=0).astype(float)
@@ -79,7 +83,9 @@ class ColumnSummary:
         total = self.weight + other.weight
         mine, theirs = self.weight / total, other.weight / total
         gap = other.mean - self.mean
-        within = np.hypot(mine**0.5 * self.deviation, theirs**0.5 * other.deviation)
+        within = mine**0.5 * self.deviation
+        if other.n_rows > 1:
+            within = np.hypot(within, theirs**0.5 * other.deviation)
         return type(self)(
             self.n_rows + other.n_rows,
             total,
@@ -90,7 +96,7 @@ class ColumnSummary:
         )
 
     def faded(self, factor: float) -> Self:
-        return replace(self, weight=self.weight * factor)
+        return changed(self, weight=self.weight * factor)
 
     @property
     def is_constant(self) -> Array:
@@ -114,6 +120,10 @@ class ColumnSummary:
         """The range, with ``margin`` times its width added on each side."""
         slack = margin * (self.high - self.low) + 4 * EPSILON * np.abs(self.mean)
         return self.low - slack, self.high + slack
+
+    def holds(self, low: Array, high: Array) -> bool:
+        """Whether all these values lie within the range."""
+        return not (np.count_nonzero(low < self.low) or np.count_nonzero(high > self.high))
 
     def outside(self, X: Array, margin: float) -> Array:
         low, high = self.limits(margin)

@@ -9,6 +9,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.fingerprints import row_keys
 from stable_elm._numerics.observations import Observations, observations_per_row
+from stable_elm._runtime.values import changed
 
 TALLY_SIZE = 4000
 FORGOTTEN = 1e-30
@@ -59,7 +60,7 @@ class Tally:
     def faded(self, factor: float) -> Self:
         if factor == 1:
             return self
-        return replace(
+        return changed(
             self,
             weights=self.weights * factor,
             copies=self.copies * factor,

@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Collection, Iterable
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -29,11 +30,18 @@ def check_integer(name: str, value: Any, least: int, keyword: str | None = None)
 
 def check_number(name: str, value: Any, interval: str, keyword: str | None = None) -> None:
     """``interval`` is written as in mathematics, such as "(0, 1]" or "[0, inf)"."""
-    low, high = map(float, interval[1:-1].split(","))
+    low, high = _ends(interval)
+    if type(value) is float and low < value < high:
+        return
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     at_closed_end = (interval[0], number) == ("[", low) or (interval[-1], number) == ("]", high)
     if not (low < number < high or at_closed_end):
         _refuse(name, value, f"a number in {interval}", keyword)
+
+
+@cache
+def _ends(interval: str) -> tuple[float, ...]:
+    return tuple(map(float, interval[1:-1].split(",")))
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

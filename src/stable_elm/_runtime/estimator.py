@@ -1,6 +1,7 @@
 """What every public estimator shares: one fitted value, its settings, and how it is pickled."""
 
 from dataclasses import fields
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from stable_elm._runtime.checks import listing
 
 Settings = tuple[tuple[str, Any], ...]  # parameters by name, as plain values
+_PLAIN = {type(None), str, int, float, bool}
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -68,16 +70,23 @@ def set_state(estimator: Estimator, state: Any) -> None:
 
 def settings_of(estimator: Estimator) -> Settings:
     found: list[tuple[str, Any]] = []
-    for field in fields(estimator):
-        value = getattr(estimator, field.name)
-        if isinstance(value, Estimator):
-            found += [(f"{field.name}__{name}", own) for name, own in settings_of(value)]
-        found.append((field.name, _plain_value(value)))
+    kind: Any = type(estimator)
+    for name in _parameter_names(kind):
+        if type(value := getattr(estimator, name)) not in _PLAIN:
+            if isinstance(value, Estimator):
+                found += [(f"{name}__{inner}", own) for inner, own in settings_of(value)]
+            value = _plain_value(value)
+        found.append((name, value))
     return tuple(found)
 
 
+@cache
+def _parameter_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
 def _plain_value(value: Any) -> Any:
-    if value is None or type(value) in (str, int, float, bool):
+    if type(value) in _PLAIN:
         return value
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # as in a model file

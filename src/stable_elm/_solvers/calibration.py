@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from stable_elm._numerics.arrays import Array, pad_columns
 from stable_elm._numerics.observations import FEWEST_TO_LEAD, Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._runtime.values import changed
 from stable_elm._runtime.warnings import ModelWarning, warn
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points
@@ -35,7 +36,7 @@ class HeldOut:
         )
 
     def faded(self, factor: float) -> Self:
-        return replace(self, weights=self.weights * factor)
+        return self if factor == 1 else changed(self, weights=self.weights * factor)
 
     def widened(self, width: int) -> Self:
         targets, means = pad_columns(self.targets, width), pad_columns(self.means, width)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,12 +13,26 @@ from stable_elm._numerics.arrays import EPSILON, Array, Rows, row_squares
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.evidence import Prior, Spectrum
 from stable_elm._solvers.posterior import Posterior, Tuning
 from stable_elm._solvers.weighted_check import Probe
 
 _LEAST_PENALTY = 1e-9  # kernels have unit diagonal; below this, variances lose their digits
+
+
+class Factor(NamedTuple):
+    """What a model file leaves to be derived, since it is large."""
+
+    embedded: Array
+    root: Array  # upper triangular
+    whitened_ones: Array  # rootᵀ 1
+    solved_ones: Array  # A⁻¹ 1
+
+    @classmethod
+    def of(cls, embedded: Array, root: Array) -> Self:
+        return cls(embedded, root, ones := root.sum(axis=0), root @ ones)
 
 
 @dataclass(frozen=True)
@@ -33,7 +47,7 @@ class DensePosterior(Posterior):
     coef: Array
     offset: Array
     fit_intercept: bool
-    at_hand: tuple[Array, Array] | None = None  # `embedded` and `root`; a model file omits them
+    at_hand: Factor | None = None
 
     @property
     def width(self) -> int:
@@ -41,34 +55,29 @@ class DensePosterior(Posterior):
 
     @cached_property
     def embedded(self) -> Array:
-        return self.at_hand[0] if self.at_hand else self.kernel.embed(NUMPY, self.groups.means.X)
-
-    @cached_property
-    def root(self) -> Array:
-        """Upper triangular."""
         if self.at_hand:
-            return self.at_hand[1]
-        require_memory(24 * self.width**2, "This model's variance", "Use a larger machine.")
-        gram = self.kernel.gram(self.embedded)
-        return inverse_root(gram, self.groups.means.weights, self.tuning.penalty)[0]
+            return self.at_hand.embedded
+        return self.kernel.embed(NUMPY, self.groups.means.X)
 
     @cached_property
-    def whitened_ones(self) -> Array:
-        ones: Array = self.root.sum(axis=0)
-        return ones
+    def factor(self) -> Factor:
+        if self.at_hand:
+            return self.at_hand
+        require_memory(24 * self.width**2, "This model's variance", "Use a larger machine.")
+        gram, weights = self.kernel.gram(self.embedded), self.groups.means.weights
+        return Factor.of(self.embedded, inverse_root(gram, weights, self.tuning.penalty)[0])
 
-    def with_root(self, embedded: Array, root: Array) -> Self:
-        """The posterior solved from a factor that is already at hand."""
-        targets, ones = self.groups.means.Y, root.sum(axis=0)
-        offset = np.zeros(targets.shape[1])
+    def solved_with(self, factor: Factor) -> Self:
+        targets, offset = self.groups.means.Y, np.zeros(self.groups.means.Y.shape[1])
         if self.fit_intercept:
-            offset = targets[0] + (root @ ones) @ (targets - targets[0]) / (ones @ ones)
-        coef = root @ (root.T @ (targets - offset))
-        return replace(self, coef=coef, offset=offset, at_hand=(embedded, root))
+            precision = factor.whitened_ones @ factor.whitened_ones
+            offset = targets[0] + factor.solved_ones @ (targets - targets[0]) / precision
+        coef = factor.root @ (factor.root.T @ (targets - offset))
+        return replace(self, coef=coef, offset=offset, at_hand=factor)
 
     def for_targets(self, rows: Rows) -> Self:
         """The same system, solved for other targets at the same inputs."""
-        return replace(self, groups=Groups.of(rows)).with_root(self.embedded, self.root)
+        return replace(self, groups=Groups.of(rows)).solved_with(self.factor)
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         return self._mean_and_similarities(ops, self.kernel.embed(ops, x))[0]
@@ -80,7 +89,7 @@ class DensePosterior(Posterior):
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         embedded = self.kernel.embed(ops, x)
         mean, similarities = self._mean_and_similarities(ops, embedded)
-        whitened, ones = ops.times_upper(similarities, self.root), self.whitened_ones
+        whitened, ones = ops.times_upper(similarities, self.factor.root), self.factor.whitened_ones
         latent = ops.maximum(self.kernel.diagonal(ops, embedded) - ops.row_squares(whitened), 0.0)
         if self.fit_intercept:
             latent += ops.row_squares(1 - whitened @ ones[:, None]) / (ones @ ones)
@@ -95,10 +104,11 @@ class DensePosterior(Posterior):
 
     def without(self, left_out: Array | None) -> HeldOut:
         """Each distinct row with this much of its weight left out; None for its whole group."""
-        means, members, ones = self.groups.means, self.groups.members, self.whitened_ones
-        precision = row_squares(self.root)
+        means, members = self.groups.means, self.groups.members
+        _, root, ones, solved_ones = self.factor
+        precision = row_squares(root)
         if self.fit_intercept:
-            precision = np.maximum(precision - (self.root @ ones) ** 2 / (ones @ ones), 1e-300)
+            precision = np.maximum(precision - solved_ones**2 / (ones @ ones), 1e-300)
         group = self.groups.group_of_member
         mean = (means.Y - self.coef / precision[:, None])[group]
         leverage = np.maximum(1 / (precision * self.tuning.penalty) - 1 / means.weights, 0)[group]
@@ -110,25 +120,41 @@ class DensePosterior(Posterior):
         variance = 1 + self.tuning.unit * leverage
         return HeldOut(members.Y, mean, variance, members.weights, self.groups.counts)
 
-    def updated(self, row: Rows, fade: float) -> Self:
-        """Border the factor with one row and column, for inputs that it does not hold yet."""
-        tuning, groups, n = self.tuning.faded(fade), self.groups, self.width
-        new = self.kernel.embed(NUMPY, row.X)
-        whitened = self.kernel.evaluate(NUMPY, new, self.embedded)[0] @ self.root
-        latent = max(np.ravel(self.kernel.diagonal(NUMPY, new))[0] - whitened @ whitened, 0)
-        root = np.pad(self.root, (0, 1))
-        root[:, n] = np.r_[-self.root @ whitened, 1] / np.sqrt(
-            latent + tuning.penalty / row.weights
+    def updated(self, news: Rows, fade: float) -> Self:
+        """Border the factor with rows and columns for inputs that it does not hold yet."""
+        tuning, old, n = self.tuning.faded(fade), self.factor, self.width
+        embedded = np.concatenate([old.embedded, new := self.kernel.embed(NUMPY, news.X)])
+        similarities = self.kernel.evaluate(NUMPY, new, embedded)
+        np.fill_diagonal(similarities[:, n:], self.kernel.diagonal(NUMPY, new))
+        whitened = NUMPY.times_upper(similarities[:, :n], old.root)
+        corner = _corner(similarities[:, n:] - whitened @ whitened.T, news.weights, tuning.penalty)
+        root = np.empty((len(embedded), len(embedded)))
+        root[:n, :n], root[n:, :n], root[n:, n:] = old.root, 0, corner
+        root[:n, n:] = old.root @ (whitened.T @ -corner)
+
+        # A⁻¹ gains border · borderᵀ, and the offset moves so that the coefficients sum to 0.
+        border, padding = root[:, n:], np.zeros((len(news), 1 + self.coef.shape[1]))
+        ones = np.concatenate([old.whitened_ones, border.sum(axis=0)])
+        solved_ones = np.concatenate([old.solved_ones, padding[:, 0]]) + border @ ones[n:]
+        errors = corner.T @ (news.Y - similarities[:, :n] @ self.coef - self.offset)
+        shift = self.fit_intercept * (ones[n:] @ errors) / (ones @ ones)
+        coef = np.concatenate([self.coef, padding[:, 1:]]) + border @ errors
+        return changed(
+            self,
+            tuning=tuning,
+            groups=self.groups.with_new_inputs(news, fade),
+            coef=coef - solved_ones[:, None] * shift,
+            offset=self.offset + shift,
+            at_hand=Factor(embedded, root, ones, solved_ones),
         )
-        grown = Groups(
-            groups.means.faded(fade).joined(row),
-            groups.members.faded(fade).joined(row),
-            np.r_[groups.group_of_member, n],
-            np.pad(groups.scatter * fade, [(0, 1), (0, 0)]),
-            np.r_[groups.counts, 1],
-        )
-        posterior = replace(self, tuning=tuning, groups=grown)
-        return posterior.with_root(np.vstack([self.embedded, new]), root)
+
+
+def _corner(latent: Array, weights: Array, penalty: float) -> Array:
+    """`inverse_root` for a few rows, whose covariance round-off may have left indefinite."""
+    if len(latent) == 1:
+        return (np.maximum(latent, 0) + penalty / weights) ** -0.5
+    values, vectors = np.linalg.eigh(latent)
+    return inverse_root((vectors * np.maximum(values, 0)) @ vectors.T, weights, penalty)[0]
 
 
 def solve_dense(kernel: Kernel, groups: Groups, prior: Prior) -> DensePosterior:
@@ -141,7 +167,7 @@ def solve_dense(kernel: Kernel, groups: Groups, prior: Prior) -> DensePosterior:
     root, penalty = inverse_root(gram, means.weights, asked)
     tuning = Tuning(penalty, penalty - asked, np.empty(0), 1.0, is_raised)
     unsolved = DensePosterior(tuning, kernel, groups, means.Y, means.Y[0], prior.fit_intercept)
-    solved = unsolved.with_root(embedded, root)
+    solved = unsolved.solved_with(Factor.of(embedded, root))
     if spectrum is None:  # the misfit at this one penalty is all that the noise needs
         freedom = np.sum(1 - penalty * row_squares(root) / means.weights)
         count, weight = groups.observations.effective(float(freedom))

@@ -1,7 +1,7 @@
 """Least squares, ridge and Bayesian linear read-outs (He et al., Eq. 3 and 7-10)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +13,7 @@ from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.observations import Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.row_pass import map_rows, strip_rows
+from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.eigensystem import Eigensystem
 from stable_elm._solvers.evidence import Prior, Spectrum
@@ -104,29 +105,33 @@ class LinearPosterior(Posterior):
         """A thin root must be made square, which takes a penalty and width² numbers."""
         return not self._is_thin or (self.tuning.penalty > 0 and self.width <= _WIDEST_SQUARE_ROOT)
 
-    def updated(self, row: Rows, fade: float) -> Self:
-        """Potter's square-root form of recursive least squares."""
-        tuning, row_weight = self.tuning.faded(fade), float(row.weights[0])
-        weight = self.weight * fade + row_weight
-        root = self.root
+    def updated(self, news: Moments, fade: float) -> Self:
+        """Potter's square-root form of recursive least squares, for a few rows at once."""
+        p, root, weight = self.width, self.root, self.weight * fade + news.weight
         if self._is_thin:
             axes, prior = root / np.linalg.norm(root, axis=0), self.tuning.penalty**-0.5
-            root = (root - prior * axes) @ axes.T + prior * np.eye(self.width)
-        share = self.fit_intercept * row_weight / weight
-        pull = row_weight * (1 - share) / fade
-        gap, target_gap = self.features(row.X)[0] - self.centre, row.Y[0] - self.offset
-        projected = gap @ root
-        direction, size = root @ projected * pull, 1 + pull * projected @ projected
-        new_root = np.multiply.outer(direction / -(size + np.sqrt(size)), projected)
+            root = (root - prior * axes) @ axes.T + prior * np.eye(p)
+        # As in Chan's formula, the scatter gains the batch's own, and a row for the means' gap.
+        share = self.fit_intercept * news.weight / weight
+        gap = news.mean - np.concatenate([self.centre, self.offset])
+        rows = gap[None] * (news.weight * (1 - share) / fade) ** 0.5
+        if len(news.matrix):
+            rows = np.concatenate([news.matrix / fade**0.5, rows])
+        projected, errors = rows[:, :p] @ root, rows[:, p:] - rows[:, :p] @ self.coef
+        if len(rows) > 1:  # turned so that they do not interact
+            turn = np.linalg.svd(projected, full_matrices=False)[0].T
+            projected, errors = turn @ projected, turn @ errors
+        directions, sizes = root @ projected.T, 1 + row_squares(projected)
+        new_root = np.dot(directions / -(sizes + np.sqrt(sizes)), projected)
         new_root += root
         if fade != 1:
-            new_root /= np.sqrt(fade)
-        return replace(
+            new_root *= fade**-0.5
+        return changed(
             self,
-            tuning=tuning,
-            centre=self.centre + share * gap,
-            offset=self.offset + share * target_gap,
-            coef=self.coef + np.outer(direction / size, target_gap - gap @ self.coef),
+            tuning=self.tuning.faded(fade),
+            centre=self.centre + share * gap[:p],
+            offset=self.offset + share * gap[p:],
+            coef=self.coef + np.dot(directions / sizes, errors),
             root=new_root,
             weight=weight,
         )

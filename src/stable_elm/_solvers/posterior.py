@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Part, Value
 
 
@@ -24,6 +24,8 @@ class Tuning:
         return self.noise * self.unit / self.penalty
 
     def faded(self, factor: float) -> Self:
+        if factor == 1:
+            return self
         return type(self)(self.penalty * factor, self.jitter, self.noise, self.unit, self.is_raised)
 
 
@@ -47,5 +49,5 @@ class Posterior(Part):
         return True
 
     @abstractmethod
-    def updated(self, row: Rows, fade: float) -> Self:
-        """With one more row, in O(width²), and the penalty held."""
+    def updated(self, news: Any, fade: float) -> Self:
+        """With a training state's ``news``, in O(width²) a row, and the penalty held."""

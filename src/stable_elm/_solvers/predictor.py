@@ -12,6 +12,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.observations import FEWEST_TO_LEAD
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.row_pass import strip_rows
+from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import (
     LINK_OFFSET,
     HeldOut,
@@ -35,7 +36,7 @@ class Predictor(Part):
     links: tuple[tuple[Columns, Link], ...] = ()  # as saved; fitted anew after further learning
 
     def learn(self, batch: Batch) -> Self:
-        return replace(self, read_out=self.read_out.learn(batch), links=())
+        return changed(self, read_out=self.read_out.learn(batch), links=())
 
     def widened(self, n_targets: int) -> Self:
         return replace(self, read_out=self.read_out.widened(n_targets), links=())
@@ -112,8 +113,7 @@ class Predictor(Part):
             shortfall = held_out.variance[rows, None] / self.mean_and_variance(NUMPY, X)[1]
             scores = held_out.scores[rows] * np.sqrt(np.maximum(shortfall, 1))
         lower, upper = self.interval(NUMPY, X, self._inflated(scores))
-        is_below: Array = rng.random(lower.shape) < 0.5
-        return np.where(is_below, lower, upper)
+        return lower + (upper - lower) * rng.integers(2, size=lower.shape)
 
     def _inflated(self, scores: Array) -> Array:
         return scores

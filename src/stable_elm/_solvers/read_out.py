@@ -5,7 +5,7 @@ Every answer is a function of the batches alone, whichever results were asked fo
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.dense import DensePosterior
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.posterior import Posterior
-from stable_elm._solvers.training_state import MomentState, RowState, TrainingState
+from stable_elm._solvers.training_state import FEW_ROWS, MomentState, RowState, TrainingState
 
 _GROWTH_BEFORE_REFRESH = 1.25
 _FADE_BEFORE_REFRESH = 0.5
 _SCORED_AT_ONCE = 1000
+_COSTLY_WIDTH = 1000  # below this, only single rows are worth an update
 
 
 class Correction(Protocol):
@@ -41,34 +42,34 @@ class Correction(Protocol):
 
 
 class Updates:
-    """Single rows, each with its forgetting factor, to be applied in turn to one solution.
+    """Small batches, each with the fade of all before it, to be applied in turn to one solution.
 
-    The result is the same whenever it is asked for. Rows that have been applied are let go.
+    The result is the same whenever it is asked for. Batches that have been applied are let go.
     """
 
     def __init__(
-        self, reached: Posterior | None = None, waiting: tuple[tuple[Rows, float], ...] = ()
+        self, reached: Posterior | None = None, waiting: tuple[tuple[Any, float], ...] = ()
     ) -> None:
         self._progress = reached, waiting  # one assignment, so that threads may share it
 
-    def followed_by(self, row: Rows, fade: float) -> "Updates":
+    def followed_by(self, news: Any, fade: float) -> "Updates":
         reached, waiting = self._progress
-        return Updates(reached, (*waiting, (row, fade)))
+        return Updates(reached, (*waiting, (news, fade)))
 
     def applied_to(self, start: Posterior) -> Posterior:
         reached, waiting = self._progress
         posterior = reached or start
-        for row, fade in waiting:
-            posterior = posterior.updated(row, fade)
+        for news, fade in waiting:
+            posterior = posterior.updated(news, fade)
         self._progress = posterior, ()
         return posterior
 
 
 @dataclass(frozen=True)
 class Streak:
-    """Single rows, one after another, that update a factorisation instead of making a new one."""
+    """Small batches, one after another, that update a factorisation instead of making a new one."""
 
-    n_rows: int
+    n_batches: int
     fade: float
     weight: float  # of all that is learned
     first_weight: float
@@ -79,7 +80,7 @@ class Streak:
 
     def after(self, batch: Batch) -> Self:
         weight = self.weight * batch.fade + batch.summary.weight
-        return type(self)(self.n_rows + 1, self.fade * batch.fade, weight, self.first_weight)
+        return type(self)(self.n_batches + 1, self.fade * batch.fade, weight, self.first_weight)
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class ReadOut:
     is_closed: bool = False  # whether their present scores are final, so that they can be let go
     local: Correction | None = None
     streak: Streak | None = None
-    # What the results rest on. With none of these, they come from a factorisation of `memory`.
+    # What the results rest on. With none of these, they come from a factorisation of `state`.
     solution: Posterior | None = None
     calibration: HeldOut | None = None
     start: "ReadOut | None" = None  # as it was before the updates
@@ -164,26 +165,26 @@ class ReadOut:
         )
 
     def learn(self, batch: Batch) -> Self:
-        state = self.state.learn(batch)
-        read_out = type(self)(state, local=self.local and self.local.faded(batch.fade))
-        if not isinstance(state, RowState):
-            scored, unscored = self._window(batch)
-            read_out = replace(read_out, scored=scored, unscored=unscored)
-        if len(batch) > 1:
-            return read_out
-        streak = self.streak and self.streak.after(batch)
-        if not (streak and self._may_update(streak, state, batch.sample)):
-            return replace(read_out, streak=Streak.at(state))
-        updates = (self.updates or Updates()).followed_by(batch.sample, batch.forgetting)
-        return replace(read_out, streak=streak, start=self.start or self, updates=updates)
+        state, local = self.state.learn(batch), self.local and self.local.faded(batch.fade)
+        scored, unscored = (None, None) if isinstance(state, RowState) else self._window(batch)
+        streak, start, updates = None, None, None
+        if len(batch) == 1 or (state.width >= _COSTLY_WIDTH and len(batch) <= FEW_ROWS):
+            streak = self.streak and self.streak.after(batch)
+            if streak and self._may_update(streak, state):
+                start = self.start or self
+                updates = (self.updates or Updates()).followed_by(state.news, batch.fade)
+            else:
+                streak = Streak.at(state)
+        return type(self)(state, scored, unscored, False, local, streak, None, None, start, updates)
 
-    def _may_update(self, streak: Streak, state: TrainingState, row: Rows) -> bool:
+    def _may_update(self, streak: Streak, state: TrainingState) -> bool:
         """Refreshing at these points costs O(width²) a row on average, and stops any drift."""
         return (
-            type(state) is type(self.state)
+            state.news is not None
+            and type(state) is type(self.state)
             and streak.weight <= _GROWTH_BEFORE_REFRESH * streak.first_weight
             and streak.fade >= _FADE_BEFORE_REFRESH
-            and streak.n_rows <= self.state.most_updates(row)
+            and streak.n_batches <= state.most_updates
         )
 
     def _window(self, batch: Batch) -> tuple[HeldOut | None, Rows]:
@@ -197,7 +198,8 @@ class ReadOut:
         fresh = batch.gather(WINDOW) if is_in_order else thinned(batch.sample, WINDOW)
         if unscored is not None:
             fresh = unscored.faded(batch.fade).joined(fresh)
-            fresh = (fresh.merged() if len(batch) > 1 else fresh)[-WINDOW:]
+            fresh = fresh.merged() if len(batch) > FEW_ROWS else fresh
+            fresh = fresh[-WINDOW:] if len(fresh) > WINDOW else fresh
         return (scored.faded(batch.fade) if scored and len(fresh) < WINDOW else None), fresh
 
     def widened(self, n_targets: int) -> Self:

@@ -1,7 +1,8 @@
 """What a read-out remembers of its rows: their moments, or the rows themselves."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.row_pass import accumulate
 from stable_elm._numerics.sampling import thinned
-from stable_elm._numerics.tally import Tally
+from stable_elm._numerics.tally import FORGOTTEN, Tally
 from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._runtime.values import changed
 from stable_elm._solvers.dense import DensePosterior, solve_dense
 from stable_elm._solvers.evidence import Prior
 from stable_elm._solvers.linear import LinearPosterior, solve_linear
@@ -23,21 +25,41 @@ from stable_elm._solvers.linear import LinearPosterior, solve_linear
 MOST_DENSE_ROWS = 3000
 _MOST_EXACT_FEATURES = 3000
 _UPDATES_BEFORE_REFRESH = 100
+FEW_ROWS = 32
+_MOST_RECENT_CELLS = 2**19
+_FAR_FROM_OVERFLOW = 1e100
 _NEGLIGIBLE_WEIGHT = 1e-3
 _MATRICES_AT_PEAK = 6  # the system, its factors and LAPACK's workspace
 
 
 @dataclass(frozen=True)
 class MomentState:
-    """Moments of a frozen feature map: a size that does not grow with the rows."""
+    """Moments of a frozen feature map: a size that does not grow with the rows.
+
+    Small batches gather in ``recent``, since each addition to the scatter costs O(width²).
+    """
 
     features: FeatureMap
     prior: Prior
     block_size: int
     dtype: str = "float64"
     keeps_root: bool = False
-    moments: Moments | None = None
+    earlier: Moments | None = None
     tally: Tally | None = None
+    recent: Moments | None = None
+    fade: float = 1.0  # of `earlier`, over the recent rows
+    news: Moments | None = None  # the last batch, if it was small
+
+    @cached_property
+    def moments(self) -> Moments:
+        assert self.earlier is not None
+        if self.recent is None:
+            return self.earlier
+        return self._compact(self.earlier.faded(self.fade).merge(self.recent))
+
+    def _compact(self, moments: Moments) -> Moments:
+        is_thin = len(moments.matrix) < self.features.width
+        return moments if self.keeps_root or is_thin else moments.squared()
 
     @property
     def kernel(self) -> Kernel | None:
@@ -53,27 +75,58 @@ class MomentState:
 
     @property
     def weight(self) -> float:
-        return self.moments.weight if self.moments else 0.0
+        earlier = self.earlier.weight * self.fade if self.earlier else 0.0
+        return earlier + self.recent.weight if self.recent else earlier
 
     @property
     def n_distinct(self) -> float:
         return self.tally.n_distinct if self.tally is not None else 0.0
 
-    def most_updates(self, row: Rows) -> int:
-        """How many single rows, up to this one, a factorisation may take."""
+    @property
+    def width(self) -> int:
+        return self.features.width
+
+    @property
+    def most_updates(self) -> int:
+        """How many small batches a factorisation may take."""
         return max(self.features.width, _UPDATES_BEFORE_REFRESH)
 
     def learn(self, batch: Batch) -> Self:
-        features, block_size, p = self.features, self.block_size, self.features.width
-        before = self.moments
-        n_rows = batch.n_distinct + (0 if before is None else len(before.matrix))
-        as_root = self.keeps_root or (n_rows < p and (before is None or before.is_root))
+        tally, prior = batch.tally, self.prior
+        if self.tally is not None:
+            tally = self.tally.faded(batch.fade).merge(tally)
+        if prior.least_penalty:
+            prior = replace(prior, least_penalty=prior.least_penalty * batch.fade)
+        if self.earlier is None or len(batch) > FEW_ROWS:
+            return self._holding(self._with_many(batch), prior=prior, tally=tally, news=None)
+        news = self._moments_of(batch, as_root=True)
+        recent = self.recent.faded(batch.fade).merge(news) if self.recent else news
+        fade = self.fade * batch.fade
+        state = changed(self, prior=prior, tally=tally, recent=recent, fade=fade, news=news)
+        has_room = len(recent.matrix) < min(self.width // 4, _MOST_RECENT_CELLS // self.width)
+        size = max(np.abs(news.mean).max(), np.abs(news.matrix).max(initial=0.0), news.weight)
+        if has_room and size < _FAR_FROM_OVERFLOW and fade > FORGOTTEN:
+            return state
+        return state._holding(state.moments)
+
+    def _with_many(self, batch: Batch) -> Moments:
+        before = self.earlier and self.moments
+        n_rows = batch.n_distinct + (len(before.matrix) if before else 0)
+        as_root = self.keeps_root or (n_rows < self.width and (before is None or before.is_root))
+        self._require_memory(n_rows)
+        moments = self._moments_of(batch, as_root)
+        moments = before.faded(batch.fade).merge(moments) if before else moments
+        return moments if as_root else moments.squared()
+
+    def _require_memory(self, n_rows: int) -> None:
         require_memory(
-            8 * _MATRICES_AT_PEAK * p * min(p, n_rows),
-            f"A read-out on {p:,} features",
+            8 * _MATRICES_AT_PEAK * self.width * min(self.width, n_rows),
+            f"A read-out on {self.width:,} features",
             "Lower n_hidden, or for a kernel model use solver='low_rank' with a lower max_rank.",
         )
-        aged = batch.aging
+
+    def _moments_of(self, batch: Batch, as_root: bool) -> Moments:
+        features, block_size, aged = self.features, self.block_size, batch.aging
 
         def summarise(rows: Rows, start: int) -> Moments | None:
             rows = aged(rows, start)
@@ -81,26 +134,21 @@ class MomentState:
 
         moments = batch.source.fold(summarise, Moments.merge, "Learning")
         assert moments is not None
-        if before is not None:
-            moments = before.faded(batch.fade).merge(moments)
+        return moments
+
+    def _holding(self, moments: Moments, **changes: Any) -> Self:
         if not np.isfinite(moments.matrix.sum() + moments.mean.sum()):
             raise ValueError("The sums of squares overflow. Rescale the inputs and the targets.")
-        tally = (
-            batch.tally if self.tally is None else self.tally.faded(batch.fade).merge(batch.tally)
-        )
-        prior = self.prior
-        if prior.least_penalty:
-            prior = replace(prior, least_penalty=prior.least_penalty * batch.fade)
-        moments = moments if as_root else moments.squared()
-        return replace(self, prior=prior, moments=moments, tally=tally)
+        if moments.is_root:
+            self._require_memory(len(moments.matrix))
+        return changed(self, earlier=moments, recent=None, fade=1.0, **changes)
 
     def widened(self, n_targets: int) -> Self:
-        assert self.moments is not None
-        return replace(self, moments=self.moments.widened(self.features.width + n_targets))
+        return self._holding(self.moments.widened(self.width + n_targets), news=None)
 
     def solve(self, latest: Rows | None) -> LinearPosterior:
         moments, tally = self.moments, self.tally
-        assert moments is not None and tally is not None
+        assert tally is not None
 
         def learned() -> tuple[Rows, Array]:
             assert latest is not None
@@ -115,13 +163,11 @@ class MomentState:
     @property
     def residual_trace(self) -> float:
         """Mean of k(x, x) - φ·φ over the rows, for a kernel whose diagonal is at most 1."""
-        if not isinstance(self.features, InducingFeatures) or self.moments is None:
+        if not isinstance(self.features, InducingFeatures) or self.earlier is None:
             return 0.0
-        moments, p = self.moments, self.features.width
-        matrix = (
-            np.sum(moments.matrix[:, :p] ** 2) if moments.is_root else moments.matrix[:p].trace()
-        )
-        return max(float(1 - matrix / moments.weight - moments.mean[:p] @ moments.mean[:p]), 0.0)
+        squares = self.earlier.sum_of_squares(self.width) * self.fade
+        squares += self.recent.sum_of_squares(self.width) if self.recent else 0.0
+        return max(1 - squares / self.weight, 0.0)
 
 
 @dataclass(frozen=True)
@@ -137,7 +183,9 @@ class RowState:
     n_candidates: int = 4000
     most_dense_rows: int = MOST_DENSE_ROWS
     rows: Rows | None = None
+    news: Rows | None = None  # the last batch, if it was small and its inputs were all new
 
+    most_updates = _UPDATES_BEFORE_REFRESH
     solver = "dense"
     residual_trace = 0.0
 
@@ -153,17 +201,19 @@ class RowState:
     def n_distinct(self) -> float:
         return 0.0 if self.rows is None else len(self.rows)
 
-    def most_updates(self, row: Rows) -> int:
-        """A row whose inputs are known must join their group, which takes a factorisation."""
-        assert self.rows is not None
-        return 0 if (self.rows.X == row.X).all(axis=1).any() else _UPDATES_BEFORE_REFRESH
+    @property
+    def width(self) -> int:
+        return 0 if self.rows is None else len(self.rows)
 
     def learn(self, batch: Batch) -> "RowState | MomentState":
-        kept = None if self.rows is None else self.rows.faded(batch.fade)
-        n_rows = batch.n_distinct
+        kept = None if self.rows is None else self.rows.identified().faded(batch.fade)
+        n_rows, is_new = batch.n_distinct, False
         if kept is not None:
-            kept = kept[kept.weights > 1e-12 * batch.summary.weight / len(batch)]
-            n_rows += len(kept) - int(np.isin(batch.sample.keys, kept.keys).sum())
+            least = 1e-12 * batch.summary.weight / len(batch)
+            kept = kept if kept.weights.min() > least else kept[kept.weights > least]
+            is_new = len(batch) <= FEW_ROWS and _are_new_inputs(batch, kept)
+            n_known = 0 if is_new else int(np.isin(batch.sample.keys, kept.keys).sum())
+            n_rows += len(kept) - n_known
         solver = self._cheapest(n_rows) if self.requested == "auto" else self.requested
         if solver == "dense":
             require_memory(
@@ -171,8 +221,11 @@ class RowState:
                 f"A dense Gaussian process on {n_rows:,} rows",
                 "Use solver='auto' or 'low_rank', whose memory does not grow with the rows.",
             )
-            rows = batch.gather()
-            return replace(self, rows=(rows if kept is None else kept.joined(rows)).merged())
+            fresh = batch.gather()
+            rows = fresh if kept is None else kept.joined(fresh)
+            if is_new:
+                return changed(self, rows=rows, news=fresh)
+            return changed(self, rows=rows.merged(), news=None)
         state = MomentState(self._features(solver, kept, batch), self.prior, self.block_size)
         if self.rows is not None:
             state = state.learn(Batch.survey(InMemory(self.rows), 0, 1.0))
@@ -202,6 +255,14 @@ class RowState:
     def solve(self, latest: Rows | None) -> DensePosterior:
         assert self.rows is not None
         return solve_dense(self.kernel, Groups.of(self.rows), self.prior)
+
+
+def _are_new_inputs(batch: Batch, kept: Rows) -> bool:
+    """A row whose inputs are known must join their group, which takes a factorisation."""
+    assert batch.sample.prints is not None and kept.prints is not None
+    hashes = batch.sample.prints[:, :1]
+    are_distinct = len(batch) == 1 or len(np.unique(hashes)) == len(batch)
+    return are_distinct and not np.count_nonzero(hashes == kept.prints[:, 0])
 
 
 TrainingState = MomentState | RowState

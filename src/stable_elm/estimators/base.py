@@ -1,7 +1,7 @@
 """The fit sequence that every family shares: describe, freeze, accumulate, solve."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import add
 from typing import Any, ClassVar, Self
 
@@ -26,6 +26,7 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows, strip_rows
 from stable_elm._runtime.checks import RowError, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import WINDOW
 from stable_elm._solvers.predictor import Predictor
 from stable_elm.tables.encode.encoder import TableEncoder
@@ -144,7 +145,7 @@ class BaseELM(Estimator):
             )
         if forgetting != 1 or old.remembered:
             remembered = (old.remembered or old.seen).faded(batch.fade).merge(batch.aged_summary)
-        fitted = replace(
+        fitted = changed(
             old,
             targets=targets,
             seen=old.seen.merge(batch.summary),

@@ -71,7 +71,6 @@ class _WellConditionedELM(PaperFamily):
     def _root(self, layer: Layer, batch: Batch) -> Array:
         """R with RᵀR = HᵀH over all the rows."""
         moments = self._least_squares(layer, keeps_root=True).learn(batch).moments
-        assert moments is not None
         return moments.about_zero().matrix[:, : layer.width]
 
     def _orthogonal_layer(

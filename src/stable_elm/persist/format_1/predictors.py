@@ -17,6 +17,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.observations import Observations
+from stable_elm._numerics.row_pass import accumulate
 from stable_elm._numerics.tally import Tally
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.dense import DensePosterior, solve_dense
@@ -108,12 +109,15 @@ def _counted(scored: HeldOut, outliers: HeldOut | None) -> tuple[HeldOut, HeldOu
 def _posterior(old: Any, state: TrainingState) -> tuple[Any, float]:
     """The solution, and its unit of weight: format 1 measured variances in 1 / that."""
     held, backlog = (old.posterior, ()) if hasattr(old, "posterior") else (old.earlier, old.backlog)
-    posterior = held and _solution(held, state)
+    posterior: Any = held and _solution(held, state)
     if posterior is None or (backlog and not _takes_backlog(posterior, held.tuning, backlog)):
         posterior = _solved(old.memory, state)
         return posterior, posterior.tuning.unit
-    updated = reduce(lambda each, update: each.updated(*update), part(backlog), posterior)
-    return updated, posterior.tuning.unit
+    for row, fade in part(backlog):
+        is_linear = isinstance(state, MomentState)
+        news = accumulate(posterior.features, row, 1, as_root=True) if is_linear else row
+        posterior = posterior.updated(news, fade)
+    return posterior, posterior.tuning.unit
 
 
 def _solution(old: Any, state: TrainingState) -> DensePosterior | LinearPosterior:
@@ -144,7 +148,6 @@ def _takes_backlog(posterior: Any, old_tuning: Any, backlog: Any) -> bool:
 def _solved(old: Any, state: TrainingState) -> DensePosterior | LinearPosterior:
     if isinstance(state, MomentState):
         moments = state.moments
-        assert moments is not None
         alike = Observations(np.array([moments.count]), np.array([moments.weight / moments.count]))
         return solve_linear(state.features, moments, alike, state.prior, state.dtype)
     groups, count = Groups.of(part(old.rows)), old.count

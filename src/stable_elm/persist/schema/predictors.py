@@ -66,7 +66,7 @@ _TALLY = Record(
     unknown_weight=NUMBER,
 )
 _KEPT_MOMENTS = Record(
-    MomentState,
+    lambda moments, **others: MomentState(earlier=moments, **others),
     features=FEATURES,
     prior=_PRIOR,
     block_size=WHOLE,
@@ -131,7 +131,7 @@ _READ_OUT = Record(
     scored=Maybe(_HELD_OUT),
     unscored=Maybe(_ROWS),
     is_closed=FLAG,
-    streak=Maybe(Record(Streak, n_rows=WHOLE, fade=NUMBER, weight=NUMBER, first_weight=NUMBER)),
+    streak=Maybe(Record(Streak, n_batches=WHOLE, fade=NUMBER, weight=NUMBER, first_weight=NUMBER)),
 )
 _LINK = Record(Link, linear=NUMBER, logarithmic=NUMBER, offset=NUMBER)
 _SHARED: dict[str, Entry] = {

@@ -85,8 +85,14 @@ def select_by_name(data: Any, names: Sequence[str] | None, role: str = "X") -> A
     )
 
 
+def _is_float_matrix(data: Any) -> bool:
+    return type(data) is np.ndarray and data.dtype.char in "fd" and data.ndim == 2 and data.size > 0
+
+
 def as_table(data: Any) -> Any:
     """A frame as it is, and anything else as a 2-D array of whatever it holds."""
+    if _is_float_matrix(data):
+        return data
     data = in_memory(data)
     frame = as_frame(data)
     if np.ma.isMaskedArray(data):
@@ -119,7 +125,7 @@ def finite_matrix(data: Any, role: str = "X", remedy: str = "", unit: str | None
     Dates and durations are counted in ``unit``, as `time_unit` gives it, or else in their own.
     """
     names = None
-    if not (type(data) is np.ndarray and data.dtype.char in "fd" and data.ndim == 2 and data.size):
+    if not _is_float_matrix(data):
         if (frame := as_frame(data)) is not None:
             names = tuple(map(str, frame.columns))
             data = _frame_to_floats(frame, role, remedy)
@@ -184,7 +190,7 @@ def _array_to_floats(data: Any, role: str, remedy: str) -> Array:
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array:
     if sample_weight is None:
-        return np.broadcast_to(1.0, n_rows)
+        return np.ones(1) if n_rows == 1 else np.broadcast_to(1.0, n_rows)
     weights: Array = np.ma.filled(np.ma.asarray(sample_weight, dtype=float), np.nan)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
