@@ -8,6 +8,7 @@ nav:
   - intervals.md
   - streaming.md
   - system-identification.md
+  - deployment.md
   - comparing.md
   - methods.md
   - papers.md

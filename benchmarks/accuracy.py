@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean, norm
+from sklearn import ensemble
 from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -29,6 +30,7 @@ from stable_elm import AutoELMClassifier, AutoELMRegressor
 
 PAPER_REGRESSION = ["airfoil", "concrete", "energy", "mortgage", "stock", "treasury"]
 PAPER_CLASSIFICATION = ["automobile", "ecoli", "glass", "phoneme", "vehicle", "vowel"]
+PEERS = ["catboost", "hist_boosting", "extra_trees", "sklearn_gp"]
 LARGE_CLASSIFICATION = ["letter", "magic", "pendigits"]
 
 
@@ -45,6 +47,11 @@ def build(name: str, is_classes: bool, n_inputs: int):
 
         kind = CatBoostClassifier if is_classes else CatBoostRegressor
         return kind(verbose=0, random_seed=0, allow_writing_files=False)
+    if name != "sklearn_gp":
+        kind = {"hist_boosting": "HistGradientBoosting", "extra_trees": "ExtraTrees"}[name]
+        return getattr(ensemble, kind + ("Classifier" if is_classes else "Regressor"))(
+            random_state=0
+        )
     kernel = ConstantKernel() * Matern(np.ones(n_inputs), nu=1.5) + WhiteKernel()
     return make_pipeline(StandardScaler(), GaussianProcessRegressor(kernel, normalize_y=True))
 
@@ -59,7 +66,7 @@ def score(name: str, is_classes: bool, X, y, train, test) -> dict[str, float]:
         scores["loss"] = -np.log(np.maximum(of_truth, 1e-4)).mean()
         return scores | {"accuracy": np.mean(classes[chances.argmax(axis=1)] == truth)}
     scores["loss"] = np.sqrt(np.mean((model.predict(X[test]) - truth) ** 2))
-    if name != "catboost":
+    if name in ("auto_elm", "sklearn_gp"):
         mean, std = model.predict(X[test], return_std=True)
         lower, upper = (
             model.predict_interval(X[test])
@@ -119,16 +126,6 @@ def run_suite(suite, arguments) -> None:
             )
             if arguments.peer_folds >= 5:
                 report(f"{task}, loss over {model}", tables[task, "auto_elm"].loss / table.loss)
-    if arguments.reference:
-        for (task, peer), table in pd.read_csv(arguments.reference, index_col="dataset").groupby(
-            ["task", "peer"]
-        ):
-            if (task, "auto_elm") in tables:
-                ratios = (tables[task, "auto_elm"].loss / table.loss).dropna()
-                report(
-                    f"{task}, loss over reference {peer} (accuracy {table.accuracy.mean():.4f})",
-                    ratios,
-                )
 
 
 def report(title: str, ratios: pd.Series) -> None:
@@ -154,13 +151,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--suite", choices=["small", "large", "scaling", "seeds"], default="small")
     parser.add_argument("--only", nargs="+", help="names of data sets")
-    parser.add_argument(
-        "--peers", nargs="*", choices=["catboost", "sklearn_gp"], default=["catboost", "sklearn_gp"]
-    )
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument(
         "--peer-folds", type=int, default=5, help="fewer folds still time the peers"
     )
-    parser.add_argument("--reference", type=Path, help="CSV of task, dataset, peer, loss, accuracy")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     if arguments.suite == "scaling":

@@ -41,6 +41,11 @@ class Layer(FeatureMap):
         return self.activation == "linear" or self.n_units == 0
 
     @cached_property
+    def unscaled_weights(self) -> Array:
+        """For inputs that are shifted, but not scaled."""
+        return self.weights / np.r_[self.scaling.scale, 1][:, None]
+
+    @cached_property
     def _sloped_weights(self) -> Array:
         return (ACTIVATIONS[self.activation].slope * self.weights).astype(self.dtype)
 

@@ -8,13 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from stable_elm._data.targets import Labels
+from stable_elm._features.layer import Layer
 from stable_elm._model.known_range import KnownRange, OutsideRule
+from stable_elm._model.one_row import MOST_COLUMNS, OneRow, one_row
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.estimator import Settings
+from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.predictor import Predictor
 from stable_elm._solvers.training_state import RowState
 from stable_elm.tables.encode.inputs import Inputs
@@ -86,6 +89,25 @@ class Fitted:
 
     def mean(self, X: Array) -> Array:
         return self.evaluate(NUMPY, X)
+
+    @property
+    def layer_and_read_out(self) -> tuple[Layer, LinearPosterior] | None:
+        """Where those two make the whole prediction."""
+        posterior = self.predictors[0].read_out.posterior
+        if isinstance(posterior, LinearPosterior) and isinstance(posterior.features, Layer):
+            return posterior.features, posterior
+        return None
+
+    @cached_property
+    def one_row(self) -> OneRow:
+        """`mean` of a (1, d) array as the user gave it; None where there may be more to say."""
+        inputs, parts = self.inputs, self.layer_and_read_out
+        is_plain = (
+            not (inputs.has_text_names or inputs.encoding) and inputs.n_columns <= MOST_COLUMNS
+        )
+        if parts and is_plain:
+            return one_row(*parts, self.known_range.quiet_limits)
+        return lambda X: None
 
     def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, ...]:
         return _side_by_side(ops, (each.mean_and_deviation(ops, x) for each in self.predictors))

@@ -38,7 +38,7 @@ class KnownRange:
     def warn_of(self, X: Array) -> None:
         if self.remembered is None and self.seen.holds(X, X):
             return
-        low, high = self._quiet_limits
+        low, high = self.quiet_limits
         if not np.count_nonzero((low > X) | (high < X)):
             return
         is_far, mark = self.seen.outside(X, _FAR_MARGIN), "outside_training (--flag-outside) marks"
@@ -64,7 +64,7 @@ class KnownRange:
         return left.mean - reach, left.mean + reach
 
     @cached_property
-    def _quiet_limits(self) -> tuple[Array, Array]:
+    def quiet_limits(self) -> tuple[Array, Array]:
         return self._remembered_within(_FAR_MARGIN)
 
     def _remembered_within(self, margin: float) -> tuple[Array, Array]:

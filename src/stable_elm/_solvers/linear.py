@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from stable_elm._features.layer import Layer
 from stable_elm._features.parts import FeatureMap
 from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.moments import Moments
@@ -70,6 +71,17 @@ class LinearPosterior(Posterior):
         size = np.maximum(np.abs(self.coef).max(axis=0), 1e-300)
         coef = (self.coef / size).astype(np.float32)
         return centre, coef, size, self.intercept + centre @ self.coef
+
+    def affine_parts(self, layer: Layer) -> tuple[Array, Array, Array]:
+        """W, β and D of y = g(x̃ W) β + x̃ D, with x̃ = [x - offset | 1], for fast paths."""
+        weights, coef = layer.unscaled_weights, self.coef[: layer.n_units]
+        direct = np.zeros((len(weights), coef.shape[1]))
+        direct[-1] = self.intercept
+        if layer.direct_links:
+            direct[:-1] = self.coef[layer.n_units :] / layer.scaling.scale[:, None]
+        if layer.is_affine:
+            return weights[:, :0], coef[:0], direct + weights @ coef
+        return weights, coef, direct
 
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         mean, leverage, unexplained = self._terms(ops, x)

@@ -45,6 +45,10 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         """Return predictions with the columns of the training y."""
         fitted: Fitted = self._state
+        is_array = type(X) is np.ndarray and X.dtype.char in "fd"
+        is_one_row = is_array and X.shape == (1, fitted.inputs.n_columns)
+        if is_one_row and (mean := fitted.one_row(X)) is not None:
+            return mean if fitted.targets.is_flat else mean[None]
         return self._apply(lambda rows: (fitted.targets.shaped(fitted.mean(rows)),), X)[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

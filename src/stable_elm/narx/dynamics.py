@@ -8,45 +8,23 @@ from collections.abc import Callable
 import numpy as np
 
 from stable_elm._features.activations import ACTIVATIONS
-from stable_elm._features.layer import Layer
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._solvers.linear import LinearPosterior
 from stable_elm.narx.lags import Lags
 
 # Takes the last depth + 1 samples, each [y | u | 1], laid end to end, and writes the newest y.
 Transition = Callable[[Array, Array], object]
 
 
-def linear_parts(fitted: Fitted) -> tuple[Layer, LinearPosterior] | None:
-    posterior = fitted.predictors[0].read_out.posterior
-    if isinstance(posterior, LinearPosterior) and isinstance(posterior.features, Layer):
-        return posterior.features, posterior
-    return None
-
-
-def affine_parts(layer: Layer, posterior: LinearPosterior) -> tuple[Array, Array, Array]:
-    """With x̃ = [regressors - offset | 1]: y = g(x̃ W) β + x̃ D. Returns W, β and D."""
-    unscale = np.r_[1 / layer.scaling.scale, 1][:, None]
-    weights, coef = layer.weights * unscale, posterior.coef[: layer.n_units]
-    direct = np.zeros((len(weights), coef.shape[1]))
-    direct[-1] = posterior.intercept
-    if layer.direct_links:
-        direct[:-1] = posterior.coef[layer.n_units :] * unscale[:-1]
-    if layer.is_affine:
-        return weights[:, :0], coef[:0], direct + weights @ coef
-    return weights, coef, direct
-
-
 def transition(fitted: Fitted, lags: Lags, n_inputs: int, n_outputs: int) -> Transition:
     stride = n_outputs + n_inputs + 1
     positions = lags.positions(n_inputs, n_outputs, stride)
-    if (parts := linear_parts(fitted)) is None:
+    if (parts := fitted.layer_and_read_out) is None:
         return lambda window, out: np.copyto(out, fitted.mean(window[None, positions])[0])
 
     layer = parts[0]
-    weights, coef, direct = affine_parts(*parts)
+    weights, coef, direct = parts[1].affine_parts(layer)
     activation, n_units = ACTIVATIONS[layer.activation], weights.shape[1]
     finish = activation.finish
     if layer.activation == "tanh":  # 2 / (1 + e) - 1, with the 2 and the 1 folded into the read-out

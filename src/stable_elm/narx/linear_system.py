@@ -6,24 +6,23 @@ import numpy as np
 
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
-from stable_elm.narx.dynamics import affine_parts, linear_parts
 from stable_elm.narx.lags import Lags
 
 
 def is_linear(fitted: Fitted) -> bool:
-    parts = linear_parts(fitted)
+    parts = fitted.layer_and_read_out
     return parts is not None and parts[0].is_affine
 
 
 def difference_equation(fitted: Fitted, lags: Lags, n_inputs: int) -> tuple[Array, Array, Array]:
     """a (lags, outputs, outputs), b (lags, outputs, inputs) and c in y = Σ a y + Σ b u + c."""
-    parts = linear_parts(fitted)
+    parts = fitted.layer_and_read_out
     if parts is None or not is_linear(fitted):
         raise ValueError(
             "This model is nonlinear, so it has no such coefficients. For a linear one, pass "
             "estimator=WellConditionedELMRegressor()."
         )
-    direct = affine_parts(*parts)[2]
+    direct = parts[1].affine_parts(parts[0])[2]
     k, cut = direct.shape[1], len(lags.outputs) * direct.shape[1]
     a = direct[:cut].reshape(len(lags.outputs), k, k).transpose(0, 2, 1)
     b = direct[cut:-1].reshape(len(lags.inputs), n_inputs, k).transpose(0, 2, 1)
