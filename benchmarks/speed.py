@@ -16,6 +16,7 @@ import time
 import timeit
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -84,16 +85,22 @@ def product_rate(precision: str) -> float:
     return 2 * 3000**3 / best_time(lambda: square @ square)
 
 
-def race(
-    fit, X, y, n_hidden: int, precision: str, X_test: np.ndarray
-) -> tuple[float, float, object]:
-    """Seconds to fit and to predict, each at its best thread count; and the model."""
-    fits, predictions, models = [], [], []
-    for n_threads in THREAD_COUNTS:
+def race(X, y, n_hidden: int, X_test: np.ndarray) -> tuple[np.ndarray, list]:
+    """Each contender's least seconds to fit, to predict and for one row; and the models.
+
+    They take turns, so that a slow spell of the machine falls on all alike.
+    """
+    best, models = np.full((len(CONTENDERS), 3), np.inf), [None] * len(CONTENDERS)
+    for n_threads in THREAD_COUNTS * 3:
         with threadpool_limits(n_threads):
-            fits.append(best_time(lambda: models.append(fit(X, y, n_hidden, precision))))
-            predictions.append(best_time(lambda: models[-1].predict(X_test)))
-    return min(fits), min(predictions), models[-1]
+            for i, (_, precision, fit) in enumerate(CONTENDERS):
+                started = time.perf_counter()
+                models[i] = model = fit(X, y, n_hidden, precision)
+                fitting = time.perf_counter() - started
+                predicting = best_time(partial(model.predict, X_test), 1)
+                one_row = best_time(partial(model.predict, X_test[:1]), 200)
+                best[i] = np.minimum(best[i], (fitting, predicting, one_row))
+    return best, models
 
 
 def elm() -> None:
@@ -102,20 +109,17 @@ def elm() -> None:
     for n_rows, n_inputs, n_hidden in SHAPES:
         (X, y), (X_test, y_test) = problem(n_rows, n_inputs), problem(50_000, n_inputs, seed=1)
         print(f"{n_rows:,} x {n_inputs}, L = {n_hidden}")
-        times = []
-        for name, precision, fit in CONTENDERS:
-            fitting, predicting, model = race(fit, X, y, n_hidden, precision, X_test)
+        times, models = race(X, y, n_hidden, X_test)
+        for (name, precision, _), own, model in zip(CONTENDERS, times, models, strict=True):
+            fitting, predicting, one_row = own
             limit = n_rows * n_hidden * (n_hidden + 2 * n_inputs) / rates[precision]
-            one_row = best_time(lambda m=model, row=X_test[:1]: m.predict(row), 200)
-            times.append((fitting, predicting))
             print(
-                f"  {name:11}{precision:7} fit {fitting:.2f} s ({fitting / limit:.2f} x limit), "
-                "predict "
-                f"{predicting:.3f} s, one row {one_row * 1e6:.0f} µs, RMSE "
+                f"  {name:11}{precision:7} fit {fitting:.2f} s ({limit / fitting:.0%} of limit), "
+                f"predict {predicting:.3f} s, one row {one_row * 1e6:.1f} µs, RMSE "
                 f"{rmse(model.predict(X_test), y_test):.5f}",
                 flush=True,
             )
-        double, single, *peers = np.array(times)
+        double, single, *peers = times[:, :2]
         ratios.append([np.minimum(peers[0], peers[2]) / double, np.min(peers, axis=0) / single])
     for title, (fitting, predicting) in zip(
         ("float64 over float64 peers", "float32 over all peers"), gmean(ratios), strict=True

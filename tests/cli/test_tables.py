@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 from support import PENGUINS, regressor, surface
 
+import stable_elm
 from stable_elm import TableEncoder, load, save
 from stable_elm.estimators.registry import BY_FLAG
 from stable_elm.tables.io import reading
@@ -263,3 +264,18 @@ def test_help_does_not_import_the_heavy_libraries():
         "standalone_mode=False); print(set(sys.modules) & {'sklearn', 'scipy', 'pyarrow'})"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
+
+
+def test_predict_imports_only_what_it_uses(tmp_path):
+    X = pd.DataFrame({"x": np.arange(9.0) ** 2})
+    X.to_csv(data := tmp_path / "x.csv", index=False)
+    stable_elm.save(stable_elm.ELMRegressor(3).fit(X, X.x), model := tmp_path / "m.elm")
+    script = (
+        "import sys; from stable_elm.cli.main import main; "
+        "main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", script, "predict", model, data]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    unused = {"matplotlib", "jinja2", "numba", "onnx", "pyarrow.dataset", "sklearn.datasets"}
+    assert "stable_elm.persist" in loaded
+    assert not loaded & {*unused, "stable_elm.studies", "stable_elm.report"}

@@ -19,6 +19,9 @@ class Identity:
     def __call__(self, X):
         return X
 
+    def write_shifted(self, X, shift, out):
+        out[:, :3] = X - shift
+
 
 def random_rows(n, seed, offset=0.0):
     rng = np.random.default_rng(seed)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
 
 from stable_elm._auto.kernel import AutoKernel
 from stable_elm._numerics.arrays import Array, row_squares
-from stable_elm._numerics.ops import NUMPY, Ops, Value
-from stable_elm._numerics.row_pass import map_rows
+from stable_elm._numerics.ops import Ops, Value
 from stable_elm._runtime.threads import map_threads
 
 _AXES = 32
@@ -28,27 +26,29 @@ class Cells:
 
     @classmethod
     def cover(
-        cls, kernel: AutoKernel, X: Array, n_cells: int, size: int, rng: np.random.Generator
+        cls, kernel: AutoKernel, embedded: Array, n_cells: int, size: int, rng: np.random.Generator
     ) -> Self:
         """Centres by a few steps of k-means."""
+        from scipy.cluster.vq import kmeans2
+
         stretch = np.concatenate(
             [np.full(c.width, c.sharpness * np.sqrt(c.variance)) for c in kernel.layer.components]
         )
-        embedded = kernel.embed(NUMPY, X[rng.permutation(len(X))[:_ROWS_FOR_AXES]]) * stretch
-        embedded -= embedded.mean(axis=0)
-        axes = stretch[:, None] * np.linalg.svd(embedded, full_matrices=False)[2][:_AXES].T
-        points = map_rows(lambda part: kernel.embed(NUMPY, part) @ axes, X, 512)
+        some = embedded[rng.permutation(len(embedded))[:_ROWS_FOR_AXES]] * stretch
+        some -= some.mean(axis=0)
+        axes = stretch[:, None] * np.linalg.eigh(some.T @ some)[1][:, : -_AXES - 1 : -1]
+        points = embedded @ axes.astype(embedded.dtype)
         with warnings.catch_warnings():  # a centre with no rows stays where it is
             warnings.filterwarnings("ignore", "One of the clusters is empty")
-            starts = points[rng.permutation(len(X))[:n_cells]]
+            starts = points[rng.permutation(len(points))[:n_cells]]
             centres = kmeans2(points, starts, _LLOYD_STEPS, minit="matrix")[0]
-        size, lengths = min(size, len(X)), row_squares(points)
+        size, lengths = min(size, len(points)), row_squares(points)
 
         def neighbours(centre: Array) -> Array:
             return np.sort(np.argpartition(lengths - 2 * (points @ centre), size - 1)[:size])
 
         members = np.array(map_threads(neighbours, list(centres)), dtype=np.int32)
-        return cls(axes, centres, members)
+        return cls(axes, centres.astype(float), members)
 
     def shares(self, ops: Ops, embedded: Value) -> Value:
         """Each cell's share in each row.

@@ -1,26 +1,29 @@
 """Learning the local experts' scales, and judging whether they help."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stable_elm._auto.cells import Cells
-from stable_elm._auto.kernel import AutoKernel
+from stable_elm._auto.kernel import AutoKernel, quickest_precision
 from stable_elm._auto.local import LocalExperts
 from stable_elm._auto.search import ScalePrior, Search
 from stable_elm._auto.tuning import Tuned, Tuner
 from stable_elm._numerics.arrays import Rows, root_mean_square
 from stable_elm._numerics.groups import Groups
-from stable_elm._numerics.row_pass import map_rows, strip_rows
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.row_pass import map_rows
 from stable_elm._solvers.calibration import WINDOW
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.read_out import ReadOut
 
 _DENSE_SHARE = 0.5
 _PRIOR = ScalePrior(deviation=1.0, freedom=8)
-_N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 300, 15
-_ROWS_PER_CENTRE, _CELL_ROWS = 150, 500
-_GAIN = 0.99
+_N_PATCHES, _PATCH_ROWS, _N_STEPS = 14, 128, 18
+_ROWS_PER_CENTRE, _CELL_ROWS = 150, 400
+_GAIN = 0.995
+_STRIP_ROWS = 256
 _LEAST_NOISE = 0.02  # a few patches can miss the close rows that disagree
 
 
@@ -31,28 +34,36 @@ def with_local_detail(
     posterior = read_out.posterior
     assert isinstance(posterior, LinearPosterior)
     rows = tuned.warped(rows)
-    errors = rows.Y - map_rows(posterior, rows.X, strip_rows(posterior.width))
-    residuals = Groups.of(rows.with_targets(errors))
-    kernel, penalty = _fine_kernel(tuner, tuned.kernel, residuals, rng)
-    n_cells = max(len(residuals.means) // _ROWS_PER_CENTRE, 4)
-    cells = Cells.cover(kernel, residuals.means.X, n_cells, _CELL_ROWS, rng)
+    quick = posterior.in_precision(read_out.state.dtype)
+    coef, intercept = posterior.features.with_mixing(posterior.coef), posterior.intercept
+    means = map_rows(
+        lambda X: quick.features.before_mixing(NUMPY, X) @ coef + intercept, rows.X, _STRIP_ROWS
+    )
+    residuals = Groups.of(rows.with_targets(rows.Y - means))
+    kernel, noise_ratio = _fine_kernel(tuner, tuned.kernel, residuals, rng)
+    penalty = noise_ratio * float(residuals.means.weights.mean())
+    quick_kernel = kernel.in_precision(quickest_precision(kernel.layer.components, noise_ratio))
+    embedded = map_rows(partial(quick_kernel.embed, NUMPY), residuals.means.X, _STRIP_ROWS)
+    cells = Cells.cover(
+        kernel, embedded, max(len(embedded) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
+    )
 
     scored, learned = rng.permutation(len(rows))[:WINDOW], Groups.of(rows)
-    broad = posterior.held_out(rows[scored], learned.observations.weights[scored])
+    broad = quick.held_out(rows[scored], learned.observations.weights[scored])
     usual_variance = float(np.median(broad.variance))
-    local = LocalExperts.fit(kernel, penalty, residuals.means, cells, usual_variance)
-    refined = local.corrected_held_out(broad, rows.X[scored], learned.group_of_member[scored])
-    scale = np.sqrt(broad.weights)[:, None]
+    local = LocalExperts(quick_kernel, penalty, residuals.means, cells, np.empty(0), usual_variance)
+    coef, blend = local.solved(embedded, learned.group_of_member[scored])
+    local = replace(local, kernel=kernel, coef=coef)
+    refined, scale = local.with_blend(broad, blend), np.sqrt(broad.weights)[:, None]
     before, after = (root_mean_square(scale * (h.targets - h.means)) for h in (broad, refined))
-    if after >= _GAIN * before:
-        return read_out
-    return replace(read_out, solution=posterior, scored=refined, unscored=None, local=local)
+    read_out = replace(read_out, solution=posterior, scored=broad, unscored=None)
+    return read_out if after >= _GAIN * before else replace(read_out, scored=refined, local=local)
 
 
 def _fine_kernel(
     tuner: Tuner, broad: AutoKernel, residuals: Groups, rng: np.random.Generator
 ) -> tuple[AutoKernel, float]:
-    """A kernel and its penalty, learned on whole neighbourhoods."""
+    """A kernel and its noise ratio, learned on whole neighbourhoods."""
     search = Search(
         tuner.units,
         (_DENSE_SHARE,),
@@ -61,9 +72,10 @@ def _fine_kernel(
         warps_target=False,
         intercept_variance=0.0,
     )
-    patches = Cells.cover(broad, residuals.means.X, _N_PATCHES, _PATCH_ROWS, rng).members
-    start = search.start(noise_ratio=0.5, sharpness=6.0)
+    embed = partial(broad.in_precision("float32").embed, NUMPY)
+    embedded = map_rows(embed, residuals.means.X, _STRIP_ROWS)
+    patches = Cells.cover(broad, embedded, _N_PATCHES, _PATCH_ROWS, rng).members
+    start = search.start(noise_ratio=0.5, sharpness=20.0)
     blocks = [search.block(residuals, patch) for patch in patches]
     theta = search.optimize(start, start, blocks, _N_STEPS)
-    noise_ratio = max(search.noise_ratio(theta), _LEAST_NOISE)
-    return search.kernel(theta), noise_ratio * float(residuals.means.weights.mean())
+    return search.kernel(theta), max(search.noise_ratio(theta), _LEAST_NOISE)

@@ -9,15 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
-from stable_elm._auto.kernel import Component
+from stable_elm._auto.kernel import Component, quickest_precision
 from stable_elm._features.correlation import unit_rows
-from stable_elm._numerics.arrays import Array, slices
+from stable_elm._numerics import triangular
+from stable_elm._numerics.arrays import Array, row_squares, slices
 from stable_elm._numerics.ops import NUMPY
+from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
 
-_PANEL = 96
+_PANEL = 128
+_BELOW_DIAGONAL = np.tri(_PANEL, k=-1, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -45,38 +48,46 @@ class ComponentGradient:
     variance: float
 
 
+def _matern_slopes(c: Component, correlations: Array, pulls: Array) -> Array:
+    """Returns Σ pull exp(-r) rⁱ for i = 0 to 3, and leaves pull (dk/dr) / (variance r) in place."""
+    if loops := compiled.loops():
+        return loops.matern_slopes(correlations, pulls, c.shape)
+    r = c.distances(NUMPY, correlations)
+    weighted = np.negative(r)
+    np.exp(weighted, out=weighted)
+    weighted *= pulls
+    times_r = weighted * r
+    sums = np.array([weighted.sum(), times_r.sum(), np.vdot(times_r, r), np.vdot(times_r, r * r)])
+    np.divide(c.linear - 1, r, out=r)
+    r += 2 * c.quadratic - c.linear
+    r *= weighted
+    times_r *= c.quadratic
+    r -= times_r
+    return sums
+
+
 class _Gram:
     """One component's lower triangle, in row panels, kept for the backward sweep."""
 
-    def __init__(self, component: Component, block: EvidenceBlock) -> None:
-        self.component, self.block = component, block
-        self.hidden = component.hidden(NUMPY, block.Z, block.steps)
+    def __init__(self, component: Component, block: EvidenceBlock, dtype: str) -> None:
+        self.component, self.Z = component.in_precision(dtype), block.Z.astype(dtype, copy=False)
+        self.hidden = self.component.hidden(NUMPY, self.Z, block.steps.astype(dtype, copy=False))
         self.unit, self.lengths = unit_rows(NUMPY, self.hidden, component.flatness)
-        self.panels = []
-        for rows in slices(len(block.Z), _PANEL):
-            r = component.distances(NUMPY, self.unit[rows] @ self.unit[: rows.stop].T)
-            decay = np.exp(-r)
-            value = component.polynomial(r)
-            value *= decay
-            self.panels.append((rows, r, decay, value))
+        self.panels = slices(len(block.Z), _PANEL)
+        self.correlations = [self.unit[rows] @ self.unit[: rows.stop].T for rows in self.panels]
+        for rows, own in zip(self.panels, self.correlations, strict=True):
+            np.fill_diagonal(own[:, rows], 1)  # the root magnifies round-off most here
+        self.values = [self.component.added(NUMPY, own.copy(), None) for own in self.correlations]
 
-    def gradient(self, G: Array, trace: float) -> ComponentGradient:
-        """``G`` is strictly lower triangular, and doubled to stand for both triangles."""
+    def gradient(self, pulls: list[Array], trace: float) -> ComponentGradient:
+        """``pulls`` are the panels of G, strictly lower, and doubled for the other triangle."""
         c, unit = self.component, self.unit
         by_unit = np.zeros_like(unit)
-        sums: Any = np.zeros(4)  # Σ G exp(-r) rⁱ for i = 0 to 3
-        for rows, r, decay, _ in self.panels:
-            weighted = np.multiply(G[rows, : rows.stop], decay, out=decay)
-            times_r = weighted * r
-            sums += weighted.sum(), times_r.sum(), np.vdot(times_r, r), np.vdot(times_r, r * r)
-            # dk/dr / r, short of the factor `variance`; then dr/dρ = -sharpness² / 2r.
-            np.divide(c.linear - 1, r, out=r)
-            r += 2 * c.quadratic - c.linear
-            weighted *= r
-            times_r *= c.quadratic
-            weighted -= times_r
-            by_unit[rows] += weighted @ unit[: rows.stop]
-            by_unit[: rows.stop] += weighted.T @ unit[rows]
+        sums: Any = np.zeros(4)
+        for rows, slopes, own in zip(self.panels, self.correlations, pulls, strict=True):
+            sums += _matern_slopes(c, slopes, own)  # dr/dρ is then -sharpness² / 2r
+            by_unit[rows] += slopes @ unit[: rows.stop]
+            by_unit[: rows.stop] += slopes.T @ unit[rows]
         by_unit -= unit * np.einsum("ij,ij->i", by_unit, unit)[:, None]
         by_hidden = by_unit * (-c.variance * c.sharpness**2 / 2 / self.lengths)
         n_dense = len(c.biases)
@@ -84,7 +95,7 @@ class _Gram:
             c.height - self.hidden[:, :n_dense] ** 2 / c.height
         )
         return ComponentGradient(
-            input_scales=np.sum((self.block.Z.T @ by_activation) * c.weights, axis=1),
+            input_scales=np.sum((self.Z.T @ by_activation) * c.weights, axis=1),
             step_scales=np.einsum("ij,ij->j", by_hidden[:, n_dense:], self.hidden[:, n_dense:]),
             sharpness=c.variance
             * (sums[1:] @ [c.linear - 1, 2 * c.quadratic - c.linear, -c.quadratic]),
@@ -114,37 +125,37 @@ def block_evidence(
     ``noise`` and ``intercept`` are variances, relative to the signal's.
     """
     n, k = len(Y), block.n_free_targets
-    grams = map_threads(lambda component: _Gram(component, block), components)
+    dtype = quickest_precision(components, noise)
+    grams = map_threads(lambda component: _Gram(component, block, dtype), components)
     system = np.zeros((n, n))
-    for rows in slices(n, _PANEL):
-        system[rows, : rows.stop] = intercept
-    for gram in grams:
-        for rows, _, _, value in gram.panels:
-            system[rows, : rows.stop] += value
+    for rows, *values in zip(grams[0].panels, *(gram.values for gram in grams), strict=True):
+        np.add(sum(values[1:], values[0]), intercept, out=system[rows, : rows.stop], dtype=float)
     system.flat[:: n + 1] += noise / block.weights
 
-    # The transpose is in Fortran order, where this triangle is the upper one.
-    factor, failed = lapack.dpotrf(system.T, lower=0, clean=1, overwrite_a=1)
-    if failed:
+    if not triangular.factorise(system):
         return None
     centred = Y - Y.mean(axis=0) if intercept else Y
-    solved = lapack.dpotrs(factor, centred, lower=0)[0]
+    solved = lapack.dpotrs(system.T, centred, lower=0)[0]
     count = k * (n + block.repeats)
     signal = (np.vdot(solved, centred) + block.scatter / noise) / count + 1e-300
     loss = (
-        k * np.log(factor.diagonal()).sum()
+        k * np.log(system.diagonal()).sum()
         + (count * np.log(signal) + k * block.repeats * np.log(noise)) / 2
     )
 
-    inverse = lapack.dpotri(factor, lower=0, overwrite_c=1)[0]
-    G = blas.dsyrk(-1 / signal, solved, beta=k, c=inverse, lower=0, overwrite_c=1).T
-    diagonal = G.diagonal() / 2
-    G.flat[:: n + 1] = 0
+    inverse, scaled = system.astype(dtype, copy=False), (solved / np.sqrt(signal)).astype(dtype)
+    triangular.invert_from_factor(inverse)
+    diagonal = (k * inverse.diagonal().astype(float) - row_squares(scaled)) / 2
+    pulls = []
+    for rows in grams[0].panels:
+        pulls.append(own := np.dot(scaled[rows], -scaled[: rows.stop].T))
+        own += inverse[rows, : rows.stop] if k == 1 else k * inverse[rows, : rows.stop]
+        own[:, rows] *= _BELOW_DIAGONAL[: len(own), : len(own)]
     by_noise = (
         noise * (diagonal / block.weights).sum()
         + (k * block.repeats - block.scatter / noise / signal) / 2
     )
-    gradients = map_threads(lambda gram: gram.gradient(G, diagonal.sum()), grams)
+    gradients = map_threads(lambda gram: gram.gradient(pulls, diagonal.sum()), grams)
     return BlockEvidence(
         loss, gradients, by_noise, (solved - bool(intercept) * solved.mean(axis=0)) / signal
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stable_elm._auto.detail_search import with_local_detail
+from stable_elm._auto.kernel import quickest_precision
 from stable_elm._auto.outliers import tuned_without_outliers
 from stable_elm._auto.predictor import AutoPredictor, learned_targets
 from stable_elm._auto.search import FrozenUnits
@@ -17,6 +18,7 @@ from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, without
 from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.sampling import thinned
+from stable_elm._runtime import compiled
 from stable_elm._solvers.dense import DensePosterior
 from stable_elm._solvers.read_out import ReadOut
 from stable_elm._solvers.training_state import RowState
@@ -30,13 +32,14 @@ def fit_auto(
     batch: Batch, wild: Wild, settings: AutoSettings, seed: int
 ) -> tuple[AutoPredictor, ...]:
     """One predictor for all the classes, or one for each regression target."""
-    if settings.is_classes:
-        return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
-    return by_target(
-        lambda column, own: _fit_one(batch, column, own, settings, seed),
-        batch,
-        wild if settings.drop_outliers else {},
-    )
+    with compiled.for_work(np.inf if batch.n_distinct > MOST_DENSE_ROWS else 0):
+        if settings.is_classes:
+            return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
+        return by_target(
+            lambda column, own: _fit_one(batch, column, own, settings, seed),
+            batch,
+            wild if settings.drop_outliers else {},
+        )
 
 
 def _fit_one(
@@ -65,7 +68,7 @@ def _draw_units(
     X = thinned(Groups.of(groups.unweighted()).means, _ROWS_FOR_UNITS).X
     warp = InputWarp.fit(X, batch.summary)
     units = FrozenUnits.draw(warp, X, settings.scale_groups, settings.n_dense, rng)
-    return Tuner(units, settings.is_classes, settings.n_steps)
+    return Tuner(units, settings.is_classes, settings.n_steps, batch.n_distinct > MOST_DENSE_ROWS)
 
 
 def _learn_scales(
@@ -102,6 +105,7 @@ def _learn_every_row(
         tolerance=_BASIS_TOLERANCE,
         n_candidates=settings.max_rank,
         most_dense_rows=MOST_DENSE_ROWS,
+        dtype=quickest_precision(tuned.kernel.layer.components, tuned.noise_ratio),
     )
     return AutoPredictor(
         ReadOut(state), column=column, warp=tuned.warp, interval_inflation=tuned.interval_inflation

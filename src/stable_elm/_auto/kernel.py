@@ -1,8 +1,8 @@
 """AutoELM's hidden layer and kernel: StaELM's correlation, with a scale on every input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from stable_elm._auto.warps import InputWarp
 from stable_elm._features.correlation import FLATNESS, unit_rows
 from stable_elm._features.parts import Kernel
 from stable_elm._numerics.arrays import Array
-from stable_elm._numerics.ops import Ops, Part, Value
+from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._runtime import compiled
 
 _SMOOTHING = 1e-10
 _PANEL_CELLS = 2**16
+_COMPILED_PANEL_CELLS = 2**18
+_ROUND_OFF_IN_FLOAT32 = 1e-5  # of ρ, with a wide margin
 _MOST_STEPS_PER_INPUT = 16
 _STEP_BUDGET = 1024
 _STEP_WIDTH = 0.5
@@ -84,6 +87,18 @@ class Component:
     def width(self) -> int:
         return len(self.biases) + len(self.step_scales)
 
+    def in_precision(self, dtype: str) -> Self:
+        arrays = {
+            name: getattr(self, name).astype(dtype) for name in ("weights", "biases", "step_scales")
+        }
+        return replace(self, **arrays)
+
+    @cached_property
+    def shape(self) -> tuple[Any, ...]:
+        """For the compiled loops."""
+        numbers = 1, self.smoothing, self.sharpness, self.linear, self.quadratic, self.variance
+        return tuple(map(self.weights.dtype.type, numbers))
+
     def hidden(self, ops: Ops, z: Value, steps: Value) -> Value:
         dense = z @ self.weights
         dense += self.biases
@@ -104,12 +119,25 @@ class Component:
         value += self.variance
         return value
 
-    def of_correlations(self, ops: Ops, correlations: Value) -> Value:
+    def added(self, ops: Ops, correlations: Value, total: Value) -> Value:
+        """``total`` plus this term, or with None the term alone. It may overwrite both."""
+        if ops is NUMPY and (loops := compiled.loops()):
+            total = np.zeros_like(correlations) if total is None else total
+            loops.add_matern(correlations.reshape(-1), self.shape, total.reshape(-1))
+            return total
         r = self.distances(ops, correlations)
         value = self.polynomial(r)
         r *= -1
         value *= ops.exp(r, out=r)
-        return value
+        return value if total is None else ops.add(total, value, out=total)
+
+
+def quickest_precision(components: tuple[Component, ...], noise_ratio: float) -> str:
+    """For learning: float32 where the noise dwarfs its round-off, but never in a small fit."""
+    round_off = _ROUND_OFF_IN_FLOAT32 * sum(
+        c.variance * max(c.sharpness, 1) ** 2 for c in components
+    )
+    return "float32" if compiled.loops() and noise_ratio > round_off else "float64"
 
 
 @dataclass(frozen=True)
@@ -129,6 +157,7 @@ class AutoLayer(Part):
     def by_component(self, ops: Ops, x: Value) -> list[Value]:
         z = self.warp.evaluate(ops, x)
         steps = self.steps.evaluate(ops, z)
+        z, steps = (ops.as_type(own, self.components[0].weights.dtype) for own in (z, steps))
         return [component.hidden(ops, z, steps) for component in self.components]
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
@@ -150,15 +179,29 @@ class AutoKernel(Kernel):
 
     def evaluate(self, ops: Ops, embedded: Value, stored: Array) -> Value:
         def of_panel(panel: Value) -> Value:
-            total, *others = (
-                component.of_correlations(ops, panel[:, span] @ stored[:, span].T)
-                for component, span in zip(self.layer.components, self._spans, strict=True)
-            )
-            for term in others:
-                total += term
-            return total
+            return self._summed(ops, panel, stored)
 
-        return ops.in_panels(of_panel, embedded, max(_PANEL_CELLS // max(len(stored), 1), 64))
+        n_cells = _COMPILED_PANEL_CELLS if compiled.loops() else _PANEL_CELLS
+        return ops.in_panels(of_panel, embedded, max(n_cells // max(len(stored), 1), 64))
+
+    def _summed(self, ops: Ops, embedded: Value, stored: Array) -> Value:
+        total = None
+        for component, span in zip(self.layer.components, self._spans, strict=True):
+            total = component.added(ops, embedded[:, span] @ stored[:, span].T, total)
+        return total
+
+    def gram(self, embedded: Array) -> Array:
+        """In one piece where the sweep is compiled, since NumPy then does half the products."""
+        if not compiled.loops():
+            return super().gram(embedded)
+        gram = self._summed(NUMPY, embedded, embedded)
+        if gram.dtype == np.float32:  # the root magnifies round-off most at ρ = 1
+            np.fill_diagonal(gram, self.diagonal(NUMPY, embedded))
+        return gram.astype(float, copy=False)
+
+    def in_precision(self, dtype: str) -> "AutoKernel":
+        components = tuple(own.in_precision(dtype) for own in self.layer.components)
+        return AutoKernel(replace(self.layer, components=components))
 
     def diagonal(self, ops: Ops, embedded: Value) -> Value:
         return sum(component.variance for component in self.layer.components)

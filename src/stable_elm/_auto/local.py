@@ -5,7 +5,9 @@ the rows are covered with overlapping cells, each with an exact process on the r
 new row takes a blend of its nearest cells.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,12 +17,13 @@ from stable_elm._auto.kernel import AutoKernel
 from stable_elm._numerics.arrays import Array, Rows, pad_columns, row_squares, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.row_pass import map_rows
+from stable_elm._runtime import compiled
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.threads import map_threads
 from stable_elm._solvers.calibration import HeldOut
-from stable_elm._solvers.dense import inverse_root, solve_system
+from stable_elm._solvers.dense import inverse_root
 
-_SHARES_AT_ONCE = 2**24
+_CELLS_AT_ONCE = 2**23
 
 
 @dataclass(frozen=True)
@@ -34,25 +37,6 @@ class LocalExperts(Part):
     coef: Array  # (cells, members, targets)
     usual_variance: float  # of the global model, whose growth beyond this widens the intervals
     strength: float = 1.0  # fades with forgetting, as the residuals go out of date
-
-    @classmethod
-    def fit(
-        cls,
-        kernel: AutoKernel,
-        penalty: float,
-        residuals: Rows,
-        cells: Cells,
-        usual_variance: float,
-    ) -> Self:
-        def solve(members: Array) -> Array:
-            rows = residuals[members]
-            embedded = kernel.embed(NUMPY, rows.X)
-            advance(1)
-            return solve_system(kernel.gram(embedded), rows.weights, penalty, rows.Y)
-
-        with advancing("Fitting local detail", len(cells.members)) as advance:
-            coef = np.array(map_threads(solve, list(cells.members)))
-        return cls(kernel, penalty, residuals, cells, coef, usual_variance)
 
     def faded(self, factor: float) -> Self:
         return self if factor == 1 else replace(self, strength=self.strength * factor)
@@ -69,9 +53,10 @@ class LocalExperts(Part):
         """The global model's mean and variance, refined."""
         return self._refined(ops, self._blend(ops, x, with_variance=True), mean, variance)
 
-    def corrected_held_out(self, held_out: HeldOut, X: Array, own: Array | None = None) -> HeldOut:
-        """``own`` names, for each row, the stored row to leave out."""
-        blend = self._blend_of_nearest_cells(X, True, own)
+    def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut:
+        return self.with_blend(held_out, self._blend(NUMPY, X, with_variance=True))
+
+    def with_blend(self, held_out: HeldOut, blend: Array) -> HeldOut:
         means, variance = self._refined(NUMPY, blend, held_out.means, held_out.variance[:, None])
         return replace(held_out, means=means, variance=variance[:, 0])
 
@@ -85,7 +70,7 @@ class LocalExperts(Part):
     def _blend(self, ops: Ops, x: Value, with_variance: bool) -> Value:
         """The cells' means, and then if asked their variance, averaged by their shares."""
         if ops is NUMPY:
-            return self._blend_of_nearest_cells(x, with_variance, None)
+            return self._blend_of_nearest_cells(x, with_variance)
         members, stored = self.cells.members, self.kernel.embed(NUMPY, self.residuals.X)
         embedded = self.kernel.embed(ops, x)
         similarities = self.kernel.evaluate(ops, embedded, stored)
@@ -116,46 +101,74 @@ class LocalExperts(Part):
     def _with_noise(self, ops: Ops, latent: Value) -> Value:
         return 1 + ops.maximum(latent, 0.0) / self.penalty
 
-    def _blend_of_nearest_cells(self, X: Array, with_variance: bool, own: Array | None) -> Array:
+    def _blend_of_nearest_cells(self, X: Array, with_variance: bool) -> Array:
         """`_blend`, with each cell asked only about the rows in which it has a share."""
-        blend = np.zeros((len(X), self.coef.shape[2] + with_variance))
-        for part in slices(len(X), max(_SHARES_AT_ONCE // len(self.coef), 1)):
-            self._add_blend(blend[part], X[part], with_variance, None if own is None else own[part])
-        return blend
 
-    def _add_blend(self, out: Array, X: Array, with_variance: bool, own: Array | None) -> None:
-        shares = map_rows(
-            lambda part: self.cells.shares(NUMPY, self.kernel.embed(NUMPY, part)), X, 512
-        )
-        all_rows, cells = np.nonzero(shares)
+        def of_part(part: Array) -> Array:
+            embedded = map_rows(partial(self.kernel.embed, NUMPY), part, 512)
 
-        def of_cell(cell: int) -> tuple[Array, Array]:
-            rows = all_rows[cells == cell]
-            values = self._expert(cell, X[rows], with_variance, None if own is None else own[rows])
-            return rows, values * shares[rows, cell, None]
+            def of_cell(cell: int, rows: Array) -> Array:
+                members = self.cells.members[cell]
+                stored = self.kernel.embed(NUMPY, self.residuals.X[members])
+                root = self._root(stored, members) if with_variance else None
+                return self._expert(embedded[rows], stored, self.coef[cell], root)
 
-        for rows, values in map_threads(of_cell, np.unique(cells).tolist()):
-            out[rows] += values
+            shares = self.cells.shares(NUMPY, embedded)
+            return _blended(shares, of_cell, np.flatnonzero(shares.any(axis=0)).tolist())
 
-    def _expert(self, cell: int, X: Array, with_variance: bool, own: Array | None) -> Array:
-        members, coef = self.cells.members[cell], self.coef[cell]
-        rows = self.residuals[members]
-        stored = self.kernel.embed(NUMPY, rows.X)
-        root = self._root(stored, members) if with_variance else None
+        n_rows = _CELLS_AT_ONCE // max(len(self.coef), self.kernel.layer.width)
+        with compiled.for_work(len(X) * self.cells.n_blended * self.cells.members.shape[1]):
+            return np.concatenate([of_part(X[part]) for part in slices(len(X), n_rows)])
+
+    def _expert(self, embedded: Array, stored: Array, coef: Array, root: Array | None) -> Array:
+        """One cell's mean, and with its ``root`` its variance."""
 
         def of_panel(panel: Array) -> Array:
-            embedded = self.kernel.embed(NUMPY, panel)
-            similarities = self.kernel.evaluate(NUMPY, embedded, stored)
-            latent = [] if root is None else [self._latent(NUMPY, embedded, similarities, root)]
-            return NUMPY.join([similarities @ coef, *latent])
+            similarities = self.kernel.evaluate(NUMPY, panel, stored).astype(float, copy=False)
+            if root is None:
+                return similarities @ coef
+            latent = self._latent(NUMPY, panel, similarities, root)
+            return NUMPY.join([similarities @ coef, self._with_noise(NUMPY, latent)])
 
-        result = NUMPY.in_panels(of_panel, X, 1024)
-        if root is None:
-            return result
-        if own is not None:
-            asked, member = np.nonzero(own[:, None] == members)
-            precision = row_squares(root[member])
-            result[asked, :-1] = rows.Y[member] - coef[member] / precision[:, None]
-            result[asked, -1] = 1 / precision - self.penalty / rows.weights[member]
-        result[:, -1] = self._with_noise(NUMPY, result[:, -1])
-        return result
+        return NUMPY.in_panels(of_panel, embedded, 1024)
+
+    def solved(self, embedded: Array, scored: Array) -> tuple[Array, Array]:
+        """``coef``, and the blend at the ``scored`` residuals, each left out of its own cells.
+
+        One factorisation of each cell serves both.
+        """
+        coef = np.empty((*self.cells.members.shape, self.residuals.Y.shape[1]))
+
+        def of_cell(cell: int, rows: Array) -> Array:
+            members, asked = self.cells.members[cell], scored[rows]
+            stored, own = embedded[members], self.residuals[members]
+            root = self._root(stored, members)
+            coef[cell] = root @ (root.T @ own.Y)
+            at = np.minimum(np.searchsorted(members, asked), len(members) - 1)
+            precision = row_squares(root[at])[:, None]
+            latent = 1 / precision - self.penalty / own.weights[at, None]
+            found = np.hstack(
+                [own.Y[at] - coef[cell, at] / precision, self._with_noise(NUMPY, latent)]
+            )
+            if (is_other := members[at] != asked).any():
+                found[is_other] = self._expert(embedded[asked[is_other]], stored, coef[cell], root)
+            advance(1)
+            return found
+
+        with advancing("Fitting local detail", len(coef)) as advance:
+            shares = self.cells.shares(NUMPY, embedded[scored])
+            return coef, _blended(shares, of_cell, range(len(coef)))
+
+
+def _blended(shares: Array, of_cell: Callable[[int, Array], Array], cells: Sequence[int]) -> Array:
+    """``of_cell`` takes a cell and the rows in which it has a share."""
+
+    def weighted(cell: int) -> tuple[Array, Array]:
+        rows = np.flatnonzero(shares[:, cell])
+        return rows, of_cell(cell, rows) * shares[rows, cell, None]
+
+    parts = map_threads(weighted, cells)
+    blend = np.zeros((len(shares), parts[0][1].shape[1]))
+    for rows, values in parts:
+        blend[rows] += values
+    return blend

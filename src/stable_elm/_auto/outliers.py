@@ -15,7 +15,7 @@ from stable_elm._data.wild_targets import (
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import map_rows
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import shuffled_positions, thinned
 from stable_elm._runtime.threads import map_threads
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.dense import DensePosterior
@@ -35,6 +35,8 @@ def tuned_without_outliers(
         wild = wild[:0]
     usual = thinned(rows[~among(rows, wild)], n_tuning)
     tuned = tuner.tune(usual)
+    if not (is_dense or len(wild) or _has_suspects(usual, tuned)):
+        return tuned, None, wild
     solved = tuned.solve(usual)
 
     def predict(X: Array) -> Array:
@@ -47,6 +49,12 @@ def tuned_without_outliers(
         if is_gross.any():
             return clean, None, outliers.joined(usual[is_gross]) if is_dense else outliers
     return tuned, solved, outliers
+
+
+def _has_suspects(rows: Rows, tuned: Tuned) -> bool:
+    """A first look, at each half of the rows by itself, for a quarter of the cost."""
+    halves = [rows[np.sort(own)] for own in np.array_split(shuffled_positions(len(rows)), 2)]
+    return any(map_threads(lambda own: _suspects(own, tuned, tuned.solve(own)).any(), halves))
 
 
 def _tuned_without_harm(

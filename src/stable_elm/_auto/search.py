@@ -23,6 +23,8 @@ _SHARED = 3  # log noise ratio; the target warp's centre and log width, in stand
 _SHAPE_BOUNDS = [(-3, 5), (-8, 8), (-8, 8), (-12, 4)]
 _SHARED_BOUNDS = [(-16, 4), (-6, 6), (-2, 5)]
 _SCALE_BOUNDS = (-9, 4)
+_ROWS_PER_UNIT_LOSS = 10
+_PATIENCE, _LEAST_GAIN = 3, 0.002  # steps, and the log evidence per row that they must add
 _SHAPE_DEVIATIONS = np.array([2.0, 2.0, 2.0, 3.0])
 _SHARED_DEVIATIONS = np.array([4.0, 3.0, 2.0])
 
@@ -210,9 +212,24 @@ class Search:
         return float(value + np.vdot(by_shapes, shape_gaps) + by_shared @ shared_gaps) / 2, gradient
 
     def optimize(
-        self, theta: Array, start: Array, blocks: list[EvidenceBlock], n_steps: int
+        self,
+        theta: Array,
+        start: Array,
+        blocks: list[EvidenceBlock],
+        n_steps: int,
+        stops_early: bool = False,
     ) -> Array:
-        """``n_steps`` of L-BFGS on the posterior."""
+        """``n_steps`` of L-BFGS on the posterior, or if allowed fewer, once they gain little."""
+        losses: list[float] = []
+
+        def after_step(intermediate_result: Any) -> None:
+            losses.append(intermediate_result.fun / _ROWS_PER_UNIT_LOSS)
+            if (
+                stops_early
+                and len(losses) > _PATIENCE
+                and losses[-_PATIENCE - 1] - losses[-1] < _LEAST_GAIN
+            ):
+                raise StopIteration
 
         def objective(theta: Array) -> tuple[float, Array]:
             terms = map_threads(lambda block: self.misfit(theta, block), blocks)
@@ -220,7 +237,8 @@ class Search:
             advance(1)
             return sum(values) / size, np.sum(gradients, axis=0) / size
 
-        n, size = len(self.dense_shares), sum(len(b.Y) * b.n_free_targets for b in blocks) / 10
+        n = len(self.dense_shares)
+        size = sum(len(b.Y) * b.n_free_targets for b in blocks) / _ROWS_PER_UNIT_LOSS
         bounds = (
             [_SCALE_BOUNDS] * (2 * n * self.units.n_groups) + _SHAPE_BOUNDS * n + _SHARED_BOUNDS
         )
@@ -228,5 +246,11 @@ class Search:
         with advancing("Learning input scales", n_steps) as advance, own_threads():
             options: Any = {"maxiter": n_steps, "maxfun": n_steps + 3, "maxcor": 30, "ftol": 1e-7}
             return minimize(
-                objective, theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+                objective,
+                theta,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=bounds,
+                options=options,
+                callback=after_step,
             ).x

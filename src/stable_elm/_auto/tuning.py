@@ -78,6 +78,7 @@ class Tuner:
     units: FrozenUnits
     is_classes: bool
     n_steps: int
+    is_sample: bool = False  # of many more rows, whose optimum it can only come near
 
     def tune(self, rows: Rows) -> Tuned:
         groups = Groups.of(rows)
@@ -150,9 +151,11 @@ class Tuner:
             warp = TargetWarp(centre + scale * middle, scale * width, low, high)
             return replace(plain, warp=warp) if is_warped else plain
 
-        def optimize(theta: Array, n_blocks: int, n_steps: int) -> Array:
+        def optimize(theta: Array, n_blocks: int, n_steps: int, stops_early: bool = False) -> Array:
             parts = np.array_split(shuffled_positions(n), n_blocks)
-            return search.optimize(theta, start, [search.block(groups, p) for p in parts], n_steps)
+            return search.optimize(
+                theta, start, [search.block(groups, p) for p in parts], n_steps, stops_early
+            )
 
         if n < _FEWEST_ROWS_TO_TUNE or not np.ptp(Y, axis=0).any() or self.n_steps == 0:
             return result(start, is_warped=False)
@@ -165,7 +168,7 @@ class Tuner:
         trial = replace(result(theta, True), kernel=search.kernel(theta, on_trial_directions=True))
         if search.warps_target and not _warp_pays(trial, thinned(rows, BLOCK_ROWS)):
             search = replace(search, warps_target=False)
-        return result(optimize(theta, n_blocks, last_steps), search.warps_target)
+        return result(optimize(theta, n_blocks, last_steps, self.is_sample), search.warps_target)
 
 
 def _warp_pays(warped: Tuned, rows: Rows) -> bool:

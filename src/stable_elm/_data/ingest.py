@@ -54,6 +54,13 @@ def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
     return InMemory((in_memory(X), in_memory(y), in_memory(sample_weight)))
 
 
+def row_count(X: Any) -> int:
+    """Where it is known at no cost, and the rows will pass through this process; else 0."""
+    if isinstance(X, Streamed):
+        return X.n_rows or 0
+    return 0 if is_dask(X) else next(iter(getattr(X, "shape", ())), 0)
+
+
 def _encoder_sample(table: Any, sample_weight: Any, start: int) -> Sample[TableRows]:
     """Only the rows that can be kept are converted."""
     n_rows = shape_of(table)[0]

@@ -45,6 +45,11 @@ class InducingFeatures(FeatureMap):
     def _embedded_basis(self) -> Array:
         return self.kernel.embed(NUMPY, self.basis)
 
+    def in_precision(self, dtype: str) -> FeatureMap:
+        if dtype == "float64":
+            return self
+        return type(self)(self.kernel.in_precision(dtype), self.basis, self.whitener.astype(dtype))
+
     def before_mixing(self, ops: Ops, x: Value) -> Value:
         return self.kernel.evaluate(ops, self.kernel.embed(ops, x), self._embedded_basis)
 

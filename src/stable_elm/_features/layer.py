@@ -11,6 +11,7 @@ from stable_elm._features.parts import FeatureMap
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.scaling import Scaling
+from stable_elm._runtime import compiled
 
 DISTRIBUTIONS = ("normal", "uniform", "positive")
 _SATURATION_MARGIN = 1e-6
@@ -53,6 +54,20 @@ class Layer(FeatureMap):
         z = self.scaling.evaluate(ops, x)  # in float64, so a large offset costs no precision
         hidden = ACTIVATIONS[self.activation].finish(ops, ops.affine(z, self._sloped_weights))
         return ops.join([hidden, ops.as_type(z, self.dtype)]) if self.direct_links else hidden
+
+    def write_shifted(self, X: Array, shift: Array, out: Array) -> None:
+        loops, bounds = compiled.loops(), ACTIVATIONS[self.activation].bounds
+        if not (loops and bounds):
+            return super().write_shifted(X, shift, out)
+        # Both bounded activations are least + height / (1 + exp(·)).
+        (least, most), n = bounds, self.n_units
+        z = np.empty((len(X), len(self.weights)), self.dtype)
+        loops.scaled_and_augmented(
+            np.ascontiguousarray(X, float), self.scaling.offset, self.scaling.scale, z
+        )
+        loops.logistic(z @ self._sloped_weights, z.dtype.type(most - least), shift[:n] - least, out)
+        if self.direct_links:
+            np.subtract(z[:, :-1], shift[n:], out=out[:, n : self.width])
 
     def saturated_share(self, X: Array) -> float:
         bounds = ACTIVATIONS[self.activation].bounds

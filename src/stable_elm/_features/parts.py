@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
+import numpy as np
+
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 
@@ -33,6 +35,14 @@ class FeatureMap(Part):
     @property
     @abstractmethod
     def width(self) -> int: ...
+
+    def write_shifted(self, X: Array, shift: Array, out: Array) -> None:
+        """φ - shift, into the first columns of ``out``, for the pass over rows."""
+        np.subtract(self(X), shift, out=out[:, : self.width])
+
+    def in_precision(self, dtype: str) -> "FeatureMap":
+        """A quicker twin for learning, if there is one."""
+        return self
 
     def before_mixing(self, ops: Ops, x: Value) -> Value:
         """φ short of a last matrix product, which a read-out folds into its coefficients."""
@@ -72,6 +82,10 @@ class Kernel(ABC):
     def exact_features(self) -> FeatureMap | None:
         """A finite φ with φ·φ' = k, if there is one."""
         return None
+
+    def in_precision(self, dtype: str) -> "Kernel":
+        """A quicker twin for learning, if there is one."""
+        return self
 
     def gram(self, embedded: Array) -> Array:
         return self.evaluate(NUMPY, embedded, embedded)

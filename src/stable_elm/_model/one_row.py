@@ -5,25 +5,23 @@ from operator import le
 
 import numpy as np
 
-from stable_elm._features.activations import ACTIVATIONS
+from stable_elm._features.activations import ACTIVATIONS, Activation
 from stable_elm._features.layer import Layer
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, pad_columns
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._solvers.linear import LinearPosterior
 
 MOST_COLUMNS = 100  # beyond this the range is better checked by NumPy
+_LARGEST_EXPONENT = 200
 OneRow = Callable[[Array], Array | None]
 
 
 def one_row(layer: Layer, posterior: LinearPosterior, limits: tuple[Array, Array]) -> OneRow:
     """From a (1, d) array to its (t,) predictions; None for a row beyond the limits, or NaN."""
     weights, coef, direct = posterior.affine_parts(layer)
-    offset, level, activation = layer.scaling.offset, direct[-1], ACTIVATIONS[layer.activation]
-    if layer.activation == "sigmoid":  # ½ + ½ tanh(z / 2), which cannot overflow
-        weights, coef, level = weights / 2, coef / 2, level + coef.sum(axis=0) / 2
-    is_tanh = layer.activation in ("sigmoid", "tanh")
-    weights = weights if is_tanh else activation.slope * weights
-    slopes, biases = weights[:-1], weights[-1]
+    offset, activation = layer.scaling.offset, ACTIVATIONS[layer.activation]
+    reach = np.abs(np.array(limits) - offset).max(axis=0)
+    through_units = _through(activation, activation.slope * weights, coef, direct[-1], reach)
     links = direct[:-1] if layer.direct_links or layer.is_affine else None
     low, high = (limit.tolist() for limit in limits)
 
@@ -31,10 +29,30 @@ def one_row(layer: Layer, posterior: LinearPosterior, limits: tuple[Array, Array
         cells = (row := X[0]).tolist()
         if not (all(map(le, low, cells)) and all(map(le, cells, high))):
             return None
-        z = (centred := row - offset).dot(slopes)
-        z += biases
-        result = (np.tanh(z, z) if is_tanh else activation.finish(NUMPY, z)).dot(coef)
-        result += level
+        result = through_units(centred := row - offset)
         return result if links is None else result + centred.dot(links)
 
     return predict
+
+
+def _through(
+    activation: Activation, weights: Array, coef: Array, level: Array, reach: Array
+) -> Callable[[Array], Array]:
+    """g([x | 1] weights) coef + level, for |x| ≤ reach."""
+    slopes, biases = weights[:-1], weights[-1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_tame = (np.append(reach, 1) @ np.abs(weights) < _LARGEST_EXPONENT).all()
+    if not (activation.bounds and is_tame):
+        return lambda x: activation.finish(NUMPY, x.dot(slopes) + biases).dot(coef) + level
+    # 1 / (1 + exp(z + b)) = c / (c + exp(z)) for c = exp(-b). An idle unit carries the level.
+    (least, most), c = activation.bounds, np.exp(-np.append(biases, 0))
+    slopes = pad_columns(slopes, len(c))
+    coef = c[:, None] * np.vstack([(most - least) * coef, 2 * (level + least * coef.sum(axis=0))])
+
+    def logistic(x: Array) -> Array:
+        z = x.dot(slopes)
+        np.exp(z, z)
+        z += c
+        return np.reciprocal(z, z).dot(coef)
+
+    return logistic

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
 
 Keys = NDArray[Any]
@@ -53,10 +54,13 @@ def fingerprints(X: Keys, Y: Keys) -> Keys:
 
 
 def _hashes(matrix: Keys, first_position: int) -> Keys:
+    multipliers = _multipliers(first_position, matrix.shape[1])
+    if loops := compiled.loops():
+        return loops.hashes(np.ascontiguousarray(matrix, float).view(np.uint64), multipliers)
     # Adding 0 removes the sign of -0. Reversed bytes put the sign and the exponent in the low
     # bits, which alone reach all the bits of a product.
     bits = np.add(matrix, 0.0, dtype=float).byteswap(True).view(np.uint64)
-    return bits @ _multipliers(first_position, matrix.shape[1])
+    return bits @ multipliers
 
 
 def row_keys(prints: Keys) -> Keys:

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, row_squares, slices
-from stable_elm._numerics.row_pass import map_rows
+from stable_elm._numerics.row_pass import STRIP_CELLS, map_rows
+from stable_elm._runtime import compiled
 
 Value = Any  # (rows, columns): an array, or a node of a recording
 Values = TypeVar("Values")  # one value, or a tuple of them
@@ -116,7 +117,7 @@ class Ops(ABC):
         """Only to remove round-off, so a recording may skip it."""
         return x
 
-    def as_type(self, x: Value, dtype: str) -> Value:
+    def as_type(self, x: Value, dtype: Any) -> Value:
         """A recording has one precision throughout."""
         return x
 
@@ -130,6 +131,9 @@ class Ops(ABC):
 
 
 def _logistic(z: Array, height: float, out: Array | None = None) -> Array:
+    if (loops := compiled.loops()) and out is z and z.flags.c_contiguous:
+        loops.logistic_in_place(z.reshape(-1), z.dtype.type(height))
+        return z
     with np.errstate(over="ignore"):  # an overflow gives the right limit, 0
         z = np.exp(z, out=out)
     z += 1
@@ -194,17 +198,20 @@ class _NumPy(Ops):
     def rounded(self, x: Array, decimals: int) -> Array:
         return x.round(decimals)
 
-    def as_type(self, x: Array, dtype: str) -> Array:
+    def as_type(self, x: Array, dtype: Any) -> Array:
         return x.astype(dtype, copy=False)
 
     def by_rows(self, function: Callable[[Array], Any], x: Array, n_rows: int) -> Any:
-        return map_rows(function, x, n_rows)
+        if len(x) <= n_rows:
+            return function(x)
+        with compiled.for_work(len(x) / n_rows * STRIP_CELLS):
+            return map_rows(function, x, n_rows)
 
     def in_panels(self, function: Callable[[Array], Array], x: Array, n_rows: int) -> Array:
         first = function(x[:n_rows])
         if len(x) <= n_rows:
             return first
-        result = np.empty((len(x), first.shape[1]))
+        result = np.empty((len(x), first.shape[1]), first.dtype)
         result[:n_rows] = first
         for panel in slices(len(x), n_rows)[1:]:
             result[panel] = function(x[panel])

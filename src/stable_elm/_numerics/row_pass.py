@@ -9,14 +9,18 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows, slices, triangular_root
 from stable_elm._numerics.moments import Moments
+from stable_elm._runtime import compiled
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.progress import Advance, advancing
-from stable_elm._runtime.threads import map_shares
+from stable_elm._runtime.threads import map_shares, thread_count
 
 BLOCK_SIZE = 8192
-_STRIP_CELLS = 2**17  # a strip's features stay in cache while the activation sweeps them
-_SHORTEST_STRIP = 128
+STRIP_CELLS = 2**17  # a strip's features stay in cache while the activation sweeps them
+_SHORTEST_STRIP = 256
 _BLOCK_CELLS = 2**23
+_CELLS_WORTH_THREADS = 2**20
+_SHORTEST_SHARE = 1024
+_LANES = 8  # BLAS is quickest on whole vectors
 
 
 class Features(Protocol):
@@ -25,9 +29,11 @@ class Features(Protocol):
 
     def __call__(self, X: Array) -> Array: ...
 
+    def write_shifted(self, X: Array, shift: Array, out: Array) -> None: ...
+
 
 def strip_rows(width: int) -> int:
-    rows = max(_STRIP_CELLS // width, min(_SHORTEST_STRIP, _BLOCK_CELLS // width), 1)
+    rows = max(STRIP_CELLS // width, min(_SHORTEST_STRIP, _BLOCK_CELLS // width), 1)
     return 1 << round(math.log2(rows))  # a power of two divides a block evenly
 
 
@@ -38,8 +44,12 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
         values = np.concatenate([features(rows.X)[0], rows.Y[0]], dtype=float)
         return Moments(max(weight, 1.0), weight, values, np.empty((0, len(values))), True)
     block_size = min(block_size, max(_BLOCK_CELLS // features.width, 1024))
+    if len(rows) * features.width > _CELLS_WORTH_THREADS:  # equal shares, so that no thread waits
+        n_threads = min(thread_count(), -(-len(rows) // _SHORTEST_SHARE))
+        n_blocks = n_threads * -(-len(rows) // (n_threads * block_size))
+        block_size = -(-len(rows) // n_blocks)
     fold = _fold_roots if as_root else _fold_scatter
-    with advancing("Learning", len(rows)) as advance:
+    with advancing("Learning", len(rows)) as advance, compiled.for_work(len(rows) * features.width):
         shares = map_shares(
             lambda own: fold(features, rows, own, advance), slices(len(rows), block_size)
         )
@@ -74,9 +84,9 @@ def _fold_scatter(
     p, t = features.width, rows.Y.shape[1]
     strip = strip_rows(p)
     dtype = features(rows.X[:1]).dtype
-    buffer = np.empty((blocks[0].stop - blocks[0].start, p + t + 1), dtype)
-    product = np.empty((p + t + 1, p + t + 1), dtype)
-    total = np.zeros((p + t + 1, p + t + 1))
+    width = -(-(p + t + 1) // _LANES) * _LANES
+    buffer = np.empty((blocks[0].stop - blocks[0].start, width), dtype)
+    product, total = np.empty((width, width), dtype), np.zeros((width, width))
     share = rows[blocks[0].start : blocks[-1].stop]
     # Targets are brought near unit size, where float32 neither overflows nor underflows.
     target_size = np.maximum(share.Y.max(axis=0).astype(float) - share.Y.min(axis=0), 1e-300)
@@ -87,20 +97,19 @@ def _fold_scatter(
     for i, span in enumerate(blocks):
         block = rows[span]
         values = buffer[: len(block)]
+        first = features(block.X[:32])
+        shift = first[0] + (first - first[0]).mean(axis=0)
         for part in slices(len(block), strip):
-            hidden = features(block.X[part])
-            if part.start == 0:
-                shift = hidden[0] + (hidden[:32] - hidden[0]).mean(axis=0)
-            np.subtract(hidden, shift, out=values[part, :p])
+            features.write_shifted(block.X[part], shift, values[part])
         first_target = block.Y[0].astype(float)
-        values[:, p:-1] = (block.Y - first_target) / target_size
-        values[:, -1] = 1
+        values[:, p : p + t] = (block.Y - first_target) / target_size
+        values[:, p + t :] = 1
         if block.weights.min() != top_weight:
             values *= np.sqrt(block.weights / top_weight).astype(dtype)[:, None]
         np.matmul(values.T, values, out=product)
         total += product
         weights[i] = block.weights.sum()
-        corrections[i] = product[-1, :-1] / np.float64(product[-1, -1])
+        corrections[i] = product[-1, : p + t] / np.float64(product[-1, -1])
         means[i, :p], means[i, p:] = shift, first_target
         advance(len(block))
 
@@ -108,7 +117,7 @@ def _fold_scatter(
     corrections *= size
     means += corrections
     mean = means[0] + weights @ (means - means[0]) / weights.sum()
-    scatter = total[:-1, :-1] * top_weight
+    scatter = total[: p + t, : p + t] * top_weight
     scatter[p:] *= target_size[:, None]
     scatter[:, p:] *= target_size
     # Chan's formula for all the blocks at once: remove each shift, add the gaps between means.

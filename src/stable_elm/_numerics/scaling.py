@@ -8,6 +8,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import EPSILON, Array, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
 from stable_elm._runtime.values import changed
 
@@ -40,6 +41,22 @@ class Scaling(Part):
         return Scaling(np.tile(self.offset, _FOLD), np.tile(self.scale, _FOLD))
 
 
+def _column_moments(X: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """Each column's ends, and the weighted sums of u and u², for u from 0 to 1 between them.
+
+    From its least value a column cannot cancel badly, and in units of its span not overflow.
+    """
+    n, d = X.shape
+    fold = _FOLD if n % _FOLD == 0 else 1
+    wide = X.reshape(n // fold, fold * d)
+    low = wide.min(axis=0).reshape(fold, d).min(axis=0).astype(float)
+    high = wide.max(axis=0).reshape(fold, d).max(axis=0).astype(float)
+    unit = wide - np.tile(low, fold)
+    unit *= np.tile(1 / np.where(high > low, high - low, 1.0), fold)
+    unit = unit.reshape(n, d)
+    return low, high, weights @ unit, weights @ np.square(unit, out=unit)
+
+
 @dataclass(frozen=True)
 class ColumnSummary:
     """Weighted mean, standard deviation and range of each column."""
@@ -62,22 +79,16 @@ class ColumnSummary:
 
     @classmethod
     def _of_block(cls, X: Array, weights: Array) -> Self:
-        n, d = X.shape
-        if n == 1:
+        if len(X) == 1:
             return cls.of_row(X[0].astype(float), float(weights[0]))
-        fold = _FOLD if n % _FOLD == 0 else 1
-        wide = X.reshape(n // fold, fold * d)
-        low = wide.min(axis=0).reshape(fold, d).min(axis=0).astype(float)
-        high = wide.max(axis=0).reshape(fold, d).max(axis=0).astype(float)
-        # From its least value a column cannot cancel badly, and in units of its span not overflow.
-        span = np.where(high > low, high - low, 1.0)
-        unit = wide - np.tile(low, fold)
-        unit *= np.tile(1 / span, fold)
-        weights, unit = np.ascontiguousarray(weights), unit.reshape(n, d)
-        total = float(weights.sum())
-        mean = weights @ unit / total
-        variance = np.maximum(weights @ np.square(unit, out=unit) / total - mean**2, 0)
-        return cls(n, total, low + span * mean, span * np.sqrt(variance), low, high)
+        weights = np.array(weights)
+        if loops := compiled.loops():
+            low, high, sums, squares = loops.column_moments(np.ascontiguousarray(X, float), weights)
+        else:
+            low, high, sums, squares = _column_moments(X, weights)
+        total, span = float(weights.sum()), high - low
+        variance = np.maximum(squares / total - (mean := sums / total) ** 2, 0)
+        return cls(len(X), total, low + span * mean, span * np.sqrt(variance), low, high)
 
     def merge(self, other: Self) -> Self:
         total = self.weight + other.weight

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -70,6 +71,11 @@ def own_threads() -> Iterator[None]:
             del _own.count, _own.pool
 
 
+def thread_count() -> int:
+    with own_threads():
+        return _own.count
+
+
 def map_shares(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     """Call ``function`` on one contiguous share of ``items`` per thread."""
     if len(items) <= 1:
@@ -77,7 +83,7 @@ def map_shares(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list
     with own_threads():
         count, n = _own.count, min(_own.count, len(items))
         first, *others = (items[i * len(items) // n : (i + 1) * len(items) // n] for i in range(n))
-        running = [_own.pool.submit(function, share) for share in others]
+        running = [_own.pool.submit(copy_context().run, function, share) for share in others]
         _own.count = 1  # nested calls stay in their thread
         try:
             return [function(first), *(future.result() for future in running)]

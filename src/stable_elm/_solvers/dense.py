@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from stable_elm._features.parts import Kernel
+from stable_elm._numerics import triangular
 from stable_elm._numerics.arrays import EPSILON, Array, Rows, row_squares
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY, Ops, Value
@@ -128,7 +128,7 @@ class DensePosterior(Posterior):
         np.fill_diagonal(similarities[:, n:], self.kernel.diagonal(NUMPY, new))
         whitened = NUMPY.times_upper(similarities[:, :n], old.root)
         corner = _corner(similarities[:, n:] - whitened @ whitened.T, news.weights, tuning.penalty)
-        root = np.empty((len(embedded), len(embedded)))
+        root = np.empty((len(embedded), len(embedded)), order="F")
         root[:n, :n], root[n:, :n], root[n:, n:] = old.root, 0, corner
         root[:n, n:] = old.root @ (whitened.T @ -corner)
 
@@ -215,22 +215,13 @@ def kernel_spectrum(
     return Spectrum(values, cross**2, total, count, floor, np.inf), probe
 
 
-def _factorise(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:
-    """C with C Cᵀ = K + penalty / weights, and the penalty, raised if round-off demands it."""
+def inverse_root(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:
+    """R with R Rᵀ = (K + penalty / weights)⁻¹, and the penalty, raised if round-off demands it."""
     while np.isfinite(penalty):
-        system = gram.copy()
+        system = np.ascontiguousarray(np.tril(gram))
         system.flat[:: len(gram) + 1] += penalty / weights
-        factor, failed = lapack.dpotrf(system.T, lower=1, clean=1, overwrite_a=1)
-        if not failed:
-            return factor, penalty
+        if triangular.factorise(system):
+            triangular.invert_factor(system)
+            return system.T, penalty
         penalty = max(10 * penalty, EPSILON * len(gram) * float(weights.max()))
     raise ValueError("The kernel matrix is not finite. Scale the inputs, or remove extreme values.")
-
-
-def inverse_root(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:
-    factor, penalty = _factorise(gram, weights, penalty)
-    return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0].T, penalty
-
-
-def solve_system(gram: Array, weights: Array, penalty: float, targets: Array) -> Array:
-    return lapack.dpotrs(_factorise(gram, weights, penalty)[0], targets, lower=1)[0]

@@ -72,6 +72,11 @@ class LinearPosterior(Posterior):
         coef = (self.coef / size).astype(np.float32)
         return centre, coef, size, self.intercept + centre @ self.coef
 
+    def in_precision(self, dtype: str) -> Self:
+        """A quicker twin for scoring the learned rows."""
+        centre, root = self.centre.astype(dtype), self.root.astype(dtype)
+        return changed(self, features=self.features.in_precision(dtype), centre=centre, root=root)
+
     def affine_parts(self, layer: Layer) -> tuple[Array, Array, Array]:
         """W, β and D of y = g(x̃ W) β + x̃ D, with x̃ = [x - offset | 1], for fast paths."""
         weights, coef = layer.unscaled_weights, self.coef[: layer.n_units]
@@ -104,7 +109,12 @@ class LinearPosterior(Posterior):
 
     def held_out(self, learned: Rows, left_out: Array) -> HeldOut:
         """Taking ``left_out`` off a row's weight divides its residual by 1 - that · leverage."""
-        mean, leverage, unexplained = self._terms(NUMPY, learned.X)
+
+        def terms(X: Array) -> tuple[Array, ...]:
+            mean, leverage, unexplained = self._terms(NUMPY, X)
+            return mean, leverage, unexplained + np.zeros_like(leverage)
+
+        mean, leverage, unexplained = map_rows(terms, learned.X, 2 * strip_rows(self.width))
         spare = 1 - left_out[:, None] * leverage
         known = spare[:, 0] > 1e-10  # an interpolated row says nothing about new ones
         spare[~known] = 1

@@ -16,6 +16,7 @@ from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.row_pass import accumulate
 from stable_elm._numerics.sampling import thinned
 from stable_elm._numerics.tally import FORGOTTEN, Tally
+from stable_elm._runtime import compiled
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.values import changed
 from stable_elm._solvers.dense import DensePosterior, solve_dense
@@ -29,6 +30,7 @@ FEW_ROWS = 32
 _MOST_RECENT_CELLS = 2**19
 _FAR_FROM_OVERFLOW = 1e100
 _NEGLIGIBLE_WEIGHT = 1e-3
+_ROWS_PER_CHECK = 128  # asking for the free memory costs more than a small update
 _MATRICES_AT_PEAK = 6  # the system, its factors and LAPACK's workspace
 
 
@@ -126,11 +128,17 @@ class MomentState:
         )
 
     def _moments_of(self, batch: Batch, as_root: bool) -> Moments:
+        if len(batch) == 1:
+            return accumulate(self.features, batch.sample, 1, as_root)
         features, block_size, aged = self.features, self.block_size, batch.aging
+        if len(batch) > FEW_ROWS:
+            features = features.in_precision(self.dtype)
+        n_cells = len(batch) * features.width
 
         def summarise(rows: Rows, start: int) -> Moments | None:
             rows = aged(rows, start)
-            return accumulate(features, rows, block_size, as_root) if len(rows) else None
+            with compiled.for_work(n_cells):  # here, since this may run on a worker
+                return accumulate(features, rows, block_size, as_root) if len(rows) else None
 
         moments = batch.source.fold(summarise, Moments.merge, "Learning")
         assert moments is not None
@@ -183,6 +191,7 @@ class RowState:
     n_candidates: int = 4000
     most_dense_rows: int = MOST_DENSE_ROWS
     rows: Rows | None = None
+    dtype: str = "float64"  # of the pass over rows, once it hands over
     news: Rows | None = None  # the last batch, if it was small and its inputs were all new
 
     most_updates = _UPDATES_BEFORE_REFRESH
@@ -216,17 +225,20 @@ class RowState:
             n_rows += len(kept) - n_known
         solver = self._cheapest(n_rows) if self.requested == "auto" else self.requested
         if solver == "dense":
-            require_memory(
-                8 * _MATRICES_AT_PEAK * n_rows**2,
-                f"A dense Gaussian process on {n_rows:,} rows",
-                "Use solver='auto' or 'low_rank', whose memory does not grow with the rows.",
-            )
+            if not is_new or n_rows // _ROWS_PER_CHECK > self.width // _ROWS_PER_CHECK:
+                require_memory(
+                    8 * _MATRICES_AT_PEAK * n_rows**2,
+                    f"A dense Gaussian process on {n_rows:,} rows",
+                    "Use solver='auto' or 'low_rank', whose memory does not grow with the rows.",
+                )
             fresh = batch.gather()
             rows = fresh if kept is None else kept.joined(fresh)
             if is_new:
                 return changed(self, rows=rows, news=fresh)
             return changed(self, rows=rows.merged(), news=None)
-        state = MomentState(self._features(solver, kept, batch), self.prior, self.block_size)
+        state = MomentState(
+            self._features(solver, kept, batch), self.prior, self.block_size, self.dtype
+        )
         if self.rows is not None:
             state = state.learn(Batch.survey(InMemory(self.rows), 0, 1.0))
         return state.learn(batch)

@@ -13,6 +13,7 @@ from stable_elm._data.gross_errors import Wild, screen, warn_of_kept
 from stable_elm._data.ingest import (
     Targets,
     describe,
+    row_count,
     source_of,
     surveyed,
     warn_of_columns,
@@ -24,6 +25,7 @@ from stable_elm._model.known_range import warn_of_drift
 from stable_elm._numerics.arrays import Array, all_finite
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows, strip_rows
+from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import RowError, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm._runtime.values import changed
@@ -72,6 +74,11 @@ class BaseELM(Estimator):
         """Rows that the family needs in hand to freeze its layer and to calibrate."""
         return WINDOW
 
+    def _cells_per_row(self) -> int:
+        """The activations that each row will cost, as far as the parameters tell."""
+        n_hidden = getattr(self, "n_hidden", 0)
+        return 0 if isinstance(n_hidden, str) else n_hidden
+
     def _warn_about(self, fitted: Fitted) -> None:
         """A family's warnings on a model that is about to be accepted."""
 
@@ -107,7 +114,8 @@ class BaseELM(Estimator):
         source = source_of(owner, X, y, sample_weight)
         inputs, targets = describe(owner, source, self._target_kind, self._encoder())
         targets = declare(targets)
-        batch = surveyed(source, inputs, targets, self._sample_size(), forgetting)
+        with compiled.for_work(self._cells_per_row() * row_count(X)):
+            batch = surveyed(source, inputs, targets, self._sample_size(), forgetting)
         if not 1e-100 < batch.summary.weight < 1e100:  # the squares of sums would leave float64
             raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
         warn_of_columns(inputs, targets, batch.sample)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
 from stable_elm._data.cluster import map_lazily
 from stable_elm._data.targets import Labels, RealTargets
@@ -53,6 +52,8 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets."""
+        from sklearn.metrics import r2_score
+
         return self._scored(r2_score, X, y, sample_weight)
 
     def predict_interval(self, X: Any, coverage: float = 0.95) -> tuple[Array, Array]:
@@ -158,6 +159,8 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose labels are all predicted rightly."""
+        from sklearn.metrics import accuracy_score
+
         return self._scored(accuracy_score, X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> Any:

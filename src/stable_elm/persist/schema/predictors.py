@@ -86,6 +86,7 @@ _KEPT_ROWS = Record(
     n_candidates=WHOLE,
     most_dense_rows=WHOLE,
     rows=_ROWS,
+    dtype=TEXT,
 )
 
 _TUNING = Record(Tuning, penalty=NUMBER, jitter=NUMBER, noise=VECTOR, unit=NUMBER, is_raised=FLAG)

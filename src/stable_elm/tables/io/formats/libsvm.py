@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from sklearn.datasets import load_svmlight_file
 
 from stable_elm.tables.io.files import TableError, TableFile, check_size, in_memory
 
@@ -23,6 +22,8 @@ def is_libsvm(head: str) -> bool:
 
 def read_libsvm(text: str) -> TableFile:
     """Columns are named by the file's own indices, whether these start at 0 or at 1."""
+    from sklearn.datasets import load_svmlight_file
+
     if re.search(r"^\s*\d+,\d", text, re.MULTILINE):
         raise TableError("It is LIBSVM with several labels to a row, which is not read.")
     try:

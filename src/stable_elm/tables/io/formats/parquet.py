@@ -6,7 +6,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from stable_elm.tables.io.files import (
@@ -72,6 +71,8 @@ def _runs(metadata: pq.FileMetaData) -> Iterator[range]:
 
 def hive_keys(path: Path) -> dict[str, str | None]:
     """The values of the key=value folders above a file, as text."""
+    import pyarrow.dataset as ds
+
     names = [unquote(part.partition("=")[0]) for part in path.parts[:-1] if "=" in part]
     folders = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
     keys = ds.get_partition_keys(folders.parse(f"/{path.parent.as_posix()}/"))
