@@ -15,8 +15,8 @@ from scipy.special import expit
 
 import stable_elm
 from stable_elm import ELMRegressor
-from stable_elm._auto.evidence import _matern_slopes
 from stable_elm._auto.kernel import Component
+from stable_elm._auto.misfit import _matern_slopes
 from stable_elm._numerics.fingerprints import fingerprints
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.scaling import ColumnSummary

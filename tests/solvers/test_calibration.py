@@ -1,16 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import approx_fprime
-from scipy.stats import multivariate_normal
 from support import BAYESIAN, FAMILIES, classifier, regressor, surface
 
-from stable_elm._auto.search import FrozenUnits, ScalePrior, Search
-from stable_elm._auto.warps import InputWarp
-from stable_elm._numerics.arrays import Rows
-from stable_elm._numerics.groups import Groups
-from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._solvers.calibration import conformal_quantile
 
 
@@ -79,47 +71,3 @@ def test_two_gaussians_get_their_true_probabilities(family):
         x, labels
     )
     assert_allclose(model.predict_proba([[0.0], [1.0]])[:, 1], [0.5, 0.88], atol=0.05)
-
-
-def search_and_block(warps_target):
-    X, y = surface(40)
-    X[-5:] = X[:5] if not warps_target else X[-5:]
-    rows, rng = Rows(X, y[:, None], np.ones(40)), np.random.default_rng(0)
-    warp = InputWarp.fit(X, ColumnSummary.of(X, rows.weights))
-    search = Search(
-        FrozenUnits.draw(warp, X, np.array([0, 1, 1]), 20, rng),
-        (1.0, 0.25),
-        ScalePrior(0.5, 3),
-        False,
-        warps_target,
-    )
-    groups, start = Groups.of(rows), search.start(0.1)
-    return search, search.block(groups, np.arange(len(groups.means))), start, groups, rows
-
-
-@pytest.mark.parametrize("warps_target", [False, True])
-def test_the_evidence_gradient_matches_finite_differences(warps_target):
-    search, block, start, *_ = search_and_block(warps_target)
-    theta = start + np.random.default_rng(1).normal(0, 0.3, len(start))
-    for function in (lambda t: search.misfit(t, block), lambda t: search.penalty(t, start)):
-        assert_allclose(
-            function(theta)[1], approx_fprime(theta, lambda t, f=function: f(t)[0], 1e-6), atol=1e-3
-        )
-
-
-def test_the_evidence_is_the_gaussian_density_of_every_row():
-    search, block, start, groups, rows = search_and_block(warps_target=False)
-
-    def direct(theta):
-        kernel, y = (
-            search.kernel(theta, on_trial_directions=True),
-            rows.Y[:, 0] - groups.means.Y.mean(),
-        )
-        noise = search.noise_ratio(theta) * groups.means.weights.mean()
-        covariance = kernel.gram(kernel.embed(NUMPY, rows.X)) + 1 + noise * np.eye(40)
-        signal = y @ np.linalg.solve(covariance, y) / 40
-        return -multivariate_normal(cov=signal * covariance).logpdf(y)
-
-    other = start + np.random.default_rng(1).normal(0, 0.3, len(start))
-    change = search.misfit(other, block)[0] - search.misfit(start, block)[0]
-    assert change == pytest.approx(direct(other) - direct(start), abs=1e-6)

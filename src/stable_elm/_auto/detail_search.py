@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from stable_elm._auto.cells import Cells
+from stable_elm._auto.criteria import squared_error
 from stable_elm._auto.kernel import AutoKernel, quickest_precision
 from stable_elm._auto.local import LocalExperts
 from stable_elm._auto.search import ScalePrior, Search
@@ -20,7 +21,7 @@ from stable_elm._solvers.read_out import ReadOut
 
 _DENSE_SHARE = 0.5
 _PRIOR = ScalePrior(deviation=1.0, freedom=8)
-_N_PATCHES, _PATCH_ROWS, _N_STEPS = 14, 128, 18
+_N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, 18
 _ROWS_PER_CENTRE, _CELL_ROWS = 150, 400
 _GAIN = 0.995
 _STRIP_ROWS = 256
@@ -63,7 +64,10 @@ def with_local_detail(
 def _fine_kernel(
     tuner: Tuner, broad: AutoKernel, residuals: Groups, rng: np.random.Generator
 ) -> tuple[AutoKernel, float]:
-    """A kernel and its noise ratio, learned on whole neighbourhoods."""
+    """A kernel and its noise ratio, learned on whole neighbourhoods.
+
+    Residuals are no sample of any one kernel, and their evidence swings with the patches drawn.
+    """
     search = Search(
         tuner.units,
         (_DENSE_SHARE,),
@@ -71,6 +75,7 @@ def _fine_kernel(
         tuner.is_classes,
         warps_target=False,
         intercept_variance=0.0,
+        criterion=squared_error,
     )
     embed = partial(broad.in_precision("float32").embed, NUMPY)
     embedded = map_rows(embed, residuals.means.X, _STRIP_ROWS)

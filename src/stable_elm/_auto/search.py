@@ -1,14 +1,15 @@
 """Learning AutoELM's scales: the parameters, their prior, and the search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtri, softmax
 
-from stable_elm._auto.evidence import EvidenceBlock, block_evidence
+from stable_elm._auto.criteria import Criterion, EvidenceBlock, evidence
 from stable_elm._auto.kernel import AutoKernel, AutoLayer, Component, Steps
+from stable_elm._auto.misfit import block_misfit
 from stable_elm._auto.warps import InputWarp
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.groups import Groups
@@ -93,6 +94,7 @@ class Search:
     is_classes: bool
     warps_target: bool
     intercept_variance: float = 1.0
+    criterion: Criterion = evidence
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array]:
         """Views of the log scales (component, s or g, group), the shapes and the shared part."""
@@ -164,7 +166,7 @@ class Search:
         )
 
     def misfit(self, theta: Array, block: EvidenceBlock) -> tuple[float, Array]:
-        """-log evidence of one block, and its gradient."""
+        """The criterion on one block, and its gradient."""
         gradient = np.zeros_like(theta)
         by_scales, by_shapes, by_shared = self._split(gradient)
         Y, jacobian = block.Y, 0.0
@@ -174,17 +176,17 @@ class Search:
             Y, stretch = np.arcsinh(u), np.hypot(1, u)
             jacobian = np.log(width * stretch).sum()
         components = self.components(theta, self.units.trial_directions)
-        found = block_evidence(
-            components, self.noise_ratio(theta), self.intercept_variance, block, Y
-        )
+        noise, block = self.noise_ratio(theta), replace(block, Y=Y)
+        found = block_misfit(self.criterion, components, noise, self.intercept_variance, block)
         if found is None:
             return 1e12, gradient
-        by_shared[0] = found.by_noise
+        misfit, by_components = found
+        by_shared[0] = misfit.by_noise
         if self.warps_target:
-            by_u = (found.by_target + u / stretch) / stretch
+            by_u = (misfit.by_target - misfit.by_target.mean() + u / stretch) / stretch
             by_shared[1:] = -by_u.sum() / width, len(u) - np.vdot(by_u, u)
         groups, shapes = self.units.groups, self._split(theta)[1]
-        for i, own in enumerate(found.components):
+        for i, own in enumerate(by_components):
             by_scales[i, 0] = np.bincount(groups, own.input_scales, self.units.n_groups)
             by_scales[i, 1] = np.bincount(
                 groups[self.units.steps.inputs], own.step_scales, self.units.n_groups
@@ -193,7 +195,7 @@ class Search:
             by_mixture = np.array([-own.linear, 0, own.quadratic / 3])
             by_logits = mixture * (by_mixture - mixture @ by_mixture)
             by_shapes[i] = own.sharpness, by_logits[0], by_logits[2], own.variance
-        return found.loss + jacobian, gradient
+        return misfit.loss + jacobian, gradient
 
     def penalty(self, theta: Array, start: Array) -> tuple[float, Array]:
         """-log prior, and its gradient."""

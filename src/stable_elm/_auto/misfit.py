@@ -1,39 +1,25 @@
-"""The evidence for AutoELM's kernel, and its gradient.
+"""The misfit of AutoELM's kernel to a block of rows, and its gradient.
 
-With a = A⁻¹y and the signal variance v profiled out, d(-log evidence) = trace(G dA) for
-G = (A⁻¹ - a aᵀ / v) / 2. That is chained through the kernel's profile, the correlation, the row
-normalisation and tanh: one Cholesky factor and one inverse per step, whatever the inputs.
+A criterion gives d(loss) = trace(G dA). That is chained through the kernel's profile, the
+correlation, the row normalisation and tanh: one factorisation per step, whatever the inputs.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
+from stable_elm._auto.criteria import Criterion, EvidenceBlock, Misfit, System
 from stable_elm._auto.kernel import Component, quickest_precision
 from stable_elm._features.correlation import unit_rows
 from stable_elm._numerics import triangular
-from stable_elm._numerics.arrays import Array, row_squares, slices
+from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
 
 _PANEL = 128
 _BELOW_DIAGONAL = np.tri(_PANEL, k=-1, dtype=np.float32)
-
-
-@dataclass(frozen=True)
-class EvidenceBlock:
-    """Distinct rows whose evidence is computed together. Blocks count as independent."""
-
-    Z: Array
-    steps: Array
-    Y: Array
-    weights: Array
-    scatter: float  # of repeated measurements about their means
-    repeats: float
-    n_free_targets: int  # one-hot columns sum to 1, so one of them is not free
 
 
 @dataclass(frozen=True)
@@ -105,57 +91,26 @@ class _Gram:
         )
 
 
-@dataclass(frozen=True)
-class BlockEvidence:
-    loss: float
-    components: list[ComponentGradient]
-    by_noise: float  # by its logarithm
-    by_target: Array
-
-
-def block_evidence(
+def block_misfit(
+    criterion: Criterion,
     components: tuple[Component, ...],
     noise: float,
     intercept: float,
     block: EvidenceBlock,
-    Y: Array,
-) -> BlockEvidence | None:
-    """-log evidence of the targets ``Y`` and its gradient; None if the system is singular.
-
-    ``noise`` and ``intercept`` are variances, relative to the signal's.
-    """
-    n, k = len(Y), block.n_free_targets
-    dtype = quickest_precision(components, noise)
+) -> tuple[Misfit, list[ComponentGradient]] | None:
+    """None if the system is singular. ``noise`` and ``intercept`` are relative variances."""
+    n, dtype = len(block.Y), quickest_precision(components, noise)
     grams = map_threads(lambda component: _Gram(component, block, dtype), components)
-    system = np.zeros((n, n))
-    for rows, *values in zip(grams[0].panels, *(gram.values for gram in grams), strict=True):
+    panels, system = grams[0].panels, np.zeros((n, n))
+    for rows, *values in zip(panels, *(gram.values for gram in grams), strict=True):
         np.add(sum(values[1:], values[0]), intercept, out=system[rows, : rows.stop], dtype=float)
     system.flat[:: n + 1] += noise / block.weights
-
     if not triangular.factorise(system):
         return None
-    centred = Y - Y.mean(axis=0) if intercept else Y
-    solved = lapack.dpotrs(system.T, centred, lower=0)[0]
-    count = k * (n + block.repeats)
-    signal = (np.vdot(solved, centred) + block.scatter / noise) / count + 1e-300
-    loss = (
-        k * np.log(system.diagonal()).sum()
-        + (count * np.log(signal) + k * block.repeats * np.log(noise)) / 2
-    )
-
-    inverse, scaled = system.astype(dtype, copy=False), (solved / np.sqrt(signal)).astype(dtype)
-    triangular.invert_from_factor(inverse)
-    diagonal = (k * inverse.diagonal().astype(float) - row_squares(scaled)) / 2
-    pulls = []
-    for rows in grams[0].panels:
-        pulls.append(own := np.dot(scaled[rows], -scaled[: rows.stop].T))
-        own += inverse[rows, : rows.stop] if k == 1 else k * inverse[rows, : rows.stop]
+    misfit = criterion(System.of(system, block, noise, bool(intercept), dtype))
+    pulls, diagonal = [misfit.pulls(rows) for rows in panels], np.empty(n)
+    for rows, own in zip(panels, pulls, strict=True):
+        diagonal[rows] = own[:, rows].diagonal() / 2
         own[:, rows] *= _BELOW_DIAGONAL[: len(own), : len(own)]
-    by_noise = (
-        noise * (diagonal / block.weights).sum()
-        + (k * block.repeats - block.scatter / noise / signal) / 2
-    )
-    gradients = map_threads(lambda gram: gram.gradient(pulls, diagonal.sum()), grams)
-    return BlockEvidence(
-        loss, gradients, by_noise, (solved - bool(intercept) * solved.mean(axis=0)) / signal
-    )
+    misfit = misfit._replace(by_noise=misfit.by_noise + noise * (diagonal / block.weights).sum())
+    return misfit, map_threads(lambda gram: gram.gradient(pulls, diagonal.sum()), grams)
