@@ -109,3 +109,13 @@ def test_local_detail_helps_on_a_large_rough_table_and_survives_a_file(tmp_path)
         .predict_interval(inputs[4100:])
     )
     assert 0.92 < np.mean((lower <= target[4100:]) & (target[4100:] <= upper)) < 0.985
+
+
+def test_local_detail_finds_the_two_inputs_that_make_a_map():
+    rng = np.random.default_rng(0)
+    inputs = rng.random((5000, 8))
+    patchwork = rng.normal(size=(20, 20))[*(inputs[:, [2, 5]] * 20).astype(int).T]
+    target = 3 * inputs[:, 0] + patchwork + rng.normal(0, 0.3, 5000)
+    model = regressor("AutoELM", max_rank=60, n_hidden=64, evidence_steps=3)
+    error = rmse(model.fit(inputs[:4000], target[:4000]).predict(inputs[4000:]), target[4000:])
+    assert error < 0.8 * np.hypot(1, 0.3)  # of a model that misses the map

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from stable_elm._auto.agreement import telling_groups
 from stable_elm._auto.cells import Cells
 from stable_elm._auto.criteria import squared_error
 from stable_elm._auto.kernel import AutoKernel, quickest_precision
@@ -21,11 +22,13 @@ from stable_elm._solvers.read_out import ReadOut
 
 _DENSE_SHARE = 0.5
 _PRIOR = ScalePrior(deviation=1.0, freedom=8)
-_N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, 18
+_N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, 14
 _ROWS_PER_CENTRE, _CELL_ROWS = 150, 400
 _GAIN = 0.995
 _STRIP_ROWS = 256
-_LEAST_NOISE = 0.02  # a few patches can miss the close rows that disagree
+# A few patches can miss the close rows that disagree, and so find too little noise. With much
+# noise the experts say nothing, and the search has no slope left to follow.
+_NOISE_LIMITS = 0.02, 0.25
 
 
 def with_local_detail(
@@ -76,11 +79,17 @@ def _fine_kernel(
         warps_target=False,
         intercept_variance=0.0,
         criterion=squared_error,
+        noise_limits=_NOISE_LIMITS,
     )
-    embed = partial(broad.in_precision("float32").embed, NUMPY)
+    start = search.start(noise_ratio=0.2, sharpness=30.0)
+    geometry = broad
+    if telling := telling_groups(residuals.means, tuner.units.groups):
+        # The search alone would miss inputs that tell only together.
+        start = search.favouring(start, telling)
+        geometry = search.kernel(start, on_trial_directions=True)
+    embed = partial(geometry.in_precision("float32").embed, NUMPY)
     embedded = map_rows(embed, residuals.means.X, _STRIP_ROWS)
-    patches = Cells.cover(broad, embedded, _N_PATCHES, _PATCH_ROWS, rng).members
-    start = search.start(noise_ratio=0.5, sharpness=20.0)
+    patches = Cells.cover(geometry, embedded, _N_PATCHES, _PATCH_ROWS, rng).members
     blocks = [search.block(residuals, patch) for patch in patches]
     theta = search.optimize(start, start, blocks, _N_STEPS)
-    return search.kernel(theta), max(search.noise_ratio(theta), _LEAST_NOISE)
+    return search.kernel(theta), search.noise_ratio(theta)

@@ -10,21 +10,24 @@ from stable_elm._auto.outliers import tuned_without_outliers
 from stable_elm._auto.predictor import AutoPredictor, learned_targets
 from stable_elm._auto.search import FrozenUnits
 from stable_elm._auto.settings import MOST_DENSE_ROWS, AutoSettings
-from stable_elm._auto.tuning import BLOCK_ROWS, PRIOR, Tuned, Tuner, smeared
+from stable_elm._auto.tuning import PRIOR, Tuned, Tuner, smeared
 from stable_elm._auto.warps import InputWarp
 from stable_elm._data.batch import Batch
 from stable_elm._data.gross_errors import Wild, by_target
 from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, without
-from stable_elm._numerics.arrays import Rows
+from stable_elm._numerics.arrays import Rows, row_squares
 from stable_elm._numerics.groups import Groups
+from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import thinned
 from stable_elm._runtime import compiled
-from stable_elm._solvers.dense import DensePosterior
+from stable_elm._solvers.dense import DensePosterior, inverse_root
 from stable_elm._solvers.read_out import ReadOut
 from stable_elm._solvers.training_state import RowState
 
 _ROWS_FOR_UNITS = 10_000
 _ROWS_FOR_LEVELS = 200
+_ROWS_FOR_BLUR = 400
+_TUNING_ROWS = 1400, 1800
 _BASIS_TOLERANCE = 1e-6
 
 
@@ -77,7 +80,7 @@ def _learn_scales(
     """The tuning, a solution that came of it, and the gross errors that it showed."""
     evidence, is_dense = groups.unweighted(), n_rows <= MOST_DENSE_ROWS
     # Tuning should stay a modest share of the work, which is otherwise linear in the rows.
-    n_tuning = n_rows if is_dense else int(np.clip(n_rows // 10, 1400, 2 * BLOCK_ROWS))
+    n_tuning = n_rows if is_dense else int(np.clip(n_rows // 10, *_TUNING_ROWS))
     if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
         return tuned_without_outliers(tuner, evidence, wild, n_tuning, is_dense)
     return tuner.tune(thinned(evidence, n_tuning)), None, groups.members[:0]
@@ -105,11 +108,21 @@ def _learn_every_row(
         tolerance=_BASIS_TOLERANCE,
         n_candidates=settings.max_rank,
         most_dense_rows=MOST_DENSE_ROWS,
-        dtype=quickest_precision(tuned.kernel.layer.components, tuned.noise_ratio),
+        dtype=_precision_of_pass(tuned, batch),
     )
     return AutoPredictor(
         ReadOut(state), column=column, warp=tuned.warp, interval_inflation=tuned.interval_inflation
     ).learn(batch)
+
+
+def _precision_of_pass(tuned: Tuned, batch: Batch) -> str:
+    """What a rough kernel's inducing rows cannot explain is noise too, and hides round-off."""
+    kernel, blur = tuned.kernel, 0.0
+    if batch.n_distinct > MOST_DENSE_ROWS:
+        gram = kernel.gram(kernel.embed(NUMPY, thinned(batch.sample, _ROWS_FOR_BLUR).X))
+        root, _ = inverse_root(gram, np.ones(len(gram)), tuned.noise_ratio)
+        blur = float(np.median(1 / row_squares(root)) - tuned.noise_ratio)
+    return quickest_precision(kernel.layer.components, tuned.noise_ratio + blur / 4)
 
 
 def _keep_tuned_noise(

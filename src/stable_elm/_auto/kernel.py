@@ -16,7 +16,8 @@ from stable_elm._runtime import compiled
 _SMOOTHING = 1e-10
 _PANEL_CELLS = 2**16
 _COMPILED_PANEL_CELLS = 2**18
-_ROUND_OFF_IN_FLOAT32 = 1e-5  # of ρ, with a wide margin
+_ROUND_OFF_IN_FLOAT32 = 3e-7  # of ρ
+_NOISE_OVER_ROUND_OFF = 10
 _MOST_STEPS_PER_INPUT = 16
 _STEP_BUDGET = 1024
 _STEP_WIDTH = 0.5
@@ -134,10 +135,12 @@ class Component:
 
 def quickest_precision(components: tuple[Component, ...], noise_ratio: float) -> str:
     """For learning: float32 where the noise dwarfs its round-off, but never in a small fit."""
-    round_off = _ROUND_OFF_IN_FLOAT32 * sum(
-        c.variance * max(c.sharpness, 1) ** 2 for c in components
-    )
-    return "float32" if compiled.loops() and noise_ratio > round_off else "float64"
+    round_off = 0.0
+    for c in components:  # the kernel's fall from its peak, where it is steepest in ρ
+        r = c.sharpness * _ROUND_OFF_IN_FLOAT32**0.5
+        round_off += c.variance * ((1 - c.linear) * r + r**2 + 3 * _ROUND_OFF_IN_FLOAT32)
+    is_dwarfed = noise_ratio > _NOISE_OVER_ROUND_OFF * round_off
+    return "float32" if compiled.loops() and is_dwarfed else "float64"
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _DENSE_WEIGHT = (
 _SHAPE = 4  # per component: log sharpness, two logits of the Matérn mixture, log variance
 _SHARED = 3  # log noise ratio; the target warp's centre and log width, in standard deviations
 _SHAPE_BOUNDS = [(-3, 5), (-8, 8), (-8, 8), (-12, 4)]
-_SHARED_BOUNDS = [(-16, 4), (-6, 6), (-2, 5)]
+_WARP_BOUNDS = [(-6, 6), (-2, 5)]
 _SCALE_BOUNDS = (-9, 4)
 _ROWS_PER_UNIT_LOSS = 10
 _PATIENCE, _LEAST_GAIN = 3, 0.002  # steps, and the log evidence per row that they must add
@@ -95,6 +95,7 @@ class Search:
     warps_target: bool
     intercept_variance: float = 1.0
     criterion: Criterion = evidence
+    noise_limits: tuple[float, float] = (np.exp(-16), np.exp(4))
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array]:
         """Views of the log scales (component, s or g, group), the shapes and the shared part."""
@@ -116,6 +117,13 @@ class Search:
         shapes[0] = np.log(sharpness), *((-3, -3) if self.is_classes else (-2, 0)), 0
         shapes[1:] = np.log(2 * sharpness), -1, -1, np.log(0.02)  # rough, small detail
         shared[:] = np.log(noise_ratio), np.clip(-skew, -1, 1), 1
+        return theta
+
+    def favouring(self, theta: Array, groups: list[int]) -> Array:
+        """With the scales of these groups raised, and the others lowered."""
+        theta = theta.copy()
+        self._split(theta)[0][:] -= 1
+        self._split(theta)[0][:, :, groups] += 3
         return theta
 
     def components(self, theta: Array, directions: Array) -> tuple[Component, ...]:
@@ -241,9 +249,8 @@ class Search:
 
         n = len(self.dense_shares)
         size = sum(len(b.Y) * b.n_free_targets for b in blocks) / _ROWS_PER_UNIT_LOSS
-        bounds = (
-            [_SCALE_BOUNDS] * (2 * n * self.units.n_groups) + _SHAPE_BOUNDS * n + _SHARED_BOUNDS
-        )
+        bounds = [_SCALE_BOUNDS] * (2 * n * self.units.n_groups) + _SHAPE_BOUNDS * n
+        bounds += [tuple(np.log(self.noise_limits)), *_WARP_BOUNDS]
         bounds[2 * n * self.units.n_groups + _SHAPE - 1] = (0, 0)  # the first variance is the unit
         with advancing("Learning input scales", n_steps) as advance, own_threads():
             options: Any = {"maxiter": n_steps, "maxfun": n_steps + 3, "maxcor": 30, "ftol": 1e-7}

@@ -30,6 +30,7 @@ _FEWEST_ROWS_TO_TUNE = 5
 _SCARCE_ROWS_PER_INPUT = 12
 _N_FOLDS = 3
 _WARP_GAIN = 0.985
+_NEARLY_STRAIGHT = 0.5  # within this, the warp's slope varies by 13% at most
 _LARGE_ERROR = 2.0  # of a warped target
 
 
@@ -173,6 +174,9 @@ class Tuner:
 
 def _warp_pays(warped: Tuned, rows: Rows) -> bool:
     """The warp is found by likelihood, but must also lower the error in the user's units."""
+    assert warped.warp is not None
+    if max(-warped.warp.low, warped.warp.high) < _NEARLY_STRAIGHT:
+        return False
     plain = replace(warped, warp=None)
     solved = plain.solve(rows)
     with_warp = solved.for_targets(warped.warped(rows)).held_out()
