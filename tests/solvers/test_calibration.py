@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import BAYESIAN, FAMILIES, classifier, regressor, surface
 
-from stable_elm._solvers.calibration import conformal_quantile
+from stable_elm._solvers.errors import conformal_quantile
 
 
 def test_nine_residuals():

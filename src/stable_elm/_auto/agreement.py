@@ -18,6 +18,7 @@ class Agreement(NamedTuple):
     """Of the residuals in each bin, as a random effect."""
 
     gain: float  # the share of the squares that the other rows of a bin explain
+    is_clear: bool  # whether that is twice its standard error
     shrinkage: float  # noise variance over the effect's, in rows
     sums: Array  # (bins, t)
     sizes: Array
@@ -31,8 +32,9 @@ def agreement(bins: Array, residuals: Array) -> Agreement:
     correlation = (row_squares(sums).sum() / squares - 1) * len(bins) / n_pairs
     shrinkage = 1 / float(np.clip(correlation, 1e-6, 0.99)) - 1
     left_out = (sums[bins] - residuals) / (sizes[bins, None] - 1 + shrinkage)
-    gain = np.vdot(left_out, 2 * residuals - left_out) / squares
-    return Agreement(float(gain), shrinkage, sums, sizes, left_out)
+    savings = np.einsum("ij,ij->i", left_out, 2 * residuals - left_out) / squares
+    is_clear = savings.sum() > 2 * np.linalg.norm(savings)
+    return Agreement(float(savings.sum()), bool(is_clear), shrinkage, sums, sizes, left_out)
 
 
 def telling_groups(residuals: Rows, groups: Array) -> list[int]:

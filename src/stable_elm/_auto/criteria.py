@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from stable_elm._numerics import triangular
 from stable_elm._numerics.arrays import Array, row_squares
@@ -87,6 +89,21 @@ def squared_error(system: System) -> Misfit:
     total = block.weights @ row_squares(residuals) + block.scatter + 1e-300
     by_residuals = residuals * (block.count / total * block.weights[:, None])
     return _through_residuals(system, block.count / 2 * np.log(total), by_residuals)
+
+
+def log_loss(system: System) -> Misfit:
+    """Of the leave-one-out scores of classes, through a softmax at its best temperature."""
+    weights, Y = system.block.weights, system.block.Y
+    scores, doubt = Y - _residuals(system), 0.5 / (weights.sum() + 1)
+    truth = Y * (1 - doubt) + doubt / Y.shape[1]
+
+    def loss(log_slope: float) -> float:
+        return float(-weights @ np.sum(truth * log_softmax(np.exp(log_slope) * scores, 1), axis=1))
+
+    best = minimize_scalar(loss, bounds=(-1, 6), method="bounded", options={"xatol": 1e-4})
+    slope = np.exp(best.x)
+    by_residuals = slope * weights[:, None] * (truth - softmax(slope * scores, axis=1))
+    return _through_residuals(system, best.fun, by_residuals)
 
 
 def _residuals(system: System) -> Array:

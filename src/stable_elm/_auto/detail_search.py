@@ -8,11 +8,12 @@ import numpy as np
 from stable_elm._auto.agreement import telling_groups
 from stable_elm._auto.cells import Cells
 from stable_elm._auto.criteria import squared_error
+from stable_elm._auto.effects import ValueEffects
 from stable_elm._auto.kernel import AutoKernel, quickest_precision
 from stable_elm._auto.local import LocalExperts
 from stable_elm._auto.search import ScalePrior, Search
 from stable_elm._auto.tuning import Tuned, Tuner
-from stable_elm._numerics.arrays import Rows, root_mean_square
+from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import map_rows
@@ -33,8 +34,8 @@ _NOISE_LIMITS = 0.02, 0.25
 
 def with_local_detail(
     read_out: ReadOut, tuner: Tuner, tuned: Tuned, rows: Rows, rng: np.random.Generator
-) -> ReadOut:
-    """Add local experts if they lower the held-out error."""
+) -> tuple[ReadOut, Array]:
+    """With value effects and local experts, if they help; and the inputs of the scored rows."""
     posterior = read_out.posterior
     assert isinstance(posterior, LinearPosterior)
     rows = tuned.warped(rows)
@@ -43,6 +44,12 @@ def with_local_detail(
     means = map_rows(
         lambda X: quick.features.before_mixing(NUMPY, X) @ coef + intercept, rows.X, _STRIP_ROWS
     )
+    learned = Groups.of(rows)
+    effects = (
+        ValueEffects.of(rows.X, rows.Y, rows.Y - means) if learned.observations.are_even else None
+    )
+    if effects:
+        means = means + effects.unseen(rows.X, rows.Y)[:, 1:]
     residuals = Groups.of(rows.with_targets(rows.Y - means))
     kernel, noise_ratio = _fine_kernel(tuner, tuned.kernel, residuals, rng)
     penalty = noise_ratio * float(residuals.means.weights.mean())
@@ -52,16 +59,20 @@ def with_local_detail(
         kernel, embedded, max(len(embedded) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
     )
 
-    scored, learned = rng.permutation(len(rows))[:WINDOW], Groups.of(rows)
+    scored = rng.permutation(len(rows))[:WINDOW]
     broad = quick.held_out(rows[scored], learned.observations.weights[scored])
+    if effects:
+        broad, effects = effects.corrected_held_out(broad, rows.X[scored]), effects.without_rows()
     usual_variance = float(np.median(broad.variance))
     local = LocalExperts(quick_kernel, penalty, residuals.means, cells, np.empty(0), usual_variance)
     coef, blend = local.solved(embedded, learned.group_of_member[scored])
     local = replace(local, kernel=kernel, coef=coef)
     refined, scale = local.with_blend(broad, blend), np.sqrt(broad.weights)[:, None]
     before, after = (root_mean_square(scale * (h.targets - h.means)) for h in (broad, refined))
-    read_out = replace(read_out, solution=posterior, scored=broad, unscored=None)
-    return read_out if after >= _GAIN * before else replace(read_out, scored=refined, local=local)
+    read_out = replace(read_out, solution=posterior, scored=broad, unscored=None, effects=effects)
+    if after < _GAIN * before:
+        read_out = replace(read_out, scored=refined, local=local)
+    return read_out, rows.X[scored]
 
 
 def _fine_kernel(

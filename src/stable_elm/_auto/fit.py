@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from stable_elm._auto.curves import CurvePredictor, are_related, leading_components
 from stable_elm._auto.detail_search import with_local_detail
+from stable_elm._auto.effects import ValueEffects
 from stable_elm._auto.kernel import quickest_precision
+from stable_elm._auto.noise import input_noise
 from stable_elm._auto.outliers import tuned_without_outliers
 from stable_elm._auto.predictor import AutoPredictor, learned_targets
 from stable_elm._auto.search import FrozenUnits
@@ -13,9 +16,9 @@ from stable_elm._auto.settings import MOST_DENSE_ROWS, AutoSettings
 from stable_elm._auto.tuning import PRIOR, Tuned, Tuner, smeared
 from stable_elm._auto.warps import InputWarp
 from stable_elm._data.batch import Batch
-from stable_elm._data.gross_errors import Wild, by_target
+from stable_elm._data.gross_errors import Wild, by_target, without_faulty_curves
 from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, without
-from stable_elm._numerics.arrays import Rows, row_squares
+from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import thinned
@@ -26,6 +29,7 @@ from stable_elm._solvers.training_state import RowState
 
 _ROWS_FOR_UNITS = 10_000
 _ROWS_FOR_LEVELS = 200
+_MOST_NOISE_INPUTS = 60
 _ROWS_FOR_BLUR = 400
 _TUNING_ROWS = 1400, 1800
 _BASIS_TOLERANCE = 1e-6
@@ -34,14 +38,17 @@ _BASIS_TOLERANCE = 1e-6
 def fit_auto(
     batch: Batch, wild: Wild, settings: AutoSettings, seed: int
 ) -> tuple[AutoPredictor, ...]:
-    """One predictor for all the classes, or one for each regression target."""
+    """One predictor for all the classes or for a curve, or one for each regression target."""
     with compiled.for_work(np.inf if batch.n_distinct > MOST_DENSE_ROWS else 0):
         if settings.is_classes:
             return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
+        wild = wild if settings.drop_outliers else {}
+        if are_related(batch.sample):
+            settings = replace(settings, is_curve=True, drop_outliers=False)
+            batch = without_faulty_curves(batch, wild)
+            return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
         return by_target(
-            lambda column, own: _fit_one(batch, column, own, settings, seed),
-            batch,
-            wild if settings.drop_outliers else {},
+            lambda column, own: _fit_one(batch, column, own, settings, seed), batch, wild
         )
 
 
@@ -57,11 +64,17 @@ def _fit_one(
     tuned, solved, outliers = _learn_scales(tuner, groups, batch.n_distinct, wild, settings)
     batch, rows, outliers = _leave_out(outliers, batch, column, groups.members, wild)
     predictor = _learn_every_row(batch, column, tuned, settings)
-    if is_dense and not is_aged and groups.observations.are_even:
-        predictor = _keep_tuned_noise(predictor, tuned, solved, rows)
-    elif settings.local_detail and not is_aged and _is_blurred(predictor, groups, settings):
-        read_out = with_local_detail(predictor.read_out, tuner, tuned, rows, rng)
+    if not is_aged:
+        read_out = predictor.read_out
+        if is_dense and groups.observations.are_even:
+            read_out = _with_value_effects(_keep_tuned_noise(read_out, tuned, solved, rows))
+        if settings.local_detail and _is_blurred(read_out, groups, settings):
+            read_out, scored = with_local_detail(read_out, tuner, tuned, rows, rng)
+        else:
+            read_out, scored = replace(read_out, solution=read_out.posterior), _scored(read_out)
         predictor = replace(predictor, read_out=read_out)
+        if column is not None:
+            predictor = _with_input_noise(predictor, scored, tuned, settings)
     return _calibrate(predictor, rows, outliers, settings), outliers
 
 
@@ -71,7 +84,8 @@ def _draw_units(
     X = thinned(Groups.of(groups.unweighted()).means, _ROWS_FOR_UNITS).X
     warp = InputWarp.fit(X, batch.summary)
     units = FrozenUnits.draw(warp, X, settings.scale_groups, settings.n_dense, rng)
-    return Tuner(units, settings.is_classes, settings.n_steps, batch.n_distinct > MOST_DENSE_ROWS)
+    is_sample = batch.n_distinct > MOST_DENSE_ROWS
+    return Tuner(units, settings.is_classes, settings.n_steps, is_sample, not settings.is_curve)
 
 
 def _learn_scales(
@@ -83,7 +97,12 @@ def _learn_scales(
     n_tuning = n_rows if is_dense else int(np.clip(n_rows // 10, *_TUNING_ROWS))
     if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
         return tuned_without_outliers(tuner, evidence, wild, n_tuning, is_dense)
-    return tuner.tune(thinned(evidence, n_tuning)), None, groups.members[:0]
+    rows = thinned(evidence, n_tuning)
+    return (
+        tuner.tune(leading_components(rows) if settings.is_curve else rows),
+        None,
+        groups.members[:0],
+    )
 
 
 def _leave_out(
@@ -110,7 +129,7 @@ def _learn_every_row(
         most_dense_rows=MOST_DENSE_ROWS,
         dtype=_precision_of_pass(tuned, batch),
     )
-    return AutoPredictor(
+    return (CurvePredictor if settings.is_curve else AutoPredictor)(
         ReadOut(state), column=column, warp=tuned.warp, interval_inflation=tuned.interval_inflation
     ).learn(batch)
 
@@ -126,16 +145,49 @@ def _precision_of_pass(tuned: Tuned, batch: Batch) -> str:
 
 
 def _keep_tuned_noise(
-    predictor: AutoPredictor, tuned: Tuned, solved: DensePosterior | None, rows: Rows
-) -> AutoPredictor:
+    read_out: ReadOut, tuned: Tuned, solved: DensePosterior | None, rows: Rows
+) -> ReadOut:
     """That saves an eigendecomposition. Uneven weights would need a penalty of their own."""
     if not (solved and np.array_equal(solved.groups.members.weights, rows.weights)):
         solved = tuned.solve(rows)
-    return replace(predictor, read_out=replace(predictor.read_out, solution=solved))
+    return replace(read_out, solution=solved)
 
 
-def _is_blurred(predictor: AutoPredictor, groups: Groups, settings: AutoSettings) -> bool:
-    return predictor.read_out.state.solver != "dense" and len(groups.means) > settings.max_rank
+def _with_value_effects(dense: ReadOut) -> ReadOut:
+    held_out = dense.held_out
+    if len(held_out.weights) < FEWEST_ROWS_TO_JUDGE:
+        return dense
+    residuals = held_out.targets - held_out.means
+    return replace(dense, effects=ValueEffects.of(_scored(dense), held_out.targets, residuals))
+
+
+def _scored(read_out: ReadOut) -> Array:
+    """The inputs of a first batch's held-out rows."""
+    if isinstance(read_out.posterior, DensePosterior):
+        return read_out.posterior.groups.members.X
+    assert read_out.unscored is not None
+    return read_out.unscored.merged().X
+
+
+def _is_blurred(read_out: ReadOut, groups: Groups, settings: AutoSettings) -> bool:
+    return read_out.state.solver != "dense" and len(groups.means) > settings.max_rank
+
+
+def _with_input_noise(
+    predictor: AutoPredictor, X: Array, tuned: Tuned, settings: AutoSettings
+) -> AutoPredictor:
+    """Of many inputs, the noise may depend on those that move the hidden layer most."""
+    read_out, layer = predictor.read_out, tuned.kernel.layer
+    reach = layer.warp(X).std(axis=0) * np.linalg.norm(layer.components[0].weights, axis=1)
+    columns = np.sort(np.argsort(-reach, kind="stable")[:_MOST_NOISE_INPUTS])
+    if not (found := input_noise(read_out.held_out, X, columns, settings.scale_groups)):
+        return predictor
+    read_out = replace(read_out, noise_level=found[0])
+    read_out = replace(
+        read_out, scored=read_out.scored and read_out.with_loudness(read_out.scored, X)
+    )
+    inflation = predictor.interval_inflation * found[1]
+    return replace(predictor, read_out=read_out, interval_inflation=inflation)
 
 
 def _calibrate(

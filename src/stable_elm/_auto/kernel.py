@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from stable_elm._auto.trend import Trend
 from stable_elm._auto.warps import InputWarp
 from stable_elm._features.correlation import FLATNESS, unit_rows
 from stable_elm._features.parts import Kernel
@@ -170,6 +171,7 @@ class AutoLayer(Part):
 @dataclass(frozen=True)
 class AutoKernel(Kernel):
     layer: AutoLayer
+    trend: Trend | None = None
 
     @cached_property
     def _spans(self) -> list[slice]:
@@ -178,7 +180,8 @@ class AutoKernel(Kernel):
 
     def embed(self, ops: Ops, x: Value) -> Value:
         pairs = zip(self.layer.components, self.layer.by_component(ops, x), strict=True)
-        return ops.join([unit_rows(ops, hidden, own.flatness)[0] for own, hidden in pairs])
+        parts = [unit_rows(ops, hidden, own.flatness)[0] for own, hidden in pairs]
+        return ops.join([*parts, self.trend.evaluate(ops, x)] if self.trend else parts)
 
     def evaluate(self, ops: Ops, embedded: Value, stored: Array) -> Value:
         def of_panel(panel: Value) -> Value:
@@ -191,6 +194,8 @@ class AutoKernel(Kernel):
         total = None
         for component, span in zip(self.layer.components, self._spans, strict=True):
             total = component.added(ops, embedded[:, span] @ stored[:, span].T, total)
+        if self.trend:
+            total += embedded[:, self.layer.width :] @ stored[:, self.layer.width :].T
         return total
 
     def gram(self, embedded: Array) -> Array:
@@ -204,7 +209,12 @@ class AutoKernel(Kernel):
 
     def in_precision(self, dtype: str) -> "AutoKernel":
         components = tuple(own.in_precision(dtype) for own in self.layer.components)
-        return AutoKernel(replace(self.layer, components=components))
+        return AutoKernel(replace(self.layer, components=components), self.trend)
+
+    def with_trend(self, trend: Trend, share: float) -> "AutoKernel":
+        components = (replace(c, variance=share * c.variance) for c in self.layer.components)
+        return AutoKernel(replace(self.layer, components=tuple(components)), trend)
 
     def diagonal(self, ops: Ops, embedded: Value) -> Value:
-        return sum(component.variance for component in self.layer.components)
+        even = sum(component.variance for component in self.layer.components)
+        return even + ops.row_squares(embedded[:, self.layer.width :]) if self.trend else even

@@ -27,7 +27,7 @@ def learned_targets(batch: Batch, column: int | None, warp: TargetWarp | None) -
 
 @dataclass(frozen=True)
 class AutoPredictor(Predictor):
-    column: int | None = None  # the regression target; None for all the one-hot columns
+    column: int | None = None  # the regression target; None for all the classes, or a curve
     warp: TargetWarp | None = None
     interval_inflation: float = 1.0  # the scales saw the rows, so leave-one-out errors understate
     outliers: HeldOut | None = None  # left out of the fit, but not out of the calibration
@@ -59,6 +59,7 @@ class AutoPredictor(Predictor):
         share = min(float(self.read_out.held_out.weights.sum()) / self.read_out.state.weight, 1)
         targets, shares = self.warp(rows.Y) if self.warp else rows.Y, np.full(len(rows), share)
         fresh = HeldOut(targets, mean, variance[:, 0], rows.weights * share, shares)
+        fresh = self.read_out.with_loudness(fresh, rows.X)
         return replace(self, outliers=self.outliers.followed_by(fresh) if self.outliers else fresh)
 
     @property
@@ -67,12 +68,18 @@ class AutoPredictor(Predictor):
         return self.warp.inverse(NUMPY, targets) if self.warp else targets
 
     @cached_property
+    def _learned_held_out(self) -> HeldOut:
+        return self.read_out.held_out
+
+    @cached_property
     def held_out(self) -> HeldOut:
-        learned = self.read_out.held_out
+        learned = self._learned_held_out
         return learned.followed_by(self.outliers) if self.outliers else learned
 
-    def evaluate(self, ops: Ops, x: Value) -> Value:
-        mean = super().evaluate(ops, x)
+    def in_user_units(self, ops: Ops, value: Value) -> Value:
+        return self.warp.inverse(ops, value) if self.warp else value
+
+    def mean_in_user_units(self, ops: Ops, mean: Value) -> Value:
         return self.warp.mean(ops, mean) if self.warp else mean
 
     def with_level_variances(self, X: Array, categories: list[slice]) -> Self:
@@ -91,25 +98,22 @@ class AutoPredictor(Predictor):
             variance = variance + extra * ops.equal(ops.row_max(x[:, start:stop]), 0.0)
         return mean, variance
 
+    def scale(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
+        return self.interval_inflation * super().scale(ops, x, mean, variance)
+
+    @cached_property
+    def score_deviation(self) -> Array:
+        held_out = self._learned_held_out
+        if len(held_out.weights) < self.fewest_residuals:
+            return self.gaussian_deviation
+        return np.sqrt(np.average(held_out.scores**2, axis=0, weights=held_out.weights))
+
     def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, Value]:
-        mean, variance = self.mean_and_variance(ops, x)
-        noise, held_out = self.read_out.posterior.tuning.noise, self.read_out.held_out
-        if len(held_out.weights) >= self.fewest_residuals:
-            noise = np.average(held_out.scores**2, axis=0, weights=held_out.weights)
-        deviation = self.interval_inflation * ops.sqrt(variance * noise)
+        mean, deviation = super().mean_and_deviation(ops, x)
         if self.warp is None:
             return mean, deviation
         lower, upper = (self.warp.inverse(ops, z) for z in (mean - deviation, mean + deviation))
         return self.warp.mean(ops, mean), (upper - lower) / 2
-
-    def _inflated(self, scores: Array) -> Array:
-        return self.interval_inflation * scores
-
-    def interval(self, ops: Ops, x: Value, multipliers: Array) -> tuple[Value, Value]:
-        lower, upper = super().interval(ops, x, multipliers)
-        if self.warp is None:
-            return lower, upper
-        return self.warp.inverse(ops, lower), self.warp.inverse(ops, upper)
 
     def link(self, columns: Columns) -> Link:
         return super().link(columns).softened(self.interval_inflation)

@@ -24,6 +24,7 @@ class AutoSettings:
     block_size: int
     categories: list[slice]  # the encoded columns of each
     scale_groups: Array  # each encoded column has a scale, but a category's levels share one
+    is_curve: bool = False
 
     @classmethod
     def of(

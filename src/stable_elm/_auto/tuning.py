@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from stable_elm._auto import trend
+from stable_elm._auto.class_search import sharpened
+from stable_elm._auto.criteria import EvidenceBlock, evidence, squared_error
 from stable_elm._auto.kernel import AutoKernel
 from stable_elm._auto.search import FrozenUnits, ScalePrior, Search
 from stable_elm._auto.warps import TargetWarp
@@ -27,6 +30,7 @@ _ALL_ALIKE = ScalePrior(deviation=0.1, freedom=100)
 _FEW_MATTER = ScalePrior(deviation=0.3, freedom=2)
 _DETAIL_DENSE_SHARE = 1 / 16
 _FEWEST_ROWS_TO_TUNE = 5
+_FEWEST_ROWS_TO_SHARPEN = 300
 _SCARCE_ROWS_PER_INPUT = 12
 _N_FOLDS = 3
 _WARP_GAIN = 0.985
@@ -80,6 +84,7 @@ class Tuner:
     is_classes: bool
     n_steps: int
     is_sample: bool = False  # of many more rows, whose optimum it can only come near
+    may_warp: bool = True
 
     def tune(self, rows: Rows) -> Tuned:
         groups = Groups.of(rows)
@@ -121,6 +126,18 @@ class Tuner:
         return replace(tuned, interval_inflation=inflation)
 
     def _maximised(self, rows: Rows, prior: ScalePrior) -> Tuned:
+        tuned = self._searched(rows, prior)
+        if self.is_classes or self.n_steps == 0 or rows.X.shape[1] > trend.MOST_INPUTS:
+            return tuned
+        groups, kernel = Groups.of(tuned.warped(rows)), tuned.kernel
+        is_small = _FEWEST_ROWS_TO_TUNE <= len(groups.means) <= trend.MOST_ROWS
+        if not (is_small and np.ptp(groups.means.Y, axis=0).any()):
+            return tuned
+        gram = kernel.gram(kernel.embed(NUMPY, groups.means.X))
+        surface, share, noise_ratio = trend.Trend.fit(groups, gram, tuned.noise_ratio)
+        return replace(tuned, kernel=kernel.with_trend(surface, share), noise_ratio=noise_ratio)
+
+    def _searched(self, rows: Rows, prior: ScalePrior) -> Tuned:
         centre, scale = 0.0, 1.0
         if not self.is_classes:
             centre = float(rows.Y.mean())
@@ -130,7 +147,9 @@ class Tuner:
         # The warp acts on each input's mean target, so repeated measurements rule it out.
         may_warp = n >= FEWEST_ROWS_TO_JUDGE and groups.repeats.sum() < n / 10
         # Evidence would stretch a pile of equal values without end, and squash the real tail.
-        may_warp = may_warp and not piles_up(Y)
+        may_warp = may_warp and self.may_warp and not piles_up(Y)
+        # One-hot targets are far from Gaussian. But leaving out an input wastes its repeats.
+        is_judged_by_error = self.is_classes and groups.repeats.sum() < n
         search = Search(
             self.units,
             (1.0,) if self.is_classes else (1.0, _DETAIL_DENSE_SHARE),
@@ -140,6 +159,7 @@ class Tuner:
             and self.n_steps >= 3
             and not self.is_classes
             and len(np.unique(Y)) > 2,
+            criterion=squared_error if is_judged_by_error else evidence,
         )
         start = search.start(0.1 if self.is_classes else 0.01, skew=float(np.mean(Y**3)))
 
@@ -152,17 +172,22 @@ class Tuner:
             warp = TargetWarp(centre + scale * middle, scale * width, low, high)
             return replace(plain, warp=warp) if is_warped else plain
 
+        def blocks(n_blocks: int) -> list[EvidenceBlock]:
+            return [
+                search.block(groups, p) for p in np.array_split(shuffled_positions(n), n_blocks)
+            ]
+
         def optimize(theta: Array, n_blocks: int, n_steps: int, stops_early: bool = False) -> Array:
-            parts = np.array_split(shuffled_positions(n), n_blocks)
-            return search.optimize(
-                theta, start, [search.block(groups, p) for p in parts], n_steps, stops_early
-            )
+            return search.optimize(theta, start, blocks(n_blocks), n_steps, stops_early)
 
         if n < _FEWEST_ROWS_TO_TUNE or not np.ptp(Y, axis=0).any() or self.n_steps == 0:
             return result(start, is_warped=False)
         n_blocks = -(-n // BLOCK_ROWS)
         if self.is_classes or self.n_steps < 3:
-            return result(optimize(start, n_blocks, self.n_steps), is_warped=False)
+            theta = optimize(start, n_blocks, self.n_steps)
+            if is_judged_by_error and n >= _FEWEST_ROWS_TO_SHARPEN:
+                theta = sharpened(search, theta, start, blocks(n_blocks))
+            return result(theta, is_warped=False)
         # Most steps are taken on half blocks, at a third of the cost.
         last_steps, is_worth_halving = self.n_steps // 3, n > BLOCK_ROWS / 2
         theta = optimize(start, n_blocks * (1 + is_worth_halving), self.n_steps - last_steps)

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from stable_elm._auto.curves import CurvePredictor
 from stable_elm._auto.predictor import AutoPredictor
 from stable_elm._data.batch import Batch, NoRowsError
-from stable_elm._data.gross_errors import Wild, by_target
+from stable_elm._data.gross_errors import Wild, by_target, without_faulty_curves
 from stable_elm._data.wild_targets import (
     MOST_SHARE,
     share_a_cause,
@@ -23,6 +24,8 @@ _MOST_REFUSED_BATCHES = 2
 def learn_without_outliers(
     predictors: Sequence[AutoPredictor], batch: Batch, wild: Wild
 ) -> tuple[AutoPredictor, ...]:
+    if isinstance(predictors[0], CurvePredictor):
+        return (predictors[0].learn(without_faulty_curves(batch, wild)),)
     return by_target(
         lambda column, own: _learn(predictors[column], column, batch, own), batch, wild
     )

@@ -6,13 +6,14 @@ from typing import TypeVar
 import numpy as np
 
 from stable_elm._data.batch import Batch
-from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, fences, wild_rows
+from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, fences, wild_rows, without
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 
 T = TypeVar("T")
 Wild = dict[int, Rows]  # by target
+_MOST_FAULTY_CELLS = 2
 
 
 def screen(
@@ -71,3 +72,24 @@ def warn_of_kept(rows: Rows) -> None:
 
 def _values(rows: Rows) -> str:
     return listing((float(f"{value:.6g}") for value in rows.Y[:, 0]), 4)
+
+
+def without_faulty_curves(batch: Batch, wild: Wild) -> Batch:
+    """Leave out the rows of related targets in which a few cells, or equal ones, are wild.
+
+    A longer stretch of wild values is a feature of its curve.
+    """
+    if not wild:
+        return batch
+    first, *others = wild.values()
+    cells, columns = first.joined(*others), np.repeat(list(wild), list(map(len, wild.values())))
+    _, once, row = np.unique(cells.X, axis=0, return_index=True, return_inverse=True)
+    n_values = np.bincount(np.unique(np.c_[row, cells.Y], axis=0)[:, 0].astype(int))
+    is_faulty = n_values <= _MOST_FAULTY_CELLS
+    is_faulty &= is_faulty.sum() < batch.n_distinct
+    for column in np.unique(columns[faulty := once[is_faulty]]).tolist():
+        batch = without(batch, column, cells[faulty[columns[faulty] == column]])
+    for say, chosen in ((_warn_of_dropped, is_faulty), (warn_of_kept, ~is_faulty)):
+        if len(rows := cells[once[chosen]]):
+            say(rows)
+    return batch

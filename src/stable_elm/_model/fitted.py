@@ -9,9 +9,11 @@ import numpy as np
 
 from stable_elm._data.targets import Labels
 from stable_elm._features.layer import Layer
+from stable_elm._model.bounds import Bounds
+from stable_elm._model.joint import coverage_of_each, half_widths_of_all, mixing
 from stable_elm._model.known_range import KnownRange, OutsideRule
 from stable_elm._model.one_row import MOST_COLUMNS, OneRow, one_row
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import EPSILON, Array
 from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
@@ -19,6 +21,7 @@ from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.estimator import Settings
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.predictor import Predictor
+from stable_elm._solvers.quantile_table import QuantileTable
 from stable_elm._solvers.training_state import RowState
 from stable_elm.tables.encode.inputs import Inputs
 
@@ -40,6 +43,8 @@ class Fitted:
     outside_rule: OutsideRule = field(default_factory=OutsideRule)
     file_columns: tuple[str, ...] | None = None  # of the training file, to read one with no header
     file_styles: tuple[str, ...] = ()  # of its numbers and dates
+    bounds: Bounds | None = None
+    mixing_across: Array | None = None  # of the errors, where each target has its own predictor
 
     @cached_property
     def known_range(self) -> KnownRange:
@@ -85,7 +90,10 @@ class Fitted:
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         """The predictions, or the classes' scores."""
-        return ops.join([predictor.evaluate(ops, x) for predictor in self.predictors])
+        return self.bounded(ops, ops.join([each.evaluate(ops, x) for each in self.predictors]))
+
+    def bounded(self, ops: Ops, values: Value) -> Value:
+        return self.bounds.evaluate(ops, values) if self.bounds else values
 
     def mean(self, X: Array) -> Array:
         return self.evaluate(NUMPY, X)
@@ -95,7 +103,7 @@ class Fitted:
         """Where those two make the whole prediction."""
         posterior = self.predictors[0].read_out.posterior
         if isinstance(posterior, LinearPosterior) and isinstance(posterior.features, Layer):
-            return posterior.features, posterior
+            return None if self.bounds else (posterior.features, posterior)
         return None
 
     @cached_property
@@ -110,16 +118,43 @@ class Fitted:
         return lambda X: None
 
     def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, ...]:
-        return _side_by_side(ops, (each.mean_and_deviation(ops, x) for each in self.predictors))
+        both = (each.mean_and_deviation(ops, x) for each in self.predictors)
+        mean, deviation = _side_by_side(ops, both)
+        return self.bounded(ops, mean), deviation
 
     def deviation(self, X: Array) -> Array:
         return self.mean_and_deviation(NUMPY, X)[1]
 
+    @cached_property
+    def error_mixing(self) -> Array:
+        """M, with MᵀM the correlation of the targets' errors."""
+        if len(self.predictors) > 1:
+            return np.eye(self.targets.width) if self.mixing_across is None else self.mixing_across
+        return mixing(self.predictors[0].held_out.signed_scores, self.predictors[0].counts)
+
     # These calibrate first, so that what they return can be sent to a cluster.
 
-    def interval(self, coverage: float, calibrate: bool) -> Answer:
-        pairs = [(each, each.multipliers(coverage, calibrate)) for each in self.predictors]
-        return lambda ops, x: _side_by_side(ops, (p.interval(ops, x, m) for p, m in pairs))
+    def quantiles(self, levels: Array, calibrate: bool) -> Answer:
+        """A matrix for each level."""
+        return self._from([each.quantile_table(levels, calibrate) for each in self.predictors])
+
+    def interval(self, coverage: float, calibrate: bool, is_simultaneous: bool = False) -> Answer:
+        if is_simultaneous and self.targets.width > 1:
+            if calibrate and len(self.predictors) == 1:
+                table = self.predictors[0].quantile_table(_ends(coverage), calibrate)
+                return self._from(
+                    [table.at_least(half_widths_of_all(self.predictors[0], coverage))]
+                )
+            coverage = coverage_of_each(self.error_mixing, coverage)
+        return self.quantiles(_ends(coverage), calibrate)
+
+    def _from(self, tables: list[QuantileTable]) -> Answer:
+        def answer(ops: Ops, x: Value) -> tuple[Value, ...]:
+            pairs = zip(self.predictors, tables, strict=True)
+            found = _side_by_side(ops, (each.quantiles(ops, x, table) for each, table in pairs))
+            return tuple(self.bounded(ops, values) for values in found)
+
+        return answer
 
     def probabilities(self) -> Answer:
         """A matrix for each output."""
@@ -162,3 +197,8 @@ class Fitted:
 
 def _side_by_side(ops: Ops, by_predictor: Iterable[tuple[Value, ...]]) -> tuple[Value, ...]:
     return tuple(map(ops.join, zip(*by_predictor, strict=True)))
+
+
+def _ends(coverage: float) -> Array:
+    tail = max((1 - coverage) / 2, EPSILON)
+    return np.array([tail, 1 - tail])

@@ -44,6 +44,17 @@ def _ends(interval: str) -> tuple[float, ...]:
     return tuple(map(float, interval[1:-1].split(",")))
 
 
+def checked_levels(name: str, value: Any) -> Any:
+    """One or more probabilities, as a vector."""
+    levels = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if not levels:
+        _refuse(name, value, "a list of at least one level", None)
+    for level in levels:
+        level = level.item() if isinstance(level, np.generic) else level
+        check_number(f"Each level in {name}", level, "(0, 1)")
+    return np.array(levels, dtype=float)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         _refuse(name, value, "one of " + ", ".join(map(repr, choices)), None)

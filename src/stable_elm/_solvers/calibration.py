@@ -1,6 +1,7 @@
 """Intervals and probabilities from leave-one-out predictions."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,10 +12,11 @@ from stable_elm._numerics.arrays import Array, pad_columns
 from stable_elm._numerics.observations import FEWEST_TO_LEAD, Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._runtime.values import changed
-from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm._solvers.errors import Errors, Shape, own_pull
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points
 LINK_OFFSET = 0.05
+PULLS_APART = 5  # predictions must differ by this many `own_pull`s, to tell of the noise
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,19 @@ class HeldOut:
     variance: Array  # (n,) predictive variance, in units of the noise variance
     weights: Array  # (n,)
     observations: Array  # (n,) how many each row stands for
+    loudness: Array | None = None  # (n,) the factor on the variance where the noise varies
+
+    @property
+    def factors(self) -> Array:
+        return np.ones(len(self.weights)) if self.loudness is None else self.loudness
 
     def followed_by(self, later: Self) -> Self:
-        return type(self)(
-            *(
-                np.concatenate([getattr(self, field.name), getattr(later, field.name)])[-WINDOW:]
-                for field in fields(self)
-            )
-        )
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(self, name), getattr(later, name)])[-WINDOW:]
+
+        is_even = self.loudness is None and later.loudness is None
+        names = "targets", "means", "variance", "weights", "observations"
+        return type(self)(*map(joined, names), None if is_even else joined("factors"))  # type: ignore[call-arg]
 
     def faded(self, factor: float) -> Self:
         return self if factor == 1 else changed(self, weights=self.weights * factor)
@@ -43,10 +50,28 @@ class HeldOut:
         return replace(self, targets=targets, means=means)
 
     @property
+    def signed_scores(self) -> Array:
+        """Residuals, each divided by the square root of its variance."""
+        return (self.targets - self.means) / np.sqrt(self.variance * self.factors)[:, None]
+
+    @property
     def scores(self) -> Array:
-        """Absolute residuals, each divided by the square root of its variance."""
-        scores: Array = np.abs(self.targets - self.means) / np.sqrt(self.variance)[:, None]
-        return scores
+        return np.abs(self.signed_scores)
+
+    def errors(self, counts: Array) -> list[Errors]:
+        pairs = zip(self.signed_scores.T, self.means.T, strict=True)
+        return [Errors.of(scores, means, counts) for scores, means in pairs]
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        """For each target."""
+        if not self.weights.any():
+            return (Shape(),) * self.targets.shape[1]
+        pairs = zip(self.errors(self.counts()), (self.targets - self.means).T, strict=True)
+        return tuple(
+            errors.best_shape(PULLS_APART * own_pull(residuals, self.variance))
+            for errors, residuals in pairs
+        )
 
     def counts(self, fewest_to_lead: int = FEWEST_TO_LEAD) -> Array:
         """The weights, scaled to sum to Kish's effective number of observations."""
@@ -57,26 +82,6 @@ class HeldOut:
             single /= single.max()
             counts[known] = own * single * (own @ single) / (own @ single**2)
         return counts
-
-
-def gaussian_quantile(coverage: float) -> float:
-    return float(special.ndtri((1 + coverage) / 2))
-
-
-def conformal_quantile(scores: Array, counts: Array, coverage: float, fallback: float) -> float:
-    """The ⌈(n + 1) · coverage⌉-th smallest of n scores."""
-    order = np.argsort(scores)
-    position = np.searchsorted(np.cumsum(counts[order]), (counts.sum() + 1) * coverage - 1e-9)
-    if position < len(scores):
-        return float(scores[order[position]])
-    warn(
-        f"A calibrated {coverage:.4g} interval needs at least "
-        f"{np.ceil(coverage / (1 - coverage) - 1e-9):.0f} leave-one-out residuals, but there are "
-        f"{counts.sum():.0f}. Using the larger of the Gaussian width and the largest residual; "
-        "its coverage is not assured.",
-        ModelWarning,
-    )
-    return max(float(scores.max(initial=0.0)), fallback)
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,17 @@ class DensePosterior(Posterior):
             latent += ops.row_squares(1 - whitened @ ones[:, None]) / (ones @ ones)
         return mean, 1 + self.tuning.unit * latent / self.tuning.penalty
 
+    def covariance(self, A: Array, B: Array) -> Array:
+        embedded = [self.kernel.embed(NUMPY, rows) for rows in (A, B)]
+        a, b = (
+            NUMPY.times_upper(self.kernel.evaluate(NUMPY, own, self.embedded), self.factor.root)
+            for own in embedded
+        )
+        latent, ones = self.kernel.evaluate(NUMPY, *embedded) - a @ b.T, self.factor.whitened_ones
+        if self.fit_intercept:
+            latent += np.outer(1 - a @ ones, 1 - b @ ones) / (ones @ ones)
+        return self.tuning.unit * latent / self.tuning.penalty
+
     def held_out(self) -> HeldOut:
         """For every distinct row: leave its group out, then put back all but one observation."""
         members, single = self.groups.members, self.groups.observations.weights

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from stable_elm._features.inducing import InducingFeatures
 from stable_elm._features.layer import Layer
 from stable_elm._features.parts import FeatureMap
 from stable_elm._numerics.arrays import Array, Rows, row_squares
@@ -99,9 +100,25 @@ class LinearPosterior(Posterior):
         projected = centred @ self.root
         leverage = ops.row_squares(projected) + self.fit_intercept / self.weight
         if self._is_thin and penalty > 0:
-            outside = centred - (projected / row_squares(self.root.T)) @ self.root.T
-            leverage += ops.row_squares(outside) / penalty
+            leverage += ops.row_squares(self._outside_root(centred, projected)) / penalty
         return centred @ self.coef + self.offset, leverage, remainder / penalty if penalty else 0.0
+
+    def _outside_root(self, centred: Value, projected: Value) -> Value:
+        return centred - (projected / row_squares(self.root.T)) @ self.root.T
+
+    def covariance(self, A: Array, B: Array) -> Array:
+        penalty, features = self.tuning.penalty, [self.features(rows) for rows in (A, B)]
+        centred = [own - self.centre for own in features]
+        a, b = (own @ self.root for own in centred)
+        latent = a @ b.T + self.fit_intercept / self.weight
+        if self._is_thin and penalty > 0:
+            a, b = self._outside_root(centred[0], a), self._outside_root(centred[1], b)
+            latent += a @ b.T / penalty
+        if isinstance(self.features, InducingFeatures) and penalty > 0:
+            kernel = self.features.kernel
+            exact = kernel.evaluate(NUMPY, kernel.embed(NUMPY, A), kernel.embed(NUMPY, B))
+            latent += (exact - features[0] @ features[1].T) / penalty
+        return self.tuning.unit * latent
 
     @property
     def _is_thin(self) -> bool:

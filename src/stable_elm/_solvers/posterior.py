@@ -44,6 +44,10 @@ class Posterior(Part):
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         """Predictions, and their (n, 1) variance, noise included, in units of ``tuning.noise``."""
 
+    @abstractmethod
+    def covariance(self, A: Array, B: Array) -> Array:
+        """Of the noise-free function between two sets of rows, in the same units."""
+
     @property
     def is_updatable(self) -> bool:
         return True

@@ -1,4 +1,4 @@
-"""A read-out with its calibration: predictions, deviations, intervals and probabilities."""
+"""A read-out with its calibration: predictions, deviations, quantiles and probabilities."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,24 +6,20 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.observations import FEWEST_TO_LEAD
-from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._numerics.ops import Ops, Part, Value
 from stable_elm._numerics.row_pass import strip_rows
 from stable_elm._runtime.values import changed
-from stable_elm._solvers.calibration import (
-    LINK_OFFSET,
-    HeldOut,
-    Link,
-    conformal_quantile,
-    gaussian_quantile,
-)
+from stable_elm._solvers.calibration import LINK_OFFSET, HeldOut, Link
+from stable_elm._solvers.errors import Errors, Shape
+from stable_elm._solvers.quantile_table import QuantileTable
 from stable_elm._solvers.read_out import ReadOut
 
 Columns = tuple[int, ...]  # the one-hot columns of one output's classes
-_FEWEST_TO_DRAW = 19
 
 
 @dataclass(frozen=True)
@@ -34,9 +30,10 @@ class Predictor(Part):
     fewest_to_lead: int = FEWEST_TO_LEAD
     link_offset: float = LINK_OFFSET
     links: tuple[tuple[Columns, Link], ...] = ()  # as saved; fitted anew after further learning
+    shapes: tuple[Shape, ...] = ()  # of each target's errors, likewise
 
     def learn(self, batch: Batch) -> Self:
-        return changed(self, read_out=self.read_out.learn(batch), links=())
+        return changed(self, read_out=self.read_out.learn(batch), links=(), shapes=())
 
     def widened(self, n_targets: int) -> Self:
         return replace(self, read_out=self.read_out.widened(n_targets), links=())
@@ -50,73 +47,101 @@ class Predictor(Part):
 
     def solved(self, outputs: Iterable[Columns]) -> Self:
         links = tuple((columns, self._fitted_link(columns)) for columns in outputs)
-        return replace(self, read_out=self.read_out.solved(), links=links)
+        shapes = () if links else self._shapes
+        return replace(self, read_out=self.read_out.solved(), links=links, shapes=shapes)
 
     @property
     def held_out(self) -> HeldOut:
         return self.read_out.held_out
 
     @cached_property
-    def _counts(self) -> Array:
+    def counts(self) -> Array:
         return self.held_out.counts(self.fewest_to_lead)
+
+    @cached_property
+    def _errors(self) -> list[Errors]:
+        return self.held_out.errors(self.counts)
+
+    @property
+    def _shapes(self) -> tuple[Shape, ...]:
+        return self.shapes or self.held_out.shapes
 
     @property
     def known_targets(self) -> Array:
         return self.read_out.known_targets
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
-        posterior, local = self.read_out.posterior, self.read_out.local
-        mean = ops.by_rows(partial(posterior.evaluate, ops), x, self._strip_rows)
-        return mean + local.evaluate(ops, x) if local else mean
+        mean = ops.by_rows(partial(self.read_out.posterior.evaluate, ops), x, self._strip_rows)
+        for correction in self.read_out.corrections:
+            mean = mean + correction.evaluate(ops, x)
+        return self.mean_in_user_units(ops, self.smoothed(ops, mean))
 
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         """Of the targets as the read-out learns them, with the variance in units of the noise."""
-        posterior, local = self.read_out.posterior, self.read_out.local
+        posterior = self.read_out.posterior
         both = ops.by_rows(partial(posterior.mean_and_variance, ops), x, 2 * self._strip_rows)
-        return local.corrected(ops, x, *both) if local else both
+        for correction in self.read_out.corrections:
+            both = correction.corrected(ops, x, *both)
+        return self.smoothed(ops, both[0]), both[1]
 
     @cached_property
     def _strip_rows(self) -> int:
         return strip_rows(self.read_out.posterior.width)
 
+    def loudness(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
+        level = self.read_out.noise_level
+        return level.loudness(ops, x, mean, variance) if level else 1.0
+
+    def scale(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
+        """What a score is multiplied by, at each row."""
+        return ops.sqrt(variance * self.loudness(ops, x, mean, variance))
+
+    @property
+    def score_deviation(self) -> Array:
+        """(t,)"""
+        return self.gaussian_deviation
+
+    @property
+    def gaussian_deviation(self) -> Array:
+        return np.sqrt(self.read_out.posterior.tuning.noise)
+
     def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         mean, variance = self.mean_and_variance(ops, x)
-        return mean, ops.sqrt(variance * self.read_out.posterior.tuning.noise)
+        return mean, self.scale(ops, x, mean, variance) * self.score_deviation
 
-    def multipliers(self, coverage: float, calibrate: bool) -> Array:
-        """Per target, the half-width of an interval at unit variance."""
-        gaussian = gaussian_quantile(coverage) * np.sqrt(self.read_out.posterior.tuning.noise)
+    def quantile_table(self, levels: Array, calibrate: bool) -> QuantileTable:
+        deviations = self.gaussian_deviation
         if not calibrate:
-            return self._inflated(gaussian)
-        pairs = zip(self.held_out.scores.T, gaussian, strict=True)
-        found = [conformal_quantile(s, self._counts, coverage, least) for s, least in pairs]
-        return self._inflated(np.array(found))
+            scores = special.ndtri(levels)[:, None, None] * deviations
+            return QuantileTable(np.zeros((1, len(deviations))), scores)
+        each = zip(self._errors, self._shapes, deviations, strict=True)
+        return QuantileTable.of(self._shapes, [e.quantiles(s, levels, d) for e, s, d in each])
 
-    def interval(self, ops: Ops, x: Value, multipliers: Array) -> tuple[Value, Value]:
+    def quantiles(self, ops: Ops, x: Value, table: QuantileTable) -> tuple[Value, ...]:
         mean, variance = self.mean_and_variance(ops, x)
-        half_width = ops.sqrt(variance) * multipliers
-        return mean - half_width, mean + half_width
+        scale = self.scale(ops, x, mean, variance)
+        return tuple(
+            self.in_user_units(ops, mean + scale * scores) for scores in table.evaluate(ops, mean)
+        )
 
-    def drawn(self, X: Array, rng: np.random.Generator) -> Array:
-        """A possible target for a new row near each of these, from the held-out errors.
+    def scores_like(self, normal: Array, means: Array, calibrate: bool) -> Array:
+        """Scores with the ranks of these (n, t, draws) standard normal numbers."""
+        if not calibrate:
+            return normal * self.gaussian_deviation[:, None]
+        each = enumerate(zip(self._errors, self._shapes, self.gaussian_deviation, strict=True))
+        found = [e.at_normal_scores(s, normal[:, j], means[:, j], d) for j, (e, s, d) in each]
+        return np.stack(found, axis=1)
 
-        The rows may be learned ones, so their variance is raised to that of a held-out row.
-        """
-        held_out, counts = self.held_out, self._counts
-        if counts.sum() < _FEWEST_TO_DRAW:
-            noise = self.read_out.posterior.tuning.noise
-            scores = np.abs(rng.standard_normal((len(X), len(noise)))) * np.sqrt(noise)
-        else:  # evenly through the ranks, so that the draws have the scores' own quantiles
-            order = np.argsort(held_out.scores.sum(axis=1))
-            levels = (rng.permutation(len(X)) + 0.5) / len(X) * counts.sum()
-            rows = order[np.searchsorted(np.cumsum(counts[order]), levels)]
-            shortfall = held_out.variance[rows, None] / self.mean_and_variance(NUMPY, X)[1]
-            scores = held_out.scores[rows] * np.sqrt(np.maximum(shortfall, 1))
-        lower, upper = self.interval(NUMPY, X, self._inflated(scores))
-        return lower + (upper - lower) * rng.integers(2, size=lower.shape)
+    # What lies between the read-out and the user, for AutoELM.
 
-    def _inflated(self, scores: Array) -> Array:
-        return scores
+    def smoothed(self, ops: Ops, mean: Value) -> Value:
+        return mean
+
+    def in_user_units(self, ops: Ops, value: Value) -> Value:
+        return value
+
+    def mean_in_user_units(self, ops: Ops, mean: Value) -> Value:
+        return mean
 
     def link(self, columns: Columns) -> Link:
         """The map from scores to probabilities for the classes in these columns."""
@@ -125,7 +150,7 @@ class Predictor(Part):
     def _fitted_link(self, columns: Columns) -> Link:
         if columns not in self._known_links:
             scores, truth = self.held_out.means[:, columns], self.held_out.targets[:, columns]
-            self._known_links[columns] = Link.fit(scores, truth, self._counts, self.link_offset)
+            self._known_links[columns] = Link.fit(scores, truth, self.counts, self.link_offset)
         return self._known_links[columns]
 
     @cached_property

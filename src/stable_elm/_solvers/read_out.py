@@ -11,7 +11,7 @@ import numpy as np
 
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows, slices
-from stable_elm._numerics.ops import Ops, Value
+from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.sampling import thinned
 from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.dense import DensePosterior
@@ -39,6 +39,14 @@ class Correction(Protocol):
     def faded(self, factor: float) -> Self: ...
 
     def widened(self, width: int) -> Self: ...
+
+
+class NoiseLevel(Protocol):
+    """A model of where the noise is loud."""
+
+    def loudness(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value: ...
+
+    def faded(self, factor: float) -> Self: ...
 
 
 class Updates:
@@ -98,6 +106,24 @@ class ReadOut:
     calibration: HeldOut | None = None
     start: "ReadOut | None" = None  # as it was before the updates
     updates: Updates | None = None
+    effects: Correction | None = None
+    noise_level: NoiseLevel | None = None
+
+    @property
+    def corrections(self) -> list[Correction]:
+        return [own for own in (self.effects, self.local) if own]
+
+    def refined(self, held_out: HeldOut, X: Array) -> HeldOut:
+        """The posterior's held-out predictions of ``X``, as the whole read-out makes them."""
+        for correction in self.corrections:
+            held_out = correction.corrected_held_out(held_out, X)
+        return self.with_loudness(held_out, X)
+
+    def with_loudness(self, held_out: HeldOut, X: Array) -> HeldOut:
+        if self.noise_level is None:
+            return held_out
+        loudness = self.noise_level.loudness(NUMPY, X, held_out.means, held_out.variance[:, None])
+        return replace(held_out, loudness=loudness[:, 0])
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -111,7 +137,7 @@ class ReadOut:
             return self.calibration
         if isinstance(self.state, RowState):
             assert isinstance(self.posterior, DensePosterior)
-            return self.posterior.held_out()
+            return self.refined(self.posterior.held_out(), self.posterior.groups.members.X)
         if self.start is not None:
             return self.start.held_out
         parts = [] if self.scored is None else [self.scored]
@@ -123,13 +149,11 @@ class ReadOut:
         posterior, state = self.posterior, self.state
         assert isinstance(posterior, LinearPosterior) and isinstance(state, MomentState)
         assert state.tally is not None
-        singles, parts = state.tally.single_weights(rows), []
-        for part in slices(len(rows), _SCORED_AT_ONCE):
-            fresh = posterior.held_out(rows[part], singles[part])
-            parts.append(
-                self.local.corrected_held_out(fresh, rows.X[part]) if self.local else fresh
-            )
-        return parts
+        singles = state.tally.single_weights(rows)
+        return [
+            self.refined(posterior.held_out(rows[part], singles[part]), rows.X[part])
+            for part in slices(len(rows), _SCORED_AT_ONCE)
+        ]
 
     @property
     def known_targets(self) -> Array:
@@ -165,7 +189,7 @@ class ReadOut:
         )
 
     def learn(self, batch: Batch) -> Self:
-        state, local = self.state.learn(batch), self.local and self.local.faded(batch.fade)
+        state, fade = self.state.learn(batch), batch.fade
         scored, unscored = (None, None) if isinstance(state, RowState) else self._window(batch)
         streak, start, updates = None, None, None
         if len(batch) == 1 or (state.width >= _COSTLY_WIDTH and len(batch) <= FEW_ROWS):
@@ -175,7 +199,17 @@ class ReadOut:
                 updates = (self.updates or Updates()).followed_by(state.news, batch.fade)
             else:
                 streak = Streak.at(state)
-        return type(self)(state, scored, unscored, False, local, streak, None, None, start, updates)
+        return type(self)(
+            state,
+            scored,
+            unscored,
+            local=self.local and self.local.faded(fade),
+            streak=streak,
+            start=start,
+            updates=updates,
+            effects=self.effects and self.effects.faded(fade),
+            noise_level=self.noise_level and self.noise_level.faded(fade),
+        )
 
     def _may_update(self, streak: Streak, state: TrainingState) -> bool:
         """Refreshing at these points costs O(width²) a row on average, and stops any drift."""
@@ -210,4 +244,5 @@ class ReadOut:
             scored and scored.widened(n_targets),
             None if unscored is None else unscored.widened(n_targets),
             local=self.local and self.local.widened(n_targets),
+            effects=self.effects and self.effects.widened(n_targets),
         )

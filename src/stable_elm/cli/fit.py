@@ -1,7 +1,9 @@
 """``stable-elm fit``."""
 
+import ast
 import json
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -109,12 +111,17 @@ def build_model(family: str, task: str, seed: int, settings: tuple[str, ...] = (
     model = kind(encoder=stable_elm.TableEncoder(), random_state=seed)
     for setting in settings:
         name, _, text = setting.partition("=")
-        try:
-            value = json.loads(text.lower())
-        except ValueError:
-            value = text
-        model.set_params(**{name: value})
+        model.set_params(**{name: _value(text)})
     return model
+
+
+def _value(text: str) -> Any:
+    """As JSON or Python would write it, or else the text itself."""
+    with suppress(ValueError):
+        return json.loads(text.lower())
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    return text
 
 
 def _fit(console: Console, model: Any, file: Any, table: Any, scheduler: str | None) -> None:

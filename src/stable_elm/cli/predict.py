@@ -11,6 +11,16 @@ from stable_elm.cli import options
 from stable_elm.cli.console import check_outputs
 
 
+def _levels(context: click.Context, option: click.Parameter, text: str | None) -> list[float]:
+    parts = [] if text is None else text.split(",")
+    levels = [click.FLOAT(part, option, context) for part in parts]
+    if not all(0 < level < 1 for level in levels):
+        raise click.BadParameter(
+            f"each level must lie between 0 and 1, with a decimal point; got {text!r}."
+        )
+    return list(dict.fromkeys(levels))
+
+
 @click.command("predict")
 @options.model_argument
 @options.data_argument
@@ -25,6 +35,12 @@ from stable_elm.cli.console import check_outputs
 )
 @options.coverage
 @click.option(
+    "--quantiles",
+    metavar="LEVELS",
+    callback=_levels,
+    help="Add a column for each of these quantiles, such as 0.05,0.5,0.95.",
+)
+@click.option(
     "--flag-outside", is_flag=True, help="Add a column that marks rows outside the training data."
 )
 @options.reading
@@ -34,6 +50,7 @@ def command(
     output: Path | None,
     keep: tuple[str, ...],
     coverage: float,
+    quantiles: list[float],
     flag_outside: bool,
     read_options: Any,
 ) -> None:
@@ -58,7 +75,7 @@ def command(
         with advancing("Predicting", None) as advance:
             for X in (table for piece in pieces for table in piece()):
                 result = next(extras) if keep else pa.table({})
-                columns = prediction_columns(model, X, coverage, flag_outside)
+                columns = prediction_columns(model, X, coverage, quantiles, flag_outside)
                 if clash := columns.keys() & set(result.column_names):
                     raise ValueError(f"--keep {min(clash)}: the output already has such a column.")
                 yield pa.table(

@@ -9,11 +9,13 @@ from stable_elm._runtime.estimator import state_of
 
 
 def prediction_columns(
-    model: Any, X: pa.Table, coverage: float, flag_outside: bool
+    model: Any, X: pa.Table, coverage: float, quantiles: list[float], flag_outside: bool
 ) -> dict[str, Any]:
     """With several targets, each column's name starts with its target's."""
     predicted = model.predict(X).reshape(len(X), -1)
     if is_classifier(model):
+        if quantiles:
+            raise ValueError("A classifier gives probabilities: leave out --quantiles.")
         chances = model.predict_proba(X)
         pairs = zip(
             state_of(model).targets.classes,
@@ -27,6 +29,10 @@ def prediction_columns(
     else:
         ends = (end.reshape(len(X), -1).T for end in model.predict_interval(X, coverage))
         details = [{"lower": lower, "upper": upper} for lower, upper in zip(*ends, strict=True)]
+    if quantiles:
+        found = model.predict_quantiles(X, quantiles).reshape(len(X), -1, len(quantiles))
+        for target, detail in enumerate(details):
+            detail |= {f"quantile_{q}": found[:, target, i] for i, q in enumerate(quantiles)}
     names = state_of(model).targets.names or [f"y{j}" for j in range(len(details))]
     columns = {
         (f"{target}_{name}" if len(details) > 1 else name): values

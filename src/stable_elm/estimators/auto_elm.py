@@ -11,6 +11,7 @@ from stable_elm._auto.updates import learn_without_outliers
 from stable_elm._data.batch import Batch
 from stable_elm._data.gross_errors import Wild
 from stable_elm._data.targets import Labels
+from stable_elm._model.bounds import Bounds
 from stable_elm._model.importances import importances
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.checks import check_flag, check_integer
@@ -87,6 +88,7 @@ class _AutoELM(BaseELM):
         return read_only(importances(self._state, X[rows]))
 
 
+@dataclass(eq=False, repr=False)
 class AutoELMRegressor(Regression, _AutoELM):
     """The default model: a Gaussian process on hidden-output correlations that tunes itself.
 
@@ -107,6 +109,10 @@ class AutoELMRegressor(Regression, _AutoELM):
     drop_outliers : bool, default=True
         In regression, leave gross errors in the target out of the fit, with a warning. The real
         tail of a skewed target is kept. Rows left out still count when intervals are sized.
+    target_bounds : (low, high), optional
+        The range of predictions, quantiles and draws. Each side is a number, None if it is open,
+        or a list with one per target. By default a target that piles up at 0, and never falls
+        below it, has a floor there; ``(None, None)`` removes that.
     encoder : TableEncoder, optional
         None means a default `TableEncoder`.
     block_size : int, default=8192
@@ -118,6 +124,11 @@ class AutoELMRegressor(Regression, _AutoELM):
     """
 
     predict = predict_with_std
+
+    def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
+        if self.target_bounds is None:
+            return Bounds.floor(batch, wild)
+        return super()._first_bounds(batch, wild)
 
 
 class AutoELMClassifier(Classification, _AutoELM):

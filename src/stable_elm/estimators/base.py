@@ -20,7 +20,9 @@ from stable_elm._data.ingest import (
     with_new_classes,
 )
 from stable_elm._data.targets import RealTargets
+from stable_elm._model.bounds import Bounds
 from stable_elm._model.fitted import Fitted
+from stable_elm._model.joint import mixing_across
 from stable_elm._model.known_range import warn_of_drift
 from stable_elm._numerics.arrays import Array, all_finite
 from stable_elm._numerics.ops import NUMPY
@@ -79,6 +81,9 @@ class BaseELM(Estimator):
         n_hidden = getattr(self, "n_hidden", 0)
         return 0 if isinstance(n_hidden, str) else n_hidden
 
+    def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
+        return None
+
     def _warn_about(self, fitted: Fitted) -> None:
         """A family's warnings on a model that is about to be accepted."""
 
@@ -119,15 +124,26 @@ class BaseELM(Estimator):
         if not 1e-100 < batch.summary.weight < 1e100:  # the squares of sums would leave float64
             raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
         warn_of_columns(inputs, targets, batch.sample)
-        wild, fences = Wild(), None
+        wild, fences, bounds = Wild(), None, None
         if isinstance(targets, RealTargets):
             wild, fences = screen(batch, None, lambda _: np.empty(0))
+            if bounds := self._first_bounds(batch, wild):
+                bounds.check(batch, targets)
         predictors = self._first_predictors(batch, inputs, wild, rng)
         for predictor in predictors:
             _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
         summary, remembered = batch.summary, batch.aged_summary if forgetting != 1 else None
         fitted = Fitted(
-            inputs, targets, summary, summary, predictors, settings_of(self), remembered, fences
+            inputs,
+            targets,
+            summary,
+            summary,
+            predictors,
+            settings_of(self),
+            remembered,
+            fences,
+            bounds=bounds,
+            mixing_across=mixing_across(predictors, batch.sample) if predictors[1:] else None,
         )
         self._warn_about(fitted)
         return fitted
@@ -143,6 +159,8 @@ class BaseELM(Estimator):
         warn_of_drift(old.inputs, old.frozen_on, batch.summary)
         predictors, wild, fences, remembered = old.predictors, Wild(), None, None
         if isinstance(targets, RealTargets):
+            if old.bounds:
+                old.bounds.check(batch, targets)
             wild, fences = screen(batch, old.target_fences, old.known_targets)
         elif targets.width > old.targets.width:
             predictors = tuple(predictor.widened(targets.width) for predictor in predictors)
@@ -160,6 +178,7 @@ class BaseELM(Estimator):
             predictors=self._next_predictors(predictors, batch, wild),
             remembered=remembered,
             target_fences=fences,
+            bounds=old.bounds and old.bounds.lifted(batch, wild),
         )
         self._warn_about(fitted)
         return fitted

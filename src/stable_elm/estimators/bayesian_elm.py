@@ -48,6 +48,7 @@ class _BayesianELM(PaperFamily):
         return attributes.per_target(self, 1 / attributes.read_out_of(self).posterior.tuning.signal)
 
 
+@dataclass(eq=False, repr=False)
 class BayesianELMRegressor(Regression, _BayesianELM):
     """y = h(x) β + ε with β ~ N(0, I / α) and ε ~ N(0, σ²)  (He et al., Eq. 7-10).
 

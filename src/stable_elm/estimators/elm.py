@@ -39,6 +39,7 @@ class _ELM(PaperFamily):
         return attributes.read_out_of(self).posterior.tuning.penalty
 
 
+@dataclass(eq=False, repr=False)
 class ELMRegressor(Regression, _ELM):
     """The fastest family: β minimises ‖Hβ - y‖² + α‖β‖²  (He et al., Eq. 3, at α = 0).
 
@@ -53,6 +54,9 @@ class ELMRegressor(Regression, _ELM):
         Precision of the pass over rows. Sums across blocks and the solve are always float64.
     fit_intercept : bool, default=True
         Add an unpenalised constant.
+    target_bounds : (low, high), optional
+        The range of predictions, quantiles and draws. Each side is a number, None if it is open,
+        or a list with one per target.
     encoder : TableEncoder, optional
         Accept text, dates and missing cells.
     block_size : int, default=8192
@@ -65,4 +69,6 @@ class ELMRegressor(Regression, _ELM):
 
 
 class ELMClassifier(Classification, _ELM):
-    """`ELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters."""
+    """`ELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters,
+    but for ``target_bounds``.
+    """

@@ -56,6 +56,7 @@ class _HNBKM(PaperFamily):
         return float(attributes.read_out_of(self).state.kernel.length)
 
 
+@dataclass(eq=False, repr=False)
 class HNBKMRegressor(Regression, _HNBKM):
     """A Gaussian process with k = exp(-‖h - h'‖² / 2λ²)  (He et al., Eq. 11-17).
 

@@ -51,6 +51,7 @@ class _StaELM(PaperFamily):
         return KernelSettings.of(self).empty_state(CorrelationKernel(layer))
 
 
+@dataclass(eq=False, repr=False)
 class StaELMRegressor(Regression, _StaELM):
     """A Gaussian process with q = ((ρ + 1) / 2)²  (He et al., Eq. 18-23).
 

@@ -1,20 +1,30 @@
 """What makes a family a regressor or a classifier."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from stable_elm._data.batch import Batch
 from stable_elm._data.cluster import map_lazily
+from stable_elm._data.gross_errors import Wild
 from stable_elm._data.targets import Labels, RealTargets
+from stable_elm._model.bounds import Bounds
+from stable_elm._model.draws import draws
 from stable_elm._model.fitted import Answer, Fitted
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._runtime.checks import check_flag, check_number
+from stable_elm._runtime.checks import (
+    check_flag,
+    check_integer,
+    check_number,
+    checked_levels,
+    make_rng,
+)
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.estimators.base import BaseELM, refuse_overflow
-from stable_elm.tables.encode.frames import is_dask
+from stable_elm.tables.encode.frames import in_memory, is_dask
 
 # Parameters that a family's classifier shares with its regressor, and has no use for.
 _FOR_REGRESSORS = {
@@ -23,8 +33,17 @@ _FOR_REGRESSORS = {
 }
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
+    # A family's regressor must be a dataclass too, to take this beside the family's parameters.
+    target_bounds: tuple[Any, Any] | None = None
+
     _target_kind = RealTargets
+
+    def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
+        if self.target_bounds is None:
+            return None
+        return Bounds.stated(self.target_bounds, batch.sample.Y.shape[1])
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, forgetting: float = 1.0
@@ -56,10 +75,51 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 
         return self._scored(r2_score, X, y, sample_weight)
 
-    def predict_interval(self, X: Any, coverage: float = 0.95) -> tuple[Array, Array]:
-        """Return the lower and upper ends of an interval for a new observation at each row."""
-        lower, upper = _shaped(self, interval_of(self, coverage), X)
+    def predict_interval(
+        self, X: Any, coverage: float = 0.95, *, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
+        """Return the lower and upper ends of an interval for a new observation at each row.
+
+        They are the quantiles at (1 ± coverage) / 2, target by target. With ``simultaneous``, the
+        band holds all the targets of a row at once, such as a whole curve.
+        """
+        check_flag("simultaneous", simultaneous)
+        lower, upper = _shaped(self, interval_of(self, coverage, simultaneous), X)
         return lower, upper
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Return the quantiles of a new observation at each row. They never cross.
+
+        ``quantiles`` lists levels in (0, 1). The shape is (n_rows, n_levels), or
+        (n_rows, n_targets, n_levels) if y had columns.
+        """
+        fitted: Fitted = self._state
+        answer = fitted.quantiles(checked_levels("quantiles", quantiles), _calibrates(self))
+        return _shaped(self, lambda ops, x: (np.stack(answer(ops, x), axis=-1),), X)[0]
+
+    def sample(
+        self, X: Any, n_samples: int = 100, noise: bool = True, random_state: Any = 0
+    ) -> Array:
+        """Return joint draws at the rows, of shape (n_rows, [n_targets,] n_samples).
+
+        Parameters
+        ----------
+        X : array or data frame
+        n_samples : int, default=100
+        noise : bool, default=True
+            True draws new observations, which follow `predict_quantiles`. False draws the mean
+            response: each draw is one function that the data allow.
+        random_state : int, Generator, RandomState or None, default=0
+        """
+        check_integer("n_samples", n_samples, 1)
+        check_flag("noise", noise)
+        fitted, rng, calibrate = self._state, make_rng(random_state), _calibrates(self)
+
+        def drawn(_: Any, rows: Array) -> tuple[Array]:
+            refuse_overflow(fitted.deviation(rows))
+            return (draws(fitted, rows, n_samples, noise, calibrate, rng),)
+
+        return _shaped(self, drawn, in_memory(X))[0]
 
     def predict_gradient(self, X: Any) -> Any:
         """Return the derivative of the prediction by each column, in the columns' own units.
@@ -85,11 +145,14 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         return checked(X)[0]
 
 
-def interval_of(model: BaseELM, coverage: float) -> Answer:
+def interval_of(model: BaseELM, coverage: float, is_simultaneous: bool = False) -> Answer:
     check_number("coverage", coverage, "(0, 1)")
-    calibrate = getattr(model, "calibrate", True)
-    check_flag("calibrate", calibrate)
-    return model._state.interval(coverage, calibrate)
+    return model._state.interval(coverage, _calibrates(model), is_simultaneous)
+
+
+def _calibrates(model: BaseELM) -> bool:
+    check_flag("calibrate", calibrate := getattr(model, "calibrate", True))
+    return calibrate
 
 
 def _shaped(model: BaseELM, answer: Answer, X: Any) -> tuple[Any, ...]:

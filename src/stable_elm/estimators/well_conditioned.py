@@ -111,6 +111,7 @@ def _is_replicated(groups: Groups) -> bool:
     return bool(groups.repeats.sum() > len(groups.means))
 
 
+@dataclass(eq=False, repr=False)
 class WellConditionedELMRegressor(Regression, _WellConditionedELM):
     """Least squares on hidden units chosen to keep κ(H) small  (Zhao et al.).
 

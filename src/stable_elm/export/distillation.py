@@ -1,6 +1,7 @@
 """``distill``."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,7 @@ def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -
         predictors=(Predictor(read_out),),
         settings=settings_of(small),
         target_fences=None,
+        mixing_across=None,
     )
     set_state(small, fitted)
     return small
@@ -134,7 +136,10 @@ def _scored(state: MomentState, teacher: Fitted, X: Array, rng: np.random.Genera
 def _estimator_like(large: BaseELM, n_hidden: int, penalty: Any) -> BaseELM:
     teacher: Fitted = state_of(large)
     encoder = TableEncoder() if large.encoder is None else clone(large.encoder)
-    return (ELMClassifier if isinstance(teacher.targets, Labels) else ELMRegressor)(
+    kind: Any = ELMClassifier
+    if not isinstance(teacher.targets, Labels):
+        kind = partial(ELMRegressor, target_bounds=dict(teacher.settings).get("target_bounds"))
+    return kind(
         n_hidden,
         activation="tanh",
         direct_links=True,

@@ -1,11 +1,13 @@
 """Made-up rows and targets, on which a small model learns a large one."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from stable_elm._data.targets import Labels
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
+from stable_elm._solvers.predictor import Predictor
 
 _MOST_DISCRETE_VALUES = 10
 
@@ -35,4 +37,15 @@ def possible_targets(teacher: Fitted, X: Array, rng: np.random.Generator) -> Arr
         chances = np.empty((len(X), teacher.targets.width))
         chances[:, teacher.targets.order] = np.hstack(teacher.probabilities()(NUMPY, X))
         return chances
-    return np.hstack([predictor.drawn(X, rng) for predictor in teacher.predictors])
+    return teacher.bounded(NUMPY, np.hstack([_drawn(own, X, rng) for own in teacher.predictors]))
+
+
+def _drawn(predictor: Predictor, X: Array, rng: np.random.Generator) -> Array:
+    """The rows may be learned ones, so their variance is raised to that of a held-out row."""
+    mean, variance = predictor.mean_and_variance(NUMPY, X)
+    if len(usual := predictor.held_out.variance):
+        variance = np.maximum(variance, rng.choice(usual, variance.shape))
+    # Evenly through the ranks, so that the draws have the scores' own quantiles.
+    ranks = rng.permuted(np.indices(mean.shape)[0], axis=0)
+    scores = predictor.scores_like(ndtri((ranks[:, :, None] + 0.5) / len(X)), mean, True)[:, :, 0]
+    return predictor.in_user_units(NUMPY, mean + predictor.scale(NUMPY, X, mean, variance) * scores)

@@ -26,7 +26,9 @@ class FileStore(Store):
 
     def put(self, value: Any) -> Any:
         if isinstance(value, np.generic):
-            return value.item()
+            value = value.item()
+        if isinstance(value, float) and np.isinf(value):  # an open bound; JSON has no word for it
+            return {"infinity": 1 if value > 0 else -1}
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if isinstance(value, tuple):
@@ -55,6 +57,8 @@ class FileStore(Store):
         parameters = estimator.get_params(deep=False)
         if isinstance(parameters.get("random_state"), np.random.Generator | np.random.RandomState):
             parameters["random_state"] = None  # the weights that it drew are stored
+        if (bounds := parameters.get("target_bounds")) is not None:
+            parameters["target_bounds"] = tuple(np.asarray(side).tolist() for side in bounds)
         if "dtype" in parameters:
             parameters["dtype"] = np.dtype(parameters["dtype"]).name
         is_fitted = estimator.__sklearn_is_fitted__()
@@ -72,6 +76,8 @@ class FileStore(Store):
                 return node
             case list():
                 return tuple(map(self.get, node))
+            case {"infinity": (1 | -1) as sign}:
+                return sign * np.inf
             case {"list": list(children)}:
                 return list(self.get(children))
             case {"array": int(number)}:

@@ -21,6 +21,7 @@ from stable_elm._numerics.row_pass import accumulate
 from stable_elm._numerics.tally import Tally
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.dense import DensePosterior, solve_dense
+from stable_elm._solvers.errors import Shape
 from stable_elm._solvers.linear import LinearPosterior, solve_linear
 from stable_elm._solvers.posterior import Tuning
 from stable_elm._solvers.predictor import Predictor
@@ -43,11 +44,13 @@ def predictor(head: Any, n_rows: int) -> Predictor:
     elif outliers or (posterior.groups.members.weights != 1).any():  # else both formats agree
         scored, outliers = _counted(_dense_scores(posterior, old.memory), outliers)
         read_out = replace(read_out, calibration=scored)
+    shapes = (Shape(),) * posterior.coef.shape[1]
     if type(head).__name__ == "Head":
-        return Predictor(read_out, **_CONSTANTS)
+        return Predictor(read_out, **_CONSTANTS, shapes=shapes)
     return AutoPredictor(
         read_out,
         **_CONSTANTS,
+        shapes=shapes,
         column=head.column,
         warp=part(head.warp),
         interval_inflation=head.caution,

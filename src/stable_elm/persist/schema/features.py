@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, get_type_hints
 
 from stable_elm._auto.kernel import AutoKernel, AutoLayer, Component, Steps
+from stable_elm._auto.trend import Trend
 from stable_elm._auto.warps import InputWarp
 from stable_elm._features.correlation import CorrelationKernel, QuadraticFeatures
 from stable_elm._features.inducing import InducingFeatures
@@ -25,6 +26,7 @@ from stable_elm.persist.entries import (
     Free,
     Kinds,
     ListOf,
+    Maybe,
     OneOf,
     Record,
 )
@@ -34,7 +36,7 @@ LAYER = Record(
     Layer, scaling=SCALING, weights=MATRIX, activation=TEXT, direct_links=FLAG, dtype=TEXT
 )
 _CORRELATION = Record(CorrelationKernel, layer=LAYER, flatness=NUMBER)
-_STEPS = Record(Steps, inputs=POSITIONS, places=VECTOR, widths=VECTOR, heights=VECTOR, lifts=VECTOR)
+STEPS = Record(Steps, inputs=POSITIONS, places=VECTOR, widths=VECTOR, heights=VECTOR, lifts=VECTOR)
 _COMPONENT = Record(
     Component,
     weights=MATRIX,
@@ -49,10 +51,11 @@ _COMPONENT = Record(
     flatness=NUMBER,
 )
 AUTO_KERNEL = Record(
-    lambda **parts: AutoKernel(AutoLayer(**parts)),
+    lambda trend, **parts: AutoKernel(AutoLayer(**parts), trend),
     warp=("layer.warp", Record(InputWarp, columns=POSITIONS, before=SCALING, after=SCALING)),
-    steps=("layer.steps", _STEPS),
+    steps=("layer.steps", STEPS),
     components=("layer.components", ListOf(_COMPONENT)),
+    trend=Maybe(Record(Trend, scaling=SCALING, deviations=VECTOR, reach=NUMBER)),
 )
 
 _BY_ANNOTATION: dict[Any, Entry] = {

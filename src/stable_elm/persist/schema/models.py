@@ -3,6 +3,7 @@
 from typing import Any
 
 from stable_elm._data.targets import Labels, RealTargets
+from stable_elm._model.bounds import Bounds
 from stable_elm._model.fitted import Fitted
 from stable_elm._model.known_range import OutsideRule
 from stable_elm._numerics.scaling import ColumnSummary
@@ -79,6 +80,8 @@ _TABLE_MODEL = Record(
     remembered=Maybe(_SUMMARY),
     outside_rule=Record(OutsideRule, margin=NUMBER, least_share=NUMBER, usual_share=NUMBER),
     target_fences=Maybe(MATRIX),
+    bounds=Maybe(Record(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
+    mixing_across=Maybe(MATRIX),
     settings=_SETTINGS,
     file_columns=NAMES,
     file_styles=ListOf(TEXT),

@@ -3,7 +3,10 @@
 from typing import Any
 
 from stable_elm._auto.cells import Cells
+from stable_elm._auto.curves import CurvePredictor, Smoothing
+from stable_elm._auto.effects import Lookup, ValueEffects
 from stable_elm._auto.local import LocalExperts
+from stable_elm._auto.noise import InputNoise
 from stable_elm._auto.predictor import AutoPredictor
 from stable_elm._auto.warps import TargetWarp
 from stable_elm._numerics.arrays import Rows
@@ -12,6 +15,7 @@ from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.tally import Tally
 from stable_elm._solvers.calibration import HeldOut, Link
 from stable_elm._solvers.dense import DensePosterior
+from stable_elm._solvers.errors import Shape
 from stable_elm._solvers.evidence import Prior
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.posterior import Tuning
@@ -33,7 +37,7 @@ from stable_elm.persist.entries import (
     OneOf,
     Record,
 )
-from stable_elm.persist.schema.features import AUTO_KERNEL, FEATURES, KERNEL
+from stable_elm.persist.schema.features import AUTO_KERNEL, FEATURES, KERNEL, STEPS
 
 _HASHES = ArrayOf("u", 2)
 _ROWS = Record(
@@ -98,7 +102,13 @@ _LINEAR = Record(
 )
 _DENSE = Record(dict, tuning=_TUNING, coef=MATRIX, offset=VECTOR, groups=_GROUPS)
 _HELD_OUT = Record(
-    HeldOut, targets=MATRIX, means=MATRIX, variance=VECTOR, weights=VECTOR, observations=VECTOR
+    HeldOut,
+    targets=MATRIX,
+    means=MATRIX,
+    variance=VECTOR,
+    weights=VECTOR,
+    observations=VECTOR,
+    loudness=Maybe(VECTOR),
 )
 _LOCAL = Record(
     LocalExperts,
@@ -109,6 +119,16 @@ _LOCAL = Record(
     coef=ArrayOf("f", 3),
     usual_variance=NUMBER,
     strength=NUMBER,
+)
+_EFFECTS = Record(
+    ValueEffects,
+    lookups=ListOf(Record(Lookup, column=WHOLE, values=VECTOR, table=MATRIX)),
+    keys=ArrayOf("u", 1),
+    left_out=MATRIX,
+    strength=NUMBER,
+)
+_NOISE = Record(
+    InputNoise, steps=STEPS, coef=MATRIX, level=NUMBER, usual_variance=NUMBER, strength=NUMBER
 )
 
 
@@ -127,7 +147,9 @@ _READ_OUT = Record(
         OneOf({"moments": (MomentState, _KEPT_MOMENTS), "rows": (RowState, _KEPT_ROWS)}),
     ),
     solution=OneOf({"linear": (LinearPosterior, _LINEAR), "dense": (DensePosterior, _DENSE)}),
+    effects=Maybe(_EFFECTS),
     local=Maybe(_LOCAL),
+    noise_level=Maybe(_NOISE),
     calibration=Maybe(_HELD_OUT),
     scored=Maybe(_HELD_OUT),
     unscored=Maybe(_ROWS),
@@ -140,19 +162,23 @@ _SHARED: dict[str, Entry] = {
     "fewest_to_lead": WHOLE,
     "link_offset": NUMBER,
     "links": ListOf(ListOf(ListOf(WHOLE), _LINK)),
+    "shapes": ListOf(Record(Shape, is_symmetric=FLAG, knots=ListOf(NUMBER))),
 }
 _WARP = Record(TargetWarp, centre=NUMBER, width=NUMBER, low=NUMBER, high=NUMBER, smearing=NUMBER)
-_AUTO = Record(
-    AutoPredictor,
-    **_SHARED,
-    column=Maybe(WHOLE),
-    warp=Maybe(_WARP),
-    interval_inflation=NUMBER,
-    outliers=Maybe(_HELD_OUT),
-    level_variances=ListOf(ListOf(WHOLE, WHOLE, NUMBER)),
-    n_refused=WHOLE,
-    fewest_residuals=WHOLE,
-)
+_AUTO = _SHARED | {
+    "column": Maybe(WHOLE),
+    "warp": Maybe(_WARP),
+    "interval_inflation": NUMBER,
+    "outliers": Maybe(_HELD_OUT),
+    "level_variances": ListOf(ListOf(WHOLE, WHOLE, NUMBER)),
+    "n_refused": WHOLE,
+    "fewest_residuals": WHOLE,
+}
+_SMOOTHING = Record(Smoothing, centre=VECTOR, into=MATRIX, shapes=MATRIX, level=VECTOR)
 PREDICTOR = OneOf(
-    {"plain": (Predictor, Record(Predictor, **_SHARED)), "auto": (AutoPredictor, _AUTO)}
+    {
+        "plain": (Predictor, Record(Predictor, **_SHARED)),
+        "auto": (AutoPredictor, Record(AutoPredictor, **_AUTO)),
+        "curve": (CurvePredictor, Record(CurvePredictor, **_AUTO, smoothing=_SMOOTHING)),
+    }
 )

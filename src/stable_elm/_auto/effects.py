@@ -1,0 +1,109 @@
+"""Random effects of whole numbers that act as names, such as a store's or a school's.
+
+Neighbouring values have nothing in common there, which no smooth unit can follow.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stable_elm._auto.agreement import agreement
+from stable_elm._numerics.arrays import Array, pad_columns
+from stable_elm._numerics.fingerprints import fingerprints, row_keys
+from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._solvers.calibration import HeldOut
+
+_FEWEST_VALUES, _MOST_COLUMNS = 12, 3
+_LEAST_GAIN = 0.01
+
+
+@dataclass(frozen=True)
+class Lookup(Part):
+    """It evaluates to [variance in units of the noise | effect on each target]."""
+
+    column: int
+    values: Array  # sorted
+    table: Array  # a row for each value, and a last one for any other
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        own = x[:, self.column : self.column + 1]
+        if ops is NUMPY:
+            at = np.searchsorted(self.values[:-1], own[:, 0])
+            return self.table[np.where(self.values[at] == own[:, 0], at, -1)]
+        return ops.equal(own, self.values) @ self._changes + self.table[-1]
+
+    @cached_property
+    def _changes(self) -> Array:
+        return self.table[:-1] - self.table[-1]
+
+
+@dataclass(frozen=True)
+class ValueEffects(Part):
+    """It evaluates to what is added to the predictions."""
+
+    lookups: tuple[Lookup, ...]
+    keys: Array  # sorted, of the learned rows that may yet be scored
+    left_out: Array  # for each of those, what the lookups would give without it
+    strength: float = 1.0  # fades with forgetting
+
+    @classmethod
+    def of(cls, X: Array, targets: Array, residuals: Array) -> Self | None:
+        columns = np.flatnonzero((X.round() == X).all(axis=0)).tolist()
+        codes = {j: np.unique(X[:, j], return_inverse=True) for j in columns}
+        codes = {j: own for j, own in codes.items() if len(own[0]) >= _FEWEST_VALUES}
+        lookups, left_out = list[Lookup](), np.zeros((len(X), 1 + residuals.shape[1]))
+        while codes and len(lookups) < _MOST_COLUMNS:
+            left = residuals - left_out[:, 1:]
+            column = max(codes, key=lambda j: agreement(codes[j][1], left).gain)
+            values, bins = codes.pop(column)
+            found = agreement(bins, left)
+            if found.gain < _LEAST_GAIN or not found.is_clear:
+                break
+            variances = 1 / (np.append(found.sizes, 0)[:, None] + found.shrinkage)
+            effects = np.vstack([found.sums, 0 * found.sums[0]]) * variances
+            lookups.append(Lookup(column, values, np.hstack([variances, effects])))
+            left_out += np.hstack([1 / (1 / variances[bins] - 1), found.left_out])
+        if not lookups:
+            return None
+        order = np.argsort(keys := _keys(X, targets))
+        return cls(tuple(lookups), keys[order], left_out[order])
+
+    def without_rows(self) -> Self:
+        return replace(self, keys=self.keys[:0], left_out=self.left_out[:0])
+
+    def faded(self, factor: float) -> Self:
+        return self if factor == 1 else replace(self, strength=self.strength * factor)
+
+    def widened(self, width: int) -> Self:
+        lookups = [replace(own, table=pad_columns(own.table, 1 + width)) for own in self.lookups]
+        return replace(self, lookups=tuple(lookups), left_out=pad_columns(self.left_out, 1 + width))
+
+    def _summed(self, ops: Ops, x: Value) -> Value:
+        first, *others = (lookup.evaluate(ops, x) for lookup in self.lookups)
+        return self.strength * sum(others, first)
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        return self._summed(ops, x)[:, 1:]
+
+    def corrected(self, ops: Ops, x: Value, mean: Value, variance: Value) -> tuple[Value, Value]:
+        found = self._summed(ops, x)
+        return mean + found[:, 1:], variance + found[:, :1]
+
+    def unseen(self, X: Array, targets: Array) -> Array:
+        """The lookups' sum, with each row left out if it was learned."""
+        found = self._summed(NUMPY, X)
+        is_learned = np.isin(keys := _keys(X, targets), self.keys)
+        at = np.searchsorted(self.keys, keys[is_learned])
+        found[is_learned] = self.strength * self.left_out[at]
+        return found
+
+    def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut:
+        found = self.unseen(X, held_out.targets)
+        means, variance = held_out.means + found[:, 1:], held_out.variance + found[:, 0]
+        return replace(held_out, means=means, variance=variance)
+
+
+def _keys(X: Array, targets: Array) -> Array:
+    return row_keys(fingerprints(X.astype(float), targets.astype(float)))
