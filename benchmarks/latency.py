@@ -74,7 +74,8 @@ CASES = {
     "AutoELM, update": lambda: updates("AutoELM", 300, 60),
     "AutoELM, update and predict": lambda: updates("AutoELM", 300, 60, predicts=True),
     "StaELM, 10 rows after 2,000": lambda: updates("StaELM", 2000, 100, 10),
-    "AutoELM, 10 rows after 2,000": lambda: updates("AutoELM", 2000, 100, 10),
+    "AutoELM, 10 rows after 2,000": lambda: updates("AutoELM", 2000, 50, 10),
+    "AutoELM, 2,000 to 3,000 by tens": lambda: updates("AutoELM", 2000, 100, 10),
     "StaELM, the same and predict": lambda: updates("StaELM", 2000, 2, 10, True),
     "AutoELM, the same and predict": lambda: updates("AutoELM", 2000, 2, 10, True),
     "NARX, 1,000 simulated samples": lambda: (

@@ -95,3 +95,11 @@ def test_the_trend_leaves_room_for_later_rows_that_are_no_quadratic():
     model = regressor("AutoELM").fit(X[:15], y[:15])
     model.partial_fit(X[15:400], y[15:400], forgetting=0.98)
     assert rmse(model.predict(X[400:]), y[400:]) < 0.1
+
+
+def test_a_few_telling_categories_are_found_among_many():
+    rng = np.random.default_rng(0)
+    X = rng.choice(list("acgt"), (1500, 40)).astype(object)
+    y = (X[:, 7] == "g") & (X[:, 8] == "t") | (X[:, 20] == "a") & (X[:, 7] == "c")
+    model = classifier("AutoELM", n_hidden=64).fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.99

@@ -10,6 +10,7 @@ from stable_elm._numerics.sampling import thinned
 _MOST_GROUPS = 3
 _MOST_ROWS, _MOST_CELLS = 20_000, 2**22
 _ROWS_PER_BIN = 3
+_COARSE_BINS, _FLOOR = 8, 0.3
 _WORTH_A_GROUP = 1.3
 _LEAST_GAIN = 0.01
 
@@ -58,6 +59,15 @@ def telling_groups(residuals: Rows, groups: Array) -> list[int]:
             break
         chosen, best = [*chosen, group], found
     return chosen if best > _LEAST_GAIN else []
+
+
+def relevances(rows: Rows, groups: Array) -> Array:
+    """For each group of inputs, the log of the share that it explains alone, about their mean."""
+    Y = rows.Y - rows.Y.mean(axis=0)
+    places = (_places(rows.X[:, groups == group]) for group in range(groups[-1] + 1))
+    gains = np.maximum([agreement((own * _COARSE_BINS).astype(int), Y).gain for own in places], 0)
+    logs = np.log(gains + _FLOOR * gains.mean() + 3 / len(Y))
+    return logs - logs.mean()
 
 
 def _places(columns: Array) -> Array:

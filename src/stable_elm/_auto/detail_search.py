@@ -13,7 +13,9 @@ from stable_elm._auto.kernel import AutoKernel, quickest_precision
 from stable_elm._auto.local import LocalExperts
 from stable_elm._auto.search import ScalePrior, Search
 from stable_elm._auto.tuning import Tuned, Tuner
+from stable_elm._features.inducing import InducingFeatures
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
+from stable_elm._numerics.fingerprints import fingerprints, row_keys
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import map_rows
@@ -38,6 +40,7 @@ def with_local_detail(
     """With value effects and local experts, if they help; and the inputs of the scored rows."""
     posterior = read_out.posterior
     assert isinstance(posterior, LinearPosterior)
+    assert isinstance(posterior.features, InducingFeatures)
     rows = tuned.warped(rows)
     quick = posterior.in_precision(read_out.state.dtype)
     coef, intercept = posterior.features.with_mixing(posterior.coef), posterior.intercept
@@ -59,7 +62,7 @@ def with_local_detail(
         kernel, embedded, max(len(embedded) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
     )
 
-    scored = rng.permutation(len(rows))[:WINDOW]
+    scored = _typical(rows, posterior.features.basis, rng)
     broad = quick.held_out(rows[scored], learned.observations.weights[scored])
     if effects:
         broad, effects = effects.corrected_held_out(broad, rows.X[scored]), effects.without_rows()
@@ -73,6 +76,14 @@ def with_local_detail(
     if after < _GAIN * before:
         read_out = replace(read_out, scored=refined, local=local)
     return read_out, rows.X[scored]
+
+
+def _typical(rows: Rows, basis: Array, rng: np.random.Generator) -> Array:
+    """Positions of rows to score. An inducing row, when left out, fares worse than a new row."""
+    order = rng.permutation(len(rows))
+    own, inducing = (row_keys(fingerprints(X.astype(float), X[:, :0])) for X in (rows.X, basis))
+    is_inducing = np.isin(own[order], inducing)
+    return order[~is_inducing if 2 * is_inducing.sum() < len(rows) else slice(None)][:WINDOW]
 
 
 def _fine_kernel(

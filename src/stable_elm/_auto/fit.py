@@ -32,6 +32,7 @@ _ROWS_FOR_LEVELS = 200
 _MOST_NOISE_INPUTS = 60
 _ROWS_FOR_BLUR = 400
 _TUNING_ROWS = 1400, 1800
+_MOST_CANDIDATES = 3000
 _BASIS_TOLERANCE = 1e-6
 
 
@@ -88,21 +89,22 @@ def _draw_units(
     return Tuner(units, settings.is_classes, settings.n_steps, is_sample, not settings.is_curve)
 
 
+def _n_tuning_rows(n_rows: int) -> int:
+    """Tuning should stay a modest share of the work, which is otherwise linear in the rows."""
+    return n_rows if n_rows <= MOST_DENSE_ROWS else int(np.clip(n_rows // 10, *_TUNING_ROWS))
+
+
 def _learn_scales(
     tuner: Tuner, groups: Groups, n_rows: int, wild: Rows, settings: AutoSettings
 ) -> tuple[Tuned, DensePosterior | None, Rows]:
     """The tuning, a solution that came of it, and the gross errors that it showed."""
     evidence, is_dense = groups.unweighted(), n_rows <= MOST_DENSE_ROWS
-    # Tuning should stay a modest share of the work, which is otherwise linear in the rows.
-    n_tuning = n_rows if is_dense else int(np.clip(n_rows // 10, *_TUNING_ROWS))
+    n_tuning = _n_tuning_rows(n_rows)
     if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
         return tuned_without_outliers(tuner, evidence, wild, n_tuning, is_dense)
     rows = thinned(evidence, n_tuning)
-    return (
-        tuner.tune(leading_components(rows) if settings.is_curve else rows),
-        None,
-        groups.members[:0],
-    )
+    tuned = tuner.tune(leading_components(rows) if settings.is_curve else rows)
+    return tuned, None, groups.members[:0]
 
 
 def _leave_out(
@@ -125,13 +127,15 @@ def _learn_every_row(
         settings.block_size,
         max_rank=settings.max_rank,
         tolerance=_BASIS_TOLERANCE,
-        n_candidates=settings.max_rank,
+        n_candidates=max(min(3 * settings.max_rank, _MOST_CANDIDATES), settings.max_rank),
         most_dense_rows=MOST_DENSE_ROWS,
         dtype=_precision_of_pass(tuned, batch),
     )
-    return (CurvePredictor if settings.is_curve else AutoPredictor)(
-        ReadOut(state), column=column, warp=tuned.warp, interval_inflation=tuned.interval_inflation
-    ).learn(batch)
+    flattered_share = _n_tuning_rows(batch.n_distinct) / batch.n_distinct
+    inflation = 1 + (tuned.interval_inflation - 1) * flattered_share
+    kind = CurvePredictor if settings.is_curve else AutoPredictor
+    empty = kind(ReadOut(state), column=column, warp=tuned.warp, interval_inflation=inflation)
+    return empty.learn(batch)
 
 
 def _precision_of_pass(tuned: Tuned, batch: Batch) -> str:

@@ -96,6 +96,7 @@ class Search:
     intercept_variance: float = 1.0
     criterion: Criterion = evidence
     noise_limits: tuple[float, float] = (np.exp(-16), np.exp(4))
+    relevances: Array | None = None  # the scales may follow these at little cost
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array]:
         """Views of the log scales (component, s or g, group), the shapes and the shared part."""
@@ -214,15 +215,20 @@ class Search:
             by_shapes[i] = own.sharpness, by_logits[0], by_logits[2], own.variance
         return misfit.loss + jacobian, gradient
 
+    def _unexplained(self, scales: Array) -> Array:
+        """By their mean, and by a ridge regression on the relevances."""
+        gaps, own = scales - scales.mean(axis=2, keepdims=True), self.relevances
+        return gaps if own is None else gaps - (gaps @ own)[..., None] * own / (own @ own + 1)
+
     def penalty(self, theta: Array, start: Array) -> tuple[float, Array]:
         """-log prior, and its gradient."""
         gradient = np.zeros_like(theta)
         by_scales, by_shapes, by_shared = self._split(gradient)
         scales, (_, shape_gaps, shared_gaps) = self._split(theta)[0], self._split(theta - start)
         deviation, freedom = self.prior.deviation, self.prior.freedom
-        gaps = (scales - scales.mean(axis=2, keepdims=True)) / deviation
+        gaps = self._unexplained(scales) / deviation
         pull = (freedom + 1) * gaps / (freedom + gaps**2) / deviation
-        by_scales[:] = pull - pull.mean(axis=2, keepdims=True)
+        by_scales[:] = self._unexplained(pull)
         by_shapes[:], by_shared[:] = (
             shape_gaps / _SHAPE_DEVIATIONS**2,
             shared_gaps / _SHARED_DEVIATIONS**2,

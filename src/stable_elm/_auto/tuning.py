@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from stable_elm._auto import trend
+from stable_elm._auto.agreement import relevances
 from stable_elm._auto.class_search import sharpened
 from stable_elm._auto.criteria import EvidenceBlock, evidence, squared_error
 from stable_elm._auto.kernel import AutoKernel
@@ -160,6 +161,7 @@ class Tuner:
             and not self.is_classes
             and len(np.unique(Y)) > 2,
             criterion=squared_error if is_judged_by_error else evidence,
+            relevances=relevances(groups.means, self.units.groups) if self.is_classes else None,
         )
         start = search.start(0.1 if self.is_classes else 0.01, skew=float(np.mean(Y**3)))
 

@@ -64,8 +64,8 @@ def half_widths_of_all(predictor: Predictor, coverage: float) -> Array:
     squares, own = (scores / size) ** 2, np.minimum(counts, 1)[:, None]
     # A row is measured against the others, as a new row will be.
     others = (counts @ squares - own * squares) / (counts.sum() - own)
-    largest = np.sqrt(squares / np.maximum(others, 1e-4 * squares.mean(axis=0) + 1e-300)).max(
-        axis=1
-    )
+    least = 1e-4 * squares.mean(axis=0) + 1e-300
+    largest = np.sqrt(squares / np.maximum(others, least)).max(axis=1)
+    order = np.argsort(largest)
     typical = size * np.sqrt(counts @ squares / counts.sum())
-    return conformal_quantile(largest, counts, coverage, gaussian) * typical
+    return conformal_quantile(largest[order], counts[order], coverage, gaussian) * typical

@@ -16,7 +16,7 @@ from stable_elm._solvers.errors import Errors, Shape, own_pull
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points
 LINK_OFFSET = 0.05
-PULLS_APART = 5  # predictions must differ by this many `own_pull`s, to tell of the noise
+PULLS_APART = 2  # predictions must differ by this many `own_pull`s, to tell of the noise
 
 
 @dataclass(frozen=True)

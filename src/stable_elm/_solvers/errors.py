@@ -20,10 +20,9 @@ _FEWEST_TO_DRAW = 19
 _FAR = 10.0  # a normal score that no draw reaches
 
 
-def conformal_quantile(scores: Array, counts: Array, coverage: Any, fallback: Any) -> Array:
-    """The ⌈(n + 1) · coverage⌉-th smallest of n scores, for one coverage or several."""
-    order = np.argsort(scores)
-    found, is_reached = _ranked(scores[order], counts[order], coverage)
+def conformal_quantile(ordered: Array, counts: Array, coverage: Any, fallback: Any) -> Array:
+    """The ⌈(n + 1) · coverage⌉-th of n rising scores, for one coverage or several."""
+    found, is_reached = _ranked(ordered, counts, coverage)
     if not is_reached.all():
         most = float(np.max(coverage))
         warn(
@@ -86,11 +85,16 @@ class Errors:
         order = order[counts[order] > 0]
         return cls(scores[order], means[order], counts[order])
 
+    @cached_property
+    def _sizes(self) -> tuple[Array, Array]:
+        order = np.argsort(np.abs(self.scores))
+        return np.abs(self.scores[order]), self.counts[order]
+
     def quantiles(self, shape: Shape, levels: Array, deviation: float) -> Array:
         """(knots, levels). ``deviation`` is the Gaussian one, for levels beyond the scores."""
         signs, coverages = np.sign(levels - 0.5), np.abs(2 * levels - 1)
         gaussian = deviation * np.abs(special.ndtri(levels))
-        by_size = conformal_quantile(np.abs(self.scores), self.counts, coverages, gaussian)
+        by_size = conformal_quantile(*self._sizes, coverages, gaussian)
         if shape.is_symmetric:
             return (signs * by_size)[None]
         table = []
