@@ -23,6 +23,7 @@ from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import thinned
 from stable_elm._runtime import compiled
+from stable_elm._runtime.threads import own_threads
 from stable_elm._solvers.dense import DensePosterior, inverse_root
 from stable_elm._solvers.read_out import ReadOut
 from stable_elm._solvers.training_state import RowState
@@ -142,8 +143,9 @@ def _precision_of_pass(tuned: Tuned, batch: Batch) -> str:
     """What a rough kernel's inducing rows cannot explain is noise too, and hides round-off."""
     kernel, blur = tuned.kernel, 0.0
     if batch.n_distinct > MOST_DENSE_ROWS:
-        gram = kernel.gram(kernel.embed(NUMPY, thinned(batch.sample, _ROWS_FOR_BLUR).X))
-        root, _ = inverse_root(gram, np.ones(len(gram)), tuned.noise_ratio)
+        with own_threads():  # the two BLAS pools would compete
+            gram = kernel.gram(kernel.embed(NUMPY, thinned(batch.sample, _ROWS_FOR_BLUR).X))
+            root, _ = inverse_root(gram, np.ones(len(gram)), tuned.noise_ratio)
         blur = float(np.median(1 / row_squares(root)) - tuned.noise_ratio)
     return quickest_precision(kernel.layer.components, tuned.noise_ratio + blur / 4)
 

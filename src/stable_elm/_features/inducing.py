@@ -1,15 +1,19 @@
 """Features that turn any kernel model into a linear one, with a cost linear in the rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from stable_elm._features.parts import FeatureMap, HiddenUnits, Kernel
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, row_squares, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.row_pass import map_rows
+from stable_elm._runtime.threads import map_threads, own_threads, thread_count
+
+_BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -24,14 +28,12 @@ class InducingFeatures(FeatureMap):
 
     @classmethod
     def select(cls, kernel: Kernel, candidates: Array, max_rank: int, tolerance: float) -> Self:
-        """Pivoted Cholesky: add the worst-represented row until all are within tolerance."""
-        gram = kernel.gram(kernel.embed(NUMPY, candidates))
-        # The diagonal is constant, so round-off would choose the first pivot, and with it the rest.
-        np.fill_diagonal(gram, gram.diagonal().round(9))
-        factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=tolerance, lower=1, overwrite_a=1)
-        rank = max(min(rank, max_rank), 1)
-        inverse, _ = lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=1)
-        return cls(kernel, candidates[pivots[:rank] - 1], np.ascontiguousarray(inverse.T))
+        """Add the worst-represented row until all are within tolerance."""
+        with own_threads():
+            embedded = map_rows(partial(kernel.embed, NUMPY), candidates, _BLOCK_ROWS)
+            pivots, factor = _pivoted_cholesky(kernel, embedded, max_rank, tolerance)
+            inverse, _ = lapack.dtrtri(factor, lower=1)
+        return cls(kernel, candidates[pivots], np.ascontiguousarray(inverse.T))
 
     @property
     def width(self) -> int:
@@ -65,3 +67,42 @@ class InducingFeatures(FeatureMap):
         features = ops.times_upper(similarities, self.whitener)
         remainder = self.kernel.diagonal(ops, embedded) - ops.row_squares(features)
         return features, ops.maximum(remainder, 0.0)
+
+
+def _pivoted_cholesky(
+    kernel: Kernel, embedded: Array, max_rank: int, tolerance: float
+) -> tuple[Array, Array]:
+    """The first pivots and their factor, without the whole Gram matrix.
+
+    LAPACK pivots among the worst-represented rows, for as long as no other row can be worse.
+    """
+    n, rank = len(embedded), 0
+    factor, pivots = np.empty((n, min(max_rank, n))), np.empty(min(max_rank, n), dtype=int)
+    # The diagonal is constant, so round-off would choose the first pivot, and with it the rest.
+    left = np.round(kernel.diagonal(NUMPY, embedded) + np.zeros((n, 1)), 9)[:, 0]
+    while rank < len(pivots) and (rank == 0 or left.max() > tolerance):
+        worst = np.argsort(-left, kind="stable")[: _BLOCK_ROWS + 1]
+        bar = max(left[worst[-1]] if n > _BLOCK_ROWS else 0, tolerance)
+        block, known = worst[:_BLOCK_ROWS], factor[worst[:_BLOCK_ROWS], :rank]
+        residual = kernel.gram(embedded[block]) - known @ known.T
+        np.fill_diagonal(residual, np.maximum(left[block], 1e-300))
+        root, order, n_new, _ = lapack.dpstrf(residual, tol=bar, lower=1)
+        n_new = min(max(n_new, 1), len(pivots) - rank)
+        new, root = block[order[:n_new] - 1], np.tril(root[:n_new, :n_new])
+        columns = _new_columns(kernel, embedded, factor[:, :rank], new, root)
+        columns[new], columns[pivots[:rank]] = root, 0
+        factor[:, rank : rank + n_new], pivots[rank : rank + n_new] = columns, new
+        left -= row_squares(columns)
+        left[new], rank = -np.inf, rank + n_new
+    return pivots[:rank], factor[pivots[:rank], :rank]
+
+
+def _new_columns(kernel: Kernel, embedded: Array, known: Array, new: Array, root: Array) -> Array:
+    stored, own, inverse = embedded[new], known[new], lapack.dtrtri(root, lower=1)[0]
+
+    def of_rows(rows: slice) -> Array:
+        return (kernel.evaluate(NUMPY, embedded[rows], stored) - known[rows] @ own.T) @ inverse.T
+
+    return np.vstack(
+        map_threads(of_rows, slices(len(embedded), -(-len(embedded) // thread_count())))
+    )
