@@ -6,6 +6,7 @@ nav:
   - data.md
   - tables.md
   - intervals.md
+  - experiments.md
   - streaming.md
   - system-identification.md
   - deployment.md

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from stable_elm._runtime.warnings import ExtrapolationWarning as ExtrapolationWarning
     from stable_elm._runtime.warnings import ModelWarning as ModelWarning
     from stable_elm.comparison import compare as compare
+    from stable_elm.decisions.experiments import suggest as suggest
+    from stable_elm.decisions.optimum import optimize as optimize
+    from stable_elm.decisions.shapley import explain as explain
+    from stable_elm.decisions.sobol import sensitivity as sensitivity
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
     from stable_elm.estimators.bayesian_elm import BayesianELMClassifier as BayesianELMClassifier
@@ -56,6 +60,10 @@ _MODULE_OF = {
     "to_onnx": "export.onnx_model",
     "to_c": "export.c_model",
     "distill": "export.distillation",
+    "optimize": "decisions.optimum",
+    "suggest": "decisions.experiments",
+    "explain": "decisions.shapley",
+    "sensitivity": "decisions.sobol",
     "compare": "comparison",
     "DataWarning": "_runtime.warnings",
     "ExtrapolationWarning": "_runtime.warnings",

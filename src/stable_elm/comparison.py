@@ -1,30 +1,25 @@
 """``compare``, and its result."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import combinations
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from stable_elm._data.cluster import computed_together
 from stable_elm._runtime.checks import check_choice, check_integer, make_rng
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import text_table
+from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.studies import significance
-from stable_elm.studies.lineup import default_estimators
-from stable_elm.studies.outcomes import target_columns
-from stable_elm.studies.stability import stability_rows
-from stable_elm.studies.trials import Record, Trials, mean_of
-from stable_elm.tables.encode.frames import as_table, shape_of
+from stable_elm.studies.protocol import Findings, Protocol
+from stable_elm.studies.summaries import Friedman, ranked
+from stable_elm.studies.trials import Record, Trials
 from stable_elm.tables.io.writing import write_tables
 
 __all__ = ["Comparison", "compare"]
-
-_MEANS = ("train_error", "log_loss", "coverage", "fit_seconds", "predict_seconds")
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +38,12 @@ class Comparison:
         One row per model and fold.
     stability : pyarrow.Table
         One row per family and layer size; empty unless it was asked for.
+    ranks : pyarrow.Table
+        With ``datasets``, one row per model, best first: ``mean_rank`` and ``wins``. The other
+        tables then start with a column ``dataset``.
+    friedman : (statistic, p_value, critical_difference), or None
+        With at least two data sets and two models: Friedman's test of the ranks, and Nemenyi's
+        critical difference at 5%.
     """
 
     method: str
@@ -50,17 +51,21 @@ class Comparison:
     tests: pa.Table
     folds: pa.Table
     stability: pa.Table
+    ranks: pa.Table = field(default_factory=lambda: pa.table({}))
+    friedman: Friedman | None = None
 
     def __repr__(self) -> str:
         summary = self.summary.to_pylist()
         parts = [self.method, text_table(summary)]
-        if against_best := [
+        if len(self.ranks):
+            parts += [text_table(self.ranks.to_pylist()), str(self.friedman or "")]
+        elif against_best := [
             t for t in self.tests.to_pylist() if t["better"] == summary[0]["model"]
         ]:
             parts += [text_table(against_best), significance.ADVICE]
         if len(self.stability):
             parts.append(text_table(self.stability.to_pylist()))
-        return "\n\n".join(parts)
+        return "\n\n".join(filter(None, parts))
 
     def to_csv(self, path: PathLike) -> None:
         """Write the summary."""
@@ -68,17 +73,25 @@ class Comparison:
 
     def to_html(self, path: PathLike) -> None:
         """Write everything as one self-contained page."""
-        from stable_elm.report.comparison_page import write_comparison_page
+        from stable_elm.report.comparison_page import write_comparison_page, write_ranks_page
 
+        if len(self.ranks):
+            parts = (self.summary, self.ranks, self.stability)
+            write_ranks_page(path, self.method, self.friedman, *(own.to_pylist() for own in parts))
+            return
         tables = (self.summary, self.tests, self.folds, self.stability)
         write_comparison_page(path, self.method, *(table.to_pylist() for table in tables))
 
 
 def compare(
     estimators: Mapping[str, Any] | None,
-    X: Any,
-    y: Any,
+    X: Any = None,
+    y: Any = None,
     *,
+    datasets: Mapping[str, tuple[Any, ...]] | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    scoring: Any = None,
     task: str | None = None,
     n_folds: int = 5,
     n_repeats: int = 2,
@@ -96,6 +109,14 @@ def compare(
     estimators : dict of name to estimator, or None
         None means the six families, a linear model and boosted trees.
     X, y : a table and one target
+    datasets : dict of name to (X, y) or (X, y, groups), optional
+        In place of X and y. The models are then ranked across the data sets.
+    cv : int, scikit-learn splitter or list of (train, test), optional
+        In place of the repeated random folds.
+    groups : array of shape (n_rows,), optional
+        The folds keep each group whole, and this package's models calibrate by group.
+    scoring : scikit-learn scorer or its name, optional
+        It adds a column ``score``, where more is better, and sets the order and the tests.
     task : {"regression", "classification"}, optional
         Needed only for the default estimators with numbered classes.
     n_folds, n_repeats : int
@@ -113,98 +134,68 @@ def compare(
         ("n_seeds", n_seeds, 0),
     ):
         check_integer(name, value, least)
-    X, y = computed_together(X, y)
-    X, (target, *others) = as_table(X), target_columns(y).values()
-    if others:
-        raise ValueError("compare takes one target at a time.")
-    if not shape_of(X)[0] == len(target) >= n_folds:
-        raise ValueError(
-            f"X has {shape_of(X)[0]} rows and y {len(target)}; both need the same number, at "
-            f"least n_folds={n_folds}."
-        )
-    is_classes = _is_classification(estimators, target, task)
-    estimators = default_estimators(is_classes) if estimators is None else estimators
-    seed = int(make_rng(random_state).integers(2**31))
-    trials = Trials.of(X, target, is_classes, n_folds, n_repeats, seed, n_jobs)
-    results = trials.run(estimators)
-
-    summary = [
-        _summary_row(name, records, trials.seed_spread(estimators[name], n_seeds))
-        for name, records in results.items()
-    ]
-    summary.sort(key=lambda row: (row["failure"] is not None, row["test_error"] or 0))
-    complete = {row["model"]: results[row["model"]] for row in summary if row["failure"] is None}
-    folds = [
-        {"model": name, "fold": k} | r
-        for name, records in results.items()
-        for k, r in enumerate(records)
-    ]
-    method = (
-        f"{n_repeats} × {n_folds}-fold cross-validation on {len(target):,} rows. "
-        f"Error is {'the share of wrong labels' if is_classes else 'RMSE'}."
+    _check_estimators(estimators, task)
+    if (datasets is None) == (X is None and y is None) or (datasets and groups is not None):
+        raise ValueError("Pass either X and y, with any groups, or datasets.")
+    cv, seed = list(cv) if isinstance(cv, Iterator) else cv, make_rng(random_state).integers(2**31)
+    protocol = Protocol(
+        estimators, task, cv, scoring, n_folds, n_repeats, n_seeds, stability, n_jobs, int(seed)
     )
-    study = stability_rows(estimators, trials, is_classes) if stability else []
-    return Comparison(method, *map(_table, (summary, _pair_tests(complete, n_folds), folds, study)))
+    if datasets is None:
+        found = protocol.findings(protocol.trials(X, y, groups))
+        return Comparison(found.method, *map(_table, found[1:]))
+    if not (isinstance(datasets, Mapping) and datasets):
+        raise ValueError("datasets must be a dict of name to (X, y).")
+    trials = {str(name): _trials_of(protocol, name, data) for name, data in datasets.items()}
+    return _across({name: protocol.findings(own) for name, own in trials.items()})
 
 
-def _is_classification(
-    estimators: Mapping[str, Any] | None, target: np.ndarray, task: str | None
-) -> bool:
+def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
+    try:
+        if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
+            raise ValueError("it must be (X, y) or (X, y, groups).")
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            trials = protocol.trials(*data)
+    except ValueError as error:
+        raise ValueError(f"Data set {name!r}: {error}") from None
+    for warning in said:
+        warn(f"Data set {name!r}: {warning.message}", DataWarning)
+    return trials
+
+
+def _across(found: dict[str, Findings]) -> Comparison:
+    summary, tests, folds, stability = (
+        [{"dataset": name} | row for name, own in found.items() for row in getattr(own, part)]
+        for part in Findings._fields[1:]
+    )
+    ranks, friedman = ranked(summary)
+    method = " ".join(f"{name}: {own.method}" for name, own in found.items())
+    return Comparison(
+        method,
+        _table(summary),
+        _table(tests),
+        _table(folds),
+        _table(stability),
+        _table(ranks),
+        friedman,
+    )
+
+
+def _check_estimators(estimators: Mapping[str, Any] | None, task: str | None) -> None:
     if task is not None:
         check_choice("task", task, ("regression", "classification"))
     if estimators is None:
-        return (
-            task == "classification"
-            if task
-            else target.dtype.kind not in "fiu" or len(np.unique(target)) == 2
-        )
+        return
     if not (isinstance(estimators, Mapping) and estimators):
         raise ValueError(
             "estimators must be a dict of name to estimator, or None for the defaults."
         )
-    kinds = set(map(is_classifier, estimators.values())) | (
-        {task == "classification"} if task else set()
-    )
-    if len(kinds) > 1:
+    kinds = set(map(is_classifier, estimators.values()))
+    if len(kinds | ({task == "classification"} if task else set())) > 1:
         raise ValueError(
             "estimators must be all regressors or all classifiers, and agree with task."
         )
-    return kinds.pop()
-
-
-def _summary_row(name: str, records: list[Record], seed_spread: float | None) -> Record:
-    errors = [record["test_error"] for record in records if "test_error" in record]
-    failures = [record["failure"] for record in records if "failure" in record]
-    return {
-        "model": name,
-        "test_error": mean_of(records, "test_error"),
-        "test_sd": float(np.std(errors, ddof=1)) if len(errors) > 1 else None,
-        **{key: mean_of(records, key) for key in _MEANS},
-        "seed_spread": seed_spread,
-        "failure": f"{len(failures)} of {len(records)} folds: {failures[0]}" if failures else None,
-        "warning": next((record["warning"] for record in records if "warning" in record), None),
-    }
-
-
-def _pair_tests(results: dict[str, list[Record]], n_folds: int) -> list[Record]:
-    errors = {
-        name: np.array([record["test_error"] for record in records])
-        for name, records in results.items()
-    }
-    rows: list[Record] = []
-    for better, worse in combinations(errors, 2):
-        gaps = errors[worse] - errors[better]
-        rows.append(
-            {
-                "better": better,
-                "worse": worse,
-                "difference": float(gaps.mean()),
-                "p_wilcoxon": significance.wilcoxon_p(gaps),
-                "p_corrected": significance.corrected_t_p(gaps, 1 / (n_folds - 1)),
-            }
-        )
-    adjusted = significance.holm([row["p_corrected"] for row in rows]) if rows else []
-    return [row | {"p_holm": p} for row, p in zip(rows, adjusted, strict=True)]
 
 
 def _table(rows: list[Record]) -> pa.Table:

@@ -1,28 +1,34 @@
 """The report's plots, from Python.
 
-Each takes a fitted model and data, draws on ``ax`` (by default the current axes) and returns it.
-Pass rows that the model has not seen. ``target`` is a position, for models with several.
+Each takes a fitted model and data, or a result. It draws on ``ax``, by default the current axes,
+and returns it. Pass rows that the model has not seen. ``target`` is a position, among several.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from matplotlib.axes import Axes
 
 from stable_elm._data.cluster import computed_together
 from stable_elm.export.pipelines import single_estimator
-from stable_elm.report import drawing
+from stable_elm.report import comparison_page, decision_page, drawing
 from stable_elm.studies.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
 from stable_elm.studies.responses import column_importances, response
 
 __all__ = [
     "confusion_matrix",
+    "contributions",
     "coverage",
+    "critical_difference",
     "importances",
+    "precision_recall",
     "predicted_against_actual",
     "reliability",
     "residuals",
     "response_curve",
+    "sobol_indices",
 ]
 
 
@@ -55,6 +61,34 @@ def confusion_matrix(
 def reliability(model: Any, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None) -> Axes:
     """How often the predicted class is right, against its stated probability."""
     return _draw(drawing.reliability, _outcome(ClassOutcome, model, X, y, target), ax)
+
+
+def precision_recall(
+    model: Any, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Precision against recall of the rarest class, with a dot for the model's own labels."""
+    outcome = _outcome(ClassOutcome, model, X, y, target)
+    if not outcome.chances:
+        raise ValueError("There are too many classes for this plot.")
+    return _draw(drawing.precision_recall, outcome, ax)
+
+
+def contributions(explanation: pa.Table, *, ax: Axes | None = None) -> Axes:
+    """What `explain` returned: one row as steps to its prediction, or many as a dot for each."""
+    return _draw(decision_page.contributions, explanation, ax)
+
+
+def sobol_indices(indices: pa.Table, *, ax: Axes | None = None) -> Axes:
+    """What `sensitivity` returned."""
+    return _draw(decision_page.sobol_indices, indices, ax)
+
+
+def critical_difference(comparison: Any, *, ax: Axes | None = None) -> Axes:
+    """The mean ranks of `compare` over data sets. A bar joins models that cannot be told apart."""
+    if not len(comparison.ranks):
+        raise ValueError("This plot is for a comparison over several data sets: pass datasets=.")
+    draw = partial(comparison_page.critical_difference, friedman=comparison.friedman)
+    return _draw(draw, comparison.ranks.to_pylist(), ax)
 
 
 def importances(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:

@@ -102,7 +102,8 @@ def test_forgotten_rows_are_flagged_and_remembered_ones_are_not(family, size):
 def test_the_command_line_prints_pythons_warnings_and_none_from_its_folds(cli):
     rare = FRAME.assign(size=["unique", *FRAME["size"][1:]], y=y)
     rare.to_parquet("train.parquet")
-    assert "Warning" not in cli("fit", "train.parquet", "--model", "elm", "-o", "m.elm").stderr
+    said = cli("fit", "train.parquet", "--model", "elm", "-o", "m.elm").stderr
+    assert said.count("Warning") == 2 and "only 90 rows" in said and "has dates" in said
     strange = FRAME.assign(size="huge", a=np.nan, b=50.0)
     strange.to_parquet("new.parquet")
     with warnings.catch_warnings(record=True) as said:

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -54,3 +55,24 @@ def test_class_plots():
     assert np.mean(achieved) == pytest.approx(model.score(FRAME, labels))
     with pytest.raises(ValueError, match="for a regressor"):
         plots.residuals(model, FRAME, labels)
+
+
+def test_precision_and_recall_are_of_the_rare_class():
+    model, truth = classifier("ELM").fit(X[:75], y[:75] > -1), y[75:] > -1
+    (hits, missed), (false, _) = confusion_matrix(truth, model.predict(X[75:]))
+    dot = drawn(plots.precision_recall, model, X[75:], truth).lines[-1]
+    assert_allclose(dot.get_xydata(), [[hits / (hits + missed), hits / (hits + false)]])
+
+
+def test_contributions_and_indices_are_drawn_largest_first():
+    table = pa.table({"$a": [1.0, 0], "b": [-3.0, 0], "baseline": [10.0, 10]})
+    bars = drawn(plots.contributions, table[:1]).patches
+    assert [(bar.get_x(), bar.get_width()) for bar in bars] == [(10, -3), (7, 1)]
+    assert drawn(plots.contributions, table).get_yticklabels()[0].get_text() == "b"
+    table = pa.table({"input": ["a", "b"], "first_order": [0.1, 0.6], "total": [0.4, 0.9]})
+    assert [own.get_width() for own in drawn(plots.sobol_indices, table).patches] == [
+        0.9,
+        0.4,
+        0.6,
+        0.1,
+    ]

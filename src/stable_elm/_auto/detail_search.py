@@ -15,7 +15,7 @@ from stable_elm._auto.search import ScalePrior, Search
 from stable_elm._auto.tuning import Tuned, Tuner
 from stable_elm._features.inducing import InducingFeatures
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
-from stable_elm._numerics.fingerprints import fingerprints, row_keys
+from stable_elm._numerics.fingerprints import input_keys
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import map_rows
@@ -81,8 +81,7 @@ def with_local_detail(
 def _typical(rows: Rows, basis: Array, rng: np.random.Generator) -> Array:
     """Positions of rows to score. An inducing row, when left out, fares worse than a new row."""
     order = rng.permutation(len(rows))
-    own, inducing = (row_keys(fingerprints(X.astype(float), X[:, :0])) for X in (rows.X, basis))
-    is_inducing = np.isin(own[order], inducing)
+    is_inducing = np.isin(input_keys(rows.X)[order], input_keys(basis))
     return order[~is_inducing if 2 * is_inducing.sum() < len(rows) else slice(None)][:WINDOW]
 
 

@@ -33,6 +33,7 @@ _ROWS_FOR_LEVELS = 200
 _MOST_NOISE_INPUTS = 60
 _ROWS_FOR_BLUR = 400
 _TUNING_ROWS = 1400, 1800
+_MOST_FLATTERY_OF_GROUPS = 0.25
 _MOST_CANDIDATES = 3000
 _BASIS_TOLERANCE = 1e-6
 
@@ -66,7 +67,12 @@ def _fit_one(
     tuned, solved, outliers = _learn_scales(tuner, groups, batch.n_distinct, wild, settings)
     batch, rows, outliers = _leave_out(outliers, batch, column, groups.members, wild)
     predictor = _learn_every_row(batch, column, tuned, settings)
-    if not is_aged:
+    if batch.n_groups:  # the refinements would learn the groups, and tell nothing of new ones
+        flattery = 1 + min(tuner.n_tuned / batch.n_groups, _MOST_FLATTERY_OF_GROUPS)
+        predictor = replace(
+            predictor, interval_inflation=max(flattery, predictor.interval_inflation)
+        )
+    elif not is_aged:
         read_out = predictor.read_out
         if is_dense and groups.observations.are_even:
             read_out = _with_value_effects(_keep_tuned_noise(read_out, tuned, solved, rows))
@@ -87,7 +93,14 @@ def _draw_units(
     warp = InputWarp.fit(X, batch.summary)
     units = FrozenUnits.draw(warp, X, settings.scale_groups, settings.n_dense, rng)
     is_sample = batch.n_distinct > MOST_DENSE_ROWS
-    return Tuner(units, settings.is_classes, settings.n_steps, is_sample, not settings.is_curve)
+    return Tuner(
+        units,
+        settings.is_classes,
+        settings.n_steps,
+        is_sample,
+        not settings.is_curve,
+        batch.n_groups > 0,
+    )
 
 
 def _n_tuning_rows(n_rows: int) -> int:

@@ -53,6 +53,14 @@ class AutoPredictor(Predictor):
             n_refused=0,
         )
 
+    def as_learned(self, rows: Rows) -> Rows:
+        """With its own target, warped, and without those that were left out."""
+        if self.column is None:
+            return rows
+        Y = rows.Y[:, self.column : self.column + 1]
+        rows = rows.with_targets(self.warp(Y) if self.warp else Y)
+        return rows[~np.isin(rows.Y[:, 0], self.outliers.targets)] if self.outliers else rows
+
     def with_outliers(self, rows: Rows) -> Self:
         """Count rows that were left out of the fit when intervals are sized."""
         mean, variance = self.mean_and_variance(NUMPY, rows.X)

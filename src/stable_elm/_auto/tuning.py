@@ -86,6 +86,11 @@ class Tuner:
     n_steps: int
     is_sample: bool = False  # of many more rows, whose optimum it can only come near
     may_warp: bool = True
+    is_grouped: bool = False
+
+    @property
+    def n_tuned(self) -> int:
+        return ((1 if self.is_classes else 2) * self.units.n_groups + 8) * bool(self.n_steps)
 
     def tune(self, rows: Rows) -> Tuned:
         groups = Groups.of(rows)
@@ -96,9 +101,7 @@ class Tuner:
             return self._cross_fitted(groups)
         tuned = self._maximised(rows, _FOR_CLASSES if self.is_classes else _FOR_REGRESSION)
         # As in Akaike's criterion, each tuned number flatters the errors by about 1 / n.
-        n_tuned = (1 if self.is_classes else 2) * n_inputs + 8
-        flattery = min(n_tuned / (n_rows + n_repeats), 0.25)
-        return replace(tuned, interval_inflation=1 + flattery * bool(self.n_steps))
+        return replace(tuned, interval_inflation=1 + min(self.n_tuned / (n_rows + n_repeats), 0.25))
 
     def _cross_fitted(self, groups: Groups) -> Tuned:
         """With few rows per input, choose the prior, and measure the inflation, on unseen rows."""
@@ -150,7 +153,7 @@ class Tuner:
         # Evidence would stretch a pile of equal values without end, and squash the real tail.
         may_warp = may_warp and self.may_warp and not piles_up(Y)
         # One-hot targets are far from Gaussian. But leaving out an input wastes its repeats.
-        is_judged_by_error = self.is_classes and groups.repeats.sum() < n
+        is_judged_by_error = self.is_classes and groups.repeats.sum() < n and not self.is_grouped
         search = Search(
             self.units,
             (1.0,) if self.is_classes else (1.0, _DETAIL_DENSE_SHARE),

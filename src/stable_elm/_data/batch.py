@@ -78,6 +78,7 @@ class Batch:
     tally: Tally
     target_range: Array  # (2, t), of the targets as given
     forgetting: float = 1.0
+    n_groups: int = 0  # where the user gave each row a group
 
     @classmethod
     def survey(cls, source: Source[Rows], sample_size: int, forgetting: float) -> Self:

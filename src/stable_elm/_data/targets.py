@@ -1,5 +1,6 @@
 """Targets as a matrix for the read-out, and predictions back in the user's form."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ from stable_elm.tables.encode.frames import (
     select_by_name,
     time_unit,
 )
+
+RARE_SHARE = 0.4  # of the rows, below which the lesser of two classes is the one of interest
 
 
 def _layout(y: Any) -> tuple[tuple[str, ...] | None, bool]:
@@ -117,9 +120,10 @@ class Labels:
             one_hot[np.arange(len(column)), np.take(columns, np.searchsorted(classes, column))] = 1
         return one_hot
 
-    def decode(self, scores: Array) -> Array:
-        pairs = zip(self.classes, self.columns, strict=True)
-        best = [classes[scores[:, list(columns)].argmax(axis=1)] for classes, columns in pairs]
+    def decode(self, votes: Iterable[Array]) -> Array:
+        """From a matrix for each output, with a column for each of its classes."""
+        pairs = zip(self.classes, votes, strict=True)
+        best = [classes[own.argmax(axis=1)] for classes, own in pairs]
         if len(best) == 1:
             return best[0]
         is_mixed = len({column.dtype.kind for column in best}) > 1

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from stable_elm._data.targets import Labels
+from stable_elm._data.targets import RARE_SHARE, Labels
 from stable_elm._features.layer import Layer
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.joint import coverage_of_each, half_widths_of_all, mixing
 from stable_elm._model.known_range import KnownRange, OutsideRule
 from stable_elm._model.one_row import MOST_COLUMNS, OneRow, one_row
+from stable_elm._model.profile import InputProfile
 from stable_elm._numerics.arrays import EPSILON, Array
 from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
@@ -26,6 +27,7 @@ from stable_elm._solvers.training_state import RowState
 from stable_elm.tables.encode.inputs import Inputs
 
 Answer = Callable[[Ops, Value], tuple[Value, ...]]
+_FEWEST_TYPICAL_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Fitted:
     file_styles: tuple[str, ...] = ()  # of its numbers and dates
     bounds: Bounds | None = None
     mixing_across: Array | None = None  # of the errors, where each target has its own predictor
+    profile: InputProfile | None = None
+    class_totals: Array | None = None  # the first batch's weight in each one-hot column
 
     @cached_property
     def known_range(self) -> KnownRange:
@@ -63,6 +67,14 @@ class Fitted:
             assert state.rows is not None
             return state.rows.X
         return getattr(state.features, "basis", np.empty((0, len(self.seen.mean))))
+
+    @property
+    def typical_rows(self) -> Array:
+        """Those, or a fair sample instead of inducing rows, which favour the unusual."""
+        is_dense = isinstance(self.predictors[0].read_out.state, RowState)
+        if is_dense or self.profile is None or len(self.profile.rows) < _FEWEST_TYPICAL_ROWS:
+            return self.stored_rows
+        return self.profile.rows
 
     def as_read_from_file(self, columns: tuple[str, ...] | None, styles: Iterable[str]) -> Self:
         """Loaded in Python, a file's one target should give flat predictions."""
@@ -166,6 +178,30 @@ class Fitted:
             return tuple(link.evaluate(ops, ops.columns(scores, own)) for link, own in links)
 
         return answer
+
+    @property
+    def rare_class(self) -> int:
+        """Of two, its position. Where they are about even, the later one."""
+        if self.class_totals is None or len(self.class_totals) < 2:
+            return 1
+        first, second = self.class_totals[list(self.targets.columns[0])]
+        return int(first > RARE_SHARE * (first + second))
+
+    def votes(self, threshold: float | None) -> Answer:
+        """A matrix for each output, whose largest column gives the label."""
+        if threshold is None:
+
+            def scores(ops: Ops, x: Value) -> tuple[Value, ...]:
+                found = self.evaluate(ops, x)
+                return tuple(ops.columns(found, np.array(own)) for own in self.targets.columns)
+
+            return scores
+        if list(map(len, self.targets.classes)) != [2]:
+            counts = " and ".join(str(len(own)) for own in self.targets.classes)
+            raise ValueError(f"threshold needs one target with two classes; there are {counts}.")
+        bars = np.where(np.arange(2) == self.rare_class, threshold, 1 - threshold)
+        probabilities = self.probabilities()
+        return lambda ops, x: (probabilities(ops, x)[0] - bars,)
 
     def outside(self) -> Answer:
         """Whether a row is beyond the known range, or its variance beyond the usual."""

@@ -63,6 +63,11 @@ def _hashes(matrix: Keys, first_position: int) -> Keys:
     return bits @ multipliers
 
 
+def input_keys(X: Keys) -> Keys:
+    """Equal for rows with equal inputs."""
+    return row_keys(fingerprints(X, X[:, :0]))
+
+
 def row_keys(prints: Keys) -> Keys:
     """One evenly spread key per row, equal for exact copies."""
     return _mixed(prints[:, 0] + prints[:, 1] + np.uint64(0x9E3779B97F4A7C15))

@@ -1,5 +1,6 @@
 """What every public estimator shares: one fitted value, its settings, and how it is pickled."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
 from typing import Any, Self
@@ -96,6 +97,8 @@ def _plain_value(value: Any) -> Any:
         return np.dtype(value).name
     if isinstance(value, Estimator):
         return type(value).__name__
+    if isinstance(value, Mapping):
+        return _plain_value(value.items())
     if np.iterable(value) and not isinstance(value, str):
         return tuple(map(_plain_value, value))
     return str(value)

@@ -6,8 +6,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
-_SHARES = ("accuracy", "coverage", "in_band", "training_miss", "test_miss")
-_HEADINGS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "coverage": "95% coverage"}
+_SHARES = (
+    "accuracy",
+    "balanced_accuracy",
+    "recall",
+    "coverage",
+    "in_band",
+    "training_miss",
+    "test_miss",
+)
+_HEADINGS = {"rmse": "RMSE", "mae": "MAE", "auc": "AUC", "r2": "R²", "coverage": "95% coverage"}
 
 
 def printable(text: object) -> str:

@@ -120,6 +120,12 @@ class LinearPosterior(Posterior):
             latent += (exact - features[0] @ features[1].T) / penalty
         return self.tuning.unit * latent
 
+    def learned_root(self, X: Array) -> Array:
+        level = np.full((len(X), 1), (self.fit_intercept / self.weight) ** 0.5)
+        return (
+            np.hstack([(self.features(X) - self.centre) @ self.root, level]) * self.tuning.unit**0.5
+        )
+
     @property
     def _is_thin(self) -> bool:
         return bool(self.root.shape[1] < self.root.shape[0])

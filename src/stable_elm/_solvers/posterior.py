@@ -4,6 +4,8 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Part, Value
 
@@ -47,6 +49,11 @@ class Posterior(Part):
     @abstractmethod
     def covariance(self, A: Array, B: Array) -> Array:
         """Of the noise-free function between two sets of rows, in the same units."""
+
+    def learned_root(self, X: Array) -> Array:
+        """F, with F Fᵀ the part of the rows' covariance that learning them has acted on."""
+        values, vectors = np.linalg.eigh(self.covariance(X, X))
+        return vectors * np.sqrt(np.maximum(values, 0))
 
     @property
     def is_updatable(self) -> bool:

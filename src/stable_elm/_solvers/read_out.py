@@ -108,6 +108,7 @@ class ReadOut:
     updates: Updates | None = None
     effects: Correction | None = None
     noise_level: NoiseLevel | None = None
+    by_group: HeldOut | None = None  # the calibration for new groups, which later rows leave alone
 
     @property
     def corrections(self) -> list[Correction]:
@@ -133,8 +134,8 @@ class ReadOut:
 
     @cached_property
     def held_out(self) -> HeldOut:
-        if self.calibration is not None:
-            return self.calibration
+        if known := self.by_group or self.calibration:
+            return known
         if isinstance(self.state, RowState):
             assert isinstance(self.posterior, DensePosterior)
             return self.refined(self.posterior.held_out(), self.posterior.groups.members.X)
@@ -209,6 +210,7 @@ class ReadOut:
             updates=updates,
             effects=self.effects and self.effects.faded(fade),
             noise_level=self.noise_level and self.noise_level.faded(fade),
+            by_group=self.by_group,
         )
 
     def _may_update(self, streak: Streak, state: TrainingState) -> bool:
@@ -245,4 +247,5 @@ class ReadOut:
             None if unscored is None else unscored.widened(n_targets),
             local=self.local and self.local.widened(n_targets),
             effects=self.effects and self.effects.widened(n_targets),
+            by_group=self.by_group and self.by_group.widened(n_targets),
         )

@@ -1,5 +1,6 @@
 """``stable-elm compare``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ from stable_elm.estimators.registry import BY_FLAG
 
 
 @click.command("compare")
-@options.data_argument
+@click.argument("data", type=options.DATA, nargs=-1, required=True)
 @options.roles
+@options.group
+@options.time_order
+@click.option("--scoring", metavar="NAME", help="Rank by this scikit-learn score, such as roc_auc.")
 @click.option(
     "--model",
     "names",
@@ -40,7 +44,8 @@ from stable_elm.estimators.registry import BY_FLAG
 @pass_console
 def command(
     console: Console,
-    data: Path,
+    data: tuple[Path, ...],
+    scoring: str | None,
     names: tuple[str, ...],
     folds: int,
     repeats: int,
@@ -50,26 +55,50 @@ def command(
     seed: int,
     jobs: int | None,
     read_options: Any,
-    **roles: Any,
+    **flags: Any,
 ) -> None:
-    """Compare the families, a linear model and boosted trees on a table."""
+    """Compare the families, a linear model and boosted trees on one table or several."""
+    from stable_elm.cli.folds import check_roles, groups_of, times_of
     from stable_elm.studies.lineup import default_estimators
+    from stable_elm.studies.validation import time_splits
     from stable_elm.tables.encode.roles import Roles
     from stable_elm.tables.io.labelled import training_table
     from stable_elm.tables.io.reading import open_table
 
-    check_outputs([output, report], [data])
-    table, task = training_table(open_table(data, read_options), Roles(**roles), read_options)
-    if not table.is_whole:
-        console.note(f"Comparing on a random {len(table.sample):,} of the {table.n_rows:,} rows.")
-    estimators = default_estimators(task == "classification")
+    check_outputs([output, report], list(data))
+    check_roles(roles := Roles(**flags))
+    if roles.time and data[1:]:
+        raise click.UsageError("--time takes one table at a time.")
+    datasets, tasks = {}, {}
+    for path in dict.fromkeys(data):
+        name = path.name if [own.name for own in data].count(path.name) == 1 else str(path)
+        reading = read_options
+        if data[1:]:
+            reading = replace(reading, note=lambda text, name=name: console.note(f"{name}: {text}"))
+        table, tasks[name] = training_table(open_table(path, reading), roles, reading)
+        if not table.is_whole:
+            reading.note(
+                f"Comparing on a random {len(table.sample):,} of the {table.n_rows:,} rows."
+            )
+        datasets[name] = *table.in_hand(), groups_of(table, roles)
+    if len(set(tasks.values())) > 1:
+        kinds = ", ".join(f"{name} is {task}" for name, task in tasks.items())
+        raise ValueError(f"The tables must share a task, but {kinds}. See --task.")
+    estimators = default_estimators(tasks[name] == "classification")
     if names:
         titles = {flag: family.name for flag, family in BY_FLAG.items()}
         titles |= {"linear": "linear", "trees": "boosted trees"}
         estimators = {titles[name]: estimators[titles[name]] for name in names}
+    given: dict[str, Any] = dict(zip(("X", "y", "groups"), datasets[name], strict=True))
+    if (times := times_of(table, roles)) is not None:
+        given["cv"] = time_splits(times, folds)
+        console.note(
+            f"Each split tests a later stretch of {roles.time!r}, after a fit to all before it."
+        )
     result = stable_elm.compare(
         estimators,
-        *table.in_hand(),
+        **({"datasets": datasets} if data[1:] else given),
+        scoring=scoring,
         n_folds=folds,
         n_repeats=repeats,
         stability=stability,

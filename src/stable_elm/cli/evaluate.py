@@ -15,6 +15,7 @@ _MOST_ROWS_FOR_BASELINES = 25_000
 @options.model_argument
 @options.data_argument
 @options.truth
+@options.weight
 @options.require_targets
 @options.report
 @options.as_json
@@ -25,6 +26,7 @@ def command(
     model_file: Path,
     data: Path,
     targets: tuple[str, ...],
+    weight: str | None,
     report: Path | None,
     as_json: bool,
     read_options: Any,
@@ -33,28 +35,34 @@ def command(
     import numpy as np
     from sklearn.base import is_classifier
 
+    from stable_elm.cli.folds import recall_note
     from stable_elm.cli.matching import labelled_for, load_table_model, open_for
+    from stable_elm.studies.cautions import about_results, about_rows
     from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled, score_rows
-    from stable_elm.studies.validation import baseline_outcomes, make_splits
+    from stable_elm.studies.validation import Validation, make_splits
 
     check_outputs([report], [model_file, data])
     model = load_table_model(model_file)
-    table = labelled_for(model, open_for(model, data, read_options), targets, read_options)
+    table = labelled_for(model, open_for(model, data, read_options), targets, read_options, weight)
     parts = []
     for read in table.readers():
-        for (X, y, _), _ in read():
-            parts.append(outcomes_of(model, X, y, COVERAGES if report else COVERAGES[-1:]))
+        for (X, y, weights), _ in read():
+            parts.append(outcomes_of(model, X, y, COVERAGES if report else COVERAGES[-1:], weights))
     results, method = (
         {type(model).__name__: pooled(parts)},
         f"The saved model on {table.n_rows:,} rows",
     )
-    X, y = table.in_hand(_MOST_ROWS_FOR_BASELINES)
+    some = table.thinned(_MOST_ROWS_FOR_BASELINES)
+    X, y = some.in_hand()
     if len(y) > 1:
         splits = make_splits(y, is_classifier(model), 5, np.random.default_rng(0))
-        results |= baseline_outcomes(model, X, y, splits)
+        results |= Validation(X, y, splits, weights=some.weights).baselines(model)
         method += f", beside baselines cross-validated on {len(y):,} of them"
     elif report:
         raise ValueError("A report needs at least two rows.")
+    for concern in (*about_results(model, X, results, table.n_rows, True), *about_rows(X)):
+        console.warn(concern)
+    method += recall_note(results)
     if report:
         from stable_elm.report.model_page import write_model_page
 

@@ -14,13 +14,22 @@ from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console, print_result
 from stable_elm.estimators.registry import BY_FLAG
 
-_MOST_ROWS_TO_CROSS_VALIDATE = 3000
-_MOST_ROWS_TO_VALIDATE = 25_000
-
 
 @click.command("fit")
 @options.data_argument
 @options.roles
+@options.group
+@options.time_order
+@options.weight
+@click.option(
+    "--class-weight", type=click.Choice(["balanced"]), help="Give every class the same say."
+)
+@click.option(
+    "--threshold",
+    type=options.SHARE,
+    metavar="P",
+    help="Predict the rarer of two classes wherever its probability is above this.",
+)
 @click.option(
     "--model",
     "family",
@@ -53,6 +62,8 @@ _MOST_ROWS_TO_VALIDATE = 25_000
 def command(
     console: Console,
     data: Path,
+    class_weight: str | None,
+    threshold: float | None,
     family: str,
     settings: tuple[str, ...],
     output: Path | None,
@@ -62,13 +73,14 @@ def command(
     as_json: bool,
     scheduler: str | None,
     read_options: Any,
-    **roles: Any,
+    **flags: Any,
 ) -> None:
     """Fit a model to a table, and estimate its error.
 
     DATA is a CSV, Excel, Parquet, ARFF, KEEL, LIBSVM or MATLAB file, a folder of CSV or Parquet
     files, or - for standard input.
     """
+    from stable_elm.cli.folds import Estimate, check_roles, groups_of, times_of
     from stable_elm.studies.outcomes import score_rows
     from stable_elm.tables.encode.roles import Roles
     from stable_elm.tables.io.labelled import training_table
@@ -77,17 +89,27 @@ def command(
     check_outputs([output, report], [data])
     if folds == 1 or (report and not folds):
         raise click.UsageError("--folds must be at least 2, or 0 when there is no --report.")
+    check_roles(roles := Roles(**flags))
+    if roles.group and scheduler:
+        raise click.UsageError("--group needs the rows in memory, so it cannot use --scheduler.")
     file = open_table(data, read_options)
-    table, task = training_table(file, Roles(**roles), read_options)
+    table, task = training_table(file, roles, read_options)
+    table = table.whole() if roles.group else table
+    times_of(table, roles)
     if report and table.n_rows < 2:
         raise ValueError("A report needs at least two rows.")
     model = build_model(family, task, seed, settings)
-    _fit(console, model, file, table, scheduler)
+    for name, value in (("class_weight", class_weight), ("threshold", threshold)):
+        if value is not None:
+            if task != "classification":
+                raise click.UsageError(f"--{name.replace('_', '-')} is for classes; see --task.")
+            model.set_params(**{name: value})
+    _fit(console, model, file, table, scheduler, groups_of(table, roles))
     if output:
         stable_elm.save(model, output)
 
-    X, y = table.in_hand(_MOST_ROWS_TO_VALIDATE)
-    results, method = _validate(model, X, y, folds, seed) if folds and len(y) > 1 else ({}, "")
+    estimate = Estimate.of(console, model, table, roles, folds, seed)
+    X, results, method = estimate.X, estimate.results, estimate.method
     if report:
         from stable_elm.report.model_page import write_model_page
 
@@ -118,20 +140,22 @@ def build_model(family: str, task: str, seed: int, settings: tuple[str, ...] = (
 def _value(text: str) -> Any:
     """As JSON or Python would write it, or else the text itself."""
     with suppress(ValueError):
-        return json.loads(text.lower())
+        return json.loads(text if "{" in text else text.lower())
     with suppress(ValueError, SyntaxError):
         return ast.literal_eval(text)
     return text
 
 
-def _fit(console: Console, model: Any, file: Any, table: Any, scheduler: str | None) -> None:
+def _fit(
+    console: Console, model: Any, file: Any, table: Any, scheduler: str | None, groups: Any
+) -> None:
     from stable_elm._runtime.estimator import set_state, state_of
     from stable_elm.cli.learning import training_data
     from stable_elm.tables.encode.notices import IDENTIFIER
 
-    with training_data(table, scheduler) as (X, y), warnings.catch_warnings():
+    with training_data(table, scheduler) as data, warnings.catch_warnings():
         warnings.filterwarnings("ignore", f".* {IDENTIFIER}")  # any that are left were asked for
-        model.fit(X, y)
+        model.fit(*data, groups=groups)
     layout = None if file.omits_zero_columns else tuple(file.names)
     set_state(model, state_of(model).as_read_from_file(layout, file.styles))
     solver = f", with the {model.solver_} solver" if hasattr(model, "solver_") else ""
@@ -139,20 +163,6 @@ def _fit(console: Console, model: Any, file: Any, table: Any, scheduler: str | N
         f"Fitted {type(model).__name__} to {table.n_rows:,} rows of {len(table.inputs):,} "
         f"inputs{solver}."
     )
-
-
-def _validate(model: Any, X: Any, y: Any, folds: int, seed: int) -> tuple[dict[str, Any], str]:
-    import numpy as np
-    from sklearn.base import is_classifier
-
-    from stable_elm.studies.validation import baseline_outcomes, make_splits, out_of_sample
-
-    splits = make_splits(y, is_classifier(model), folds, np.random.default_rng(seed))
-    method = f"{len(splits)}-fold cross-validation on {len(y):,} rows:"
-    if len(y) > _MOST_ROWS_TO_CROSS_VALIDATE:
-        splits = splits[:1]
-        method = (
-            f"Tested on {len(splits[0][1]):,} rows, after a fit to {len(splits[0][0]):,} others:"
-        )
-    own = {type(model).__name__: out_of_sample(model, X, y, splits)}
-    return own | baseline_outcomes(model, X, y, splits), method
+    if getattr(model, "threshold", None):
+        rare = model.classes_.tolist()[state_of(model).rare_class]
+        console.note(f"It predicts {rare!r} wherever its probability is above {model.threshold:g}.")

@@ -12,8 +12,8 @@ from stable_elm.tables.io.labelled import LabelledTable
 
 
 @contextmanager
-def training_data(table: LabelledTable, scheduler: str | None) -> Iterator[tuple[Any, Any]]:
-    """Yield the X and y for ``fit``. A stream or a cluster's source carries its own y."""
+def training_data(table: LabelledTable, scheduler: str | None) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield X, y and the weights. A stream or a cluster's source carries all three."""
     readers = table.readers()
     if scheduler is not None:
         if find_spec("distributed") is None:
@@ -21,8 +21,12 @@ def training_data(table: LabelledTable, scheduler: str | None) -> Iterator[tuple
         from distributed import Client
 
         with Client(scheduler):  # type: ignore[no-untyped-call]
-            yield source_of_readers(readers, table.lengths), None
+            yield source_of_readers(readers, table.lengths), None, None
     elif table.is_whole:
-        yield table.in_hand()
+        yield *table.in_hand(), table.weights
     else:
-        yield Streamed(lambda: (chunk for read in readers for chunk in read()), table.n_rows), None
+        yield (
+            Streamed(lambda: (chunk for read in readers for chunk in read()), table.n_rows),
+            None,
+            None,
+        )

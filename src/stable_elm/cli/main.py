@@ -15,13 +15,17 @@ from stable_elm._runtime.text import printable
 from stable_elm.cli import (
     compare,
     evaluate,
+    explain,
     export,
     fit,
     identify,
     inspect,
+    optimize,
     predict,
     reproduce,
+    sensitivity,
     simulate,
+    suggest,
     update,
 )
 from stable_elm.cli.console import Console
@@ -88,6 +92,10 @@ for module in (
     update,
     inspect,
     export,
+    optimize,
+    suggest,
+    explain,
+    sensitivity,
     compare,
     identify,
     simulate,

@@ -92,7 +92,11 @@ def _model_names(
 
 
 def labelled_for(
-    model: BaseELM, file: TableFile, named: tuple[str, ...], options: ReadOptions
+    model: BaseELM,
+    file: TableFile,
+    named: tuple[str, ...],
+    options: ReadOptions,
+    weight: str | None = None,
 ) -> LabelledTable:
     """The file's rows with the model's inputs and targets, under the model's names."""
     fitted: Fitted = state_of(model)
@@ -118,6 +122,9 @@ def labelled_for(
         raise TableError(
             "A file with no header must follow the training file's layout; leave out --target."
         )
+    if weight:
+        (weight,) = find_columns([weight], file.names)
+        kinds[weight] = "number"
     pieces = select_as(file, fitted, input_kinds(fitted) | kinds, options)
     own = list(targets.names or names)
 
@@ -125,4 +132,9 @@ def labelled_for(
         return (table.rename_columns(dict(zip(names, own, strict=True))) for table in piece())
 
     table = LabelledTable.survey([partial(renamed, p) for p in pieces], own, file.is_large, options)
-    return replace(table, targets=dict(zip(own, types, strict=True)))
+    return replace(
+        table,
+        inputs=fitted.inputs.labels,
+        targets=dict(zip(own, types, strict=True)),
+        weight=weight,
+    )

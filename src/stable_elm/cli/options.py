@@ -55,6 +55,22 @@ time_column = click.option(
     metavar="COL",
     help="Time stamps, checked for even spacing. Default: a column named like time.",
 )
+weight = click.option("--weight", metavar="COL", help="Column with each row's weight.")
+group = click.option(
+    "--group", metavar="COL", help="Column of subjects or batches: test and calibrate on new ones."
+)
+time_order = click.option(
+    "--time", metavar="COL", help="Column of times: test on later rows than those fitted."
+)
+table_output = click.option(
+    "--output",
+    "-o",
+    type=OUTPUT_FILE,
+    help="Write here: Parquet for a name ending in .parquet, else CSV.",
+)
+keep = click.option(
+    "--keep", multiple=True, metavar="COL", help="Copy this column to the output; repeatable."
+)
 jobs = click.option(
     "--jobs", type=click.IntRange(1), help="Processes to use. Default: one per core."
 )
@@ -116,7 +132,7 @@ _ROLES = (
 )
 
 
-def _applied(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:
+def applied(options: tuple[Callable[[Command], Command], ...], command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
@@ -133,9 +149,9 @@ def reading(command: Command) -> Command:
         flags = {name: named.pop(name) for name in _READING_NAMES if name in named}
         return command(*arguments, read_options=ReadOptions(**flags, note=note), **named)
 
-    return _applied(_READING, gathered)
+    return applied(_READING, gathered)
 
 
 def roles(command: Command) -> Command:
     """Add the flags on each column's role. They arrive as the keywords of ``Roles``."""
-    return _applied(_ROLES, command)
+    return applied(_ROLES, command)

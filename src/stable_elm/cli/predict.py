@@ -24,15 +24,8 @@ def _levels(context: click.Context, option: click.Parameter, text: str | None) -
 @click.command("predict")
 @options.model_argument
 @options.data_argument
-@click.option(
-    "--output",
-    "-o",
-    type=options.OUTPUT_FILE,
-    help="Write here: Parquet for a name ending in .parquet, else CSV.",
-)
-@click.option(
-    "--keep", multiple=True, metavar="COL", help="Copy this column to the output; repeatable."
-)
+@options.table_output
+@options.keep
 @options.coverage
 @click.option(
     "--quantiles",
@@ -60,27 +53,21 @@ def command(
     from stable_elm._runtime.estimator import state_of
     from stable_elm._runtime.progress import advancing
     from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
-    from stable_elm.cli.predictions import prediction_columns
-    from stable_elm.tables.io.reading import find_columns
+    from stable_elm.cli.predictions import carried, prediction_columns, with_carried
     from stable_elm.tables.io.writing import write_tables
 
     check_outputs([output], [model_file, data])
     model = load_table_model(model_file)
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
     pieces = select_as(file, state_of(model), input_kinds(state_of(model)), read_options)
-    carried = file.select(dict.fromkeys(find_columns(keep, file.names), "verbatim")) if keep else []
+    kept = carried(file, keep)
 
     def tables() -> Iterator[pa.Table]:
-        extras, n_rows = (table for piece in carried for table in piece()), 0
+        extras, n_rows = (table for piece in kept for table in piece()), 0
         with advancing("Predicting", None) as advance:
             for X in (table for piece in pieces for table in piece()):
-                result = next(extras) if keep else pa.table({})
-                columns = prediction_columns(model, X, coverage, quantiles, flag_outside)
-                if clash := columns.keys() & set(result.column_names):
-                    raise ValueError(f"--keep {min(clash)}: the output already has such a column.")
-                yield pa.table(
-                    dict(zip(result.column_names, result.columns, strict=True)) | columns
-                )
+                table = pa.table(prediction_columns(model, X, coverage, quantiles, flag_outside))
+                yield with_carried(next(extras), table) if keep else table
                 advance(len(X))
                 n_rows += len(X)
         if not n_rows:

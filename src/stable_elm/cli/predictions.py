@@ -1,4 +1,4 @@
-"""The columns that ``predict`` writes."""
+"""The columns that ``predict`` writes, and those that ``--keep`` carries through."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 
 from stable_elm._runtime.estimator import state_of
+from stable_elm.tables.io.files import Piece, TableFile
+from stable_elm.tables.io.reading import find_columns
 
 
 def prediction_columns(
@@ -40,3 +42,13 @@ def prediction_columns(
         for name, values in ({"prediction": own} | detail).items()
     }
     return columns | ({"outside_training": model.outside_training(X)} if flag_outside else {})
+
+
+def carried(file: TableFile, keep: tuple[str, ...]) -> list[Piece]:
+    return file.select(dict.fromkeys(find_columns(keep, file.names), "verbatim")) if keep else []
+
+
+def with_carried(extras: pa.Table, table: pa.Table) -> pa.Table:
+    if clash := set(extras.column_names) & set(table.column_names):
+        raise ValueError(f"--keep {min(clash)}: the output already has such a column.")
+    return pa.table([*extras.columns, *table.columns], [*extras.column_names, *table.column_names])

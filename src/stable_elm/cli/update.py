@@ -25,6 +25,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     help="Factor by which each new row discounts the earlier ones.",
 )
 @options.truth
+@options.weight
 @options.require_targets
 @options.scheduler
 @options.reading
@@ -36,6 +37,7 @@ def command(
     output: Path | None,
     forgetting: float,
     targets: tuple[str, ...],
+    weight: str | None,
     scheduler: str | None,
     read_options: Any,
 ) -> None:
@@ -48,9 +50,11 @@ def command(
     check_outputs([output], [data])
     with locked(output, lambda: console.note(f"Waiting for another update of {output}.")):
         model: Any = load_table_model(model_file)
-        table = labelled_for(model, open_for(model, data, read_options), targets, read_options)
-        with training_data(table, scheduler) as (X, y):
-            model.partial_fit(X, y, forgetting=forgetting)
+        table = labelled_for(
+            model, open_for(model, data, read_options), targets, read_options, weight
+        )
+        with training_data(table, scheduler) as (X, y, weights):
+            model.partial_fit(X, y, sample_weight=weights, forgetting=forgetting)
         set_state(model, state_of(model).closed())  # so that the file need not hold the rows
         stable_elm.save(model, output)
     console.note(

@@ -83,7 +83,7 @@ class _AutoELM(BaseELM):
     @property
     def feature_importances_(self) -> Array:
         """Each original column's share in the variation of the predictions. They sum to 1."""
-        X = self._state.stored_rows
+        X = self._state.typical_rows
         rows = np.random.default_rng(0).permutation(len(X))[:_REFERENCE_ROWS]
         return read_only(importances(self._state, X[rows]))
 
@@ -131,5 +131,6 @@ class AutoELMRegressor(Regression, _AutoELM):
         return super()._first_bounds(batch, wild)
 
 
+@dataclass(eq=False, repr=False)
 class AutoELMClassifier(Classification, _AutoELM):
     """`AutoELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters."""

@@ -11,6 +11,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._data.cluster import dask_source, map_lazily
 from stable_elm._data.gross_errors import Wild, screen, warn_of_kept
 from stable_elm._data.ingest import (
+    Chunk,
     Targets,
     describe,
     row_count,
@@ -19,11 +20,15 @@ from stable_elm._data.ingest import (
     warn_of_columns,
     with_new_classes,
 )
-from stable_elm._data.targets import RealTargets
+from stable_elm._data.sources import Source
+from stable_elm._data.subjects import GroupedRows, warn_of_subjects
+from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
+from stable_elm._model.by_group import calibrated_by_group
 from stable_elm._model.fitted import Fitted
 from stable_elm._model.joint import mixing_across
 from stable_elm._model.known_range import warn_of_drift
+from stable_elm._model.profile import InputProfile
 from stable_elm._numerics.arrays import Array, all_finite
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows, strip_rows
@@ -37,7 +42,7 @@ from stable_elm.tables.encode.encoder import TableEncoder
 from stable_elm.tables.encode.frames import column_names, in_memory, is_dask, select_by_name
 from stable_elm.tables.encode.inputs import Inputs, feature_names_in, n_features_in
 
-_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "drop_outliers")
+_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "drop_outliers", "threshold")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -81,13 +86,19 @@ class BaseELM(Estimator):
         n_hidden = getattr(self, "n_hidden", 0)
         return 0 if isinstance(n_hidden, str) else n_hidden
 
+    def _weighted(
+        self, source: Source[Chunk], targets: Any, totals: Array | None
+    ) -> tuple[Source[Chunk], Array | None]:
+        """With any weights by class, and the classes' totals on which those rest."""
+        return source, None
+
     def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
         return None
 
-    def _warn_about(self, fitted: Fitted) -> None:
-        """A family's warnings on a model that is about to be accepted."""
+    def _check_fitted(self, fitted: Fitted) -> None:
+        """Warnings and refusals, of a model that is about to be accepted."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn from scratch.
 
         Parameters
@@ -97,8 +108,11 @@ class BaseELM(Estimator):
         sample_weight : array of shape (n_rows,), optional
             How much each row's error matters. A weight of 3 equals three copies of the row,
             and neither makes the model surer of it.
+        groups : array of shape (n_rows,), optional
+            The subject, batch or site of each row. Intervals and probabilities are then calibrated
+            for rows of new groups.
         """
-        self._fitted = self._started(X, y, sample_weight, 1.0, lambda targets: targets).closed()
+        self._fitted = self._started(X, y, sample_weight, 1.0, lambda own: own, groups).closed()
         return self
 
     def _partial_fit(
@@ -112,18 +126,30 @@ class BaseELM(Estimator):
         return self
 
     def _started(
-        self, X: Any, y: Any, sample_weight: Any, forgetting: float, declare: Callable[[Any], Any]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        forgetting: float,
+        declare: Callable[[Any], Any],
+        groups: Any = None,
     ) -> Fitted:
         self._check_parameters()
         rng, owner = make_rng(self.random_state), type(self).__name__
         source = source_of(owner, X, y, sample_weight)
         inputs, targets = describe(owner, source, self._target_kind, self._encoder())
         targets = declare(targets)
+        source, totals = self._weighted(source, targets, None)
         with compiled.for_work(self._cells_per_row() * row_count(X)):
             batch = surveyed(source, inputs, targets, self._sample_size(), forgetting)
         if not 1e-100 < batch.summary.weight < 1e100:  # the squares of sums would leave float64
             raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
         warn_of_columns(inputs, targets, batch.sample)
+        if groups is not None:
+            grouped = GroupedRows.of(source, inputs, targets, groups)
+            batch = changed(batch, n_groups=grouped.n_groups)
+        elif batch.is_complete:
+            warn_of_subjects(batch.sample, inputs)
         wild, fences, bounds = Wild(), None, None
         if isinstance(targets, RealTargets):
             wild, fences = screen(batch, None, lambda _: np.empty(0))
@@ -132,6 +158,11 @@ class BaseELM(Estimator):
         predictors = self._first_predictors(batch, inputs, wild, rng)
         for predictor in predictors:
             _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
+        if groups is not None:
+            predictors = tuple(calibrated_by_group(own, grouped) for own in predictors)
+        if totals is None and isinstance(targets, Labels):
+            totals = batch.sample.weights @ batch.sample.Y
+        keeps_rows = predictors[0].read_out.state.kernel is not None
         summary, remembered = batch.summary, batch.aged_summary if forgetting != 1 else None
         fitted = Fitted(
             inputs,
@@ -144,8 +175,10 @@ class BaseELM(Estimator):
             fences,
             bounds=bounds,
             mixing_across=mixing_across(predictors, batch.sample) if predictors[1:] else None,
+            profile=InputProfile.of(batch.sample, inputs.spans, keeps_rows),
+            class_totals=totals,
         )
-        self._warn_about(fitted)
+        self._check_fitted(fitted)
         return fitted
 
     def _continued(
@@ -155,6 +188,7 @@ class BaseELM(Estimator):
         self._refuse_changed_settings(old.settings, _FREE_BETWEEN_BATCHES)
         source = source_of(old.inputs.owner, X, y, sample_weight)
         targets = with_new_classes(source, declare(old.targets))
+        source = self._weighted(source, targets, old.class_totals)[0]
         batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
         warn_of_drift(old.inputs, old.frozen_on, batch.summary)
         predictors, wild, fences, remembered = old.predictors, Wild(), None, None
@@ -179,8 +213,9 @@ class BaseELM(Estimator):
             remembered=remembered,
             target_fences=fences,
             bounds=old.bounds and old.bounds.lifted(batch, wild),
+            profile=old.profile and old.profile.after(batch.sample, old.inputs.spans),
         )
-        self._warn_about(fitted)
+        self._check_fitted(fitted)
         return fitted
 
     def _apply(self, function: Callable[[Array], tuple[Array, ...]], X: Any) -> tuple[Any, ...]:

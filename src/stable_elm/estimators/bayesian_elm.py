@@ -72,5 +72,6 @@ class BayesianELMRegressor(Regression, _BayesianELM):
     predict = predict_with_std
 
 
+@dataclass(eq=False, repr=False)
 class BayesianELMClassifier(Classification, _BayesianELM):
     """`BayesianELMRegressor` on one-hot targets, with calibrated probabilities."""

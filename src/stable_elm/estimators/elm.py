@@ -68,6 +68,7 @@ class ELMRegressor(Regression, _ELM):
     """
 
 
+@dataclass(eq=False, repr=False)
 class ELMClassifier(Classification, _ELM):
     """`ELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters,
     but for ``target_bounds``.

@@ -76,5 +76,6 @@ class HNBKMRegressor(Regression, _HNBKM):
     predict = predict_with_std
 
 
+@dataclass(eq=False, repr=False)
 class HNBKMClassifier(Classification, _HNBKM):
     """`HNBKMRegressor` on one-hot targets, with calibrated probabilities."""

@@ -75,7 +75,7 @@ class PaperFamily(BaseELM):
         empty = Predictor(ReadOut(self._empty_state(batch, rng)))
         return self._next_predictors((empty,), batch, wild)
 
-    def _warn_about(self, fitted: Fitted) -> None:
+    def _check_fitted(self, fitted: Fitted) -> None:
         tol = getattr(self, "tol", np.inf)
         if (bound := fitted.predictors[0].read_out.state.residual_trace) > tol:
             warn(

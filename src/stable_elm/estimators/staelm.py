@@ -82,5 +82,6 @@ class StaELMRegressor(Regression, _StaELM):
     predict = predict_with_std
 
 
+@dataclass(eq=False, repr=False)
 class StaELMClassifier(Classification, _StaELM):
     """`StaELMRegressor` on one-hot targets, with calibrated probabilities."""

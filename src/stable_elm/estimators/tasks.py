@@ -7,8 +7,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from stable_elm._data.batch import Batch
+from stable_elm._data.class_weights import check_class_weight, class_totals, weighted
 from stable_elm._data.cluster import map_lazily
 from stable_elm._data.gross_errors import Wild
+from stable_elm._data.ingest import Chunk
+from stable_elm._data.sources import Source
 from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.draws import draws
@@ -150,6 +153,16 @@ def interval_of(model: BaseELM, coverage: float, is_simultaneous: bool = False) 
     return model._state.interval(coverage, _calibrates(model), is_simultaneous)
 
 
+def votes_of(model: Any) -> Answer:
+    return model._state.votes(_threshold(model))
+
+
+def _threshold(model: Any) -> float | None:
+    if model.threshold is not None:
+        check_number("threshold", model.threshold, "(0, 1)")
+    return model.threshold
+
+
 def _calibrates(model: BaseELM) -> bool:
     check_flag("calibrate", calibrate := getattr(model, "calibrate", True))
     return calibrate
@@ -167,13 +180,42 @@ def predict_with_std(self: Any, X: Any, return_std: bool = False) -> Any:
     return Regression.predict(self, X)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
-    """Regression on one-hot targets; the largest score wins."""
+    """Regression on one-hot targets; the largest score wins.
+
+    Parameters
+    ----------
+    class_weight : "balanced" or dict of label to weight, optional
+        Factors on the rows' weights. "balanced" gives each class of the first batch an equal
+        total. The probabilities are then those of the weighted rows.
+    threshold : float in (0, 1), optional
+        For two classes: predict the rare one wherever its probability is above this. If each has
+        at least 40% of the rows, that is the later one.
+    """
+
+    class_weight: str | dict[Any, float] | None = None
+    threshold: float | None = None
 
     _target_kind = Labels
 
+    def _weighted(
+        self, source: Source[Chunk], targets: Any, totals: Array | None
+    ) -> tuple[Source[Chunk], Array | None]:
+        if self.class_weight is None:
+            return source, totals
+        totals = class_totals(source, targets) if totals is None else totals
+        return weighted(source, targets, self.class_weight, totals), totals
+
+    def _check_fitted(self, fitted: Fitted) -> None:
+        super()._check_fitted(fitted)
+        if len(fitted.targets.order) > 1:  # a stream may bring its second class later
+            fitted.votes(self.threshold)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_class_weight(self.class_weight)
+        _threshold(self)
         for field in fields(self):
             if field.name in _FOR_REGRESSORS and getattr(self, field.name) != field.default:
                 warn(
@@ -212,11 +254,11 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         return classes[0] if len(classes) == 1 else classes
 
     def predict(self, X: Any) -> Any:
-        """Return the most probable label of each row."""
-        fitted: Fitted = self._state
+        """Return each row's label: the most probable one, unless there is a ``threshold``."""
+        fitted, votes = self._state, votes_of(self)
 
         def labels(rows: Array) -> tuple[Array]:
-            return (fitted.targets.decode(refuse_overflow(fitted.mean(rows))),)
+            return (fitted.targets.decode(map(refuse_overflow, votes(NUMPY, rows))),)
 
         return self._apply(labels, X)[0]
 

@@ -144,5 +144,6 @@ class WellConditionedELMRegressor(Regression, _WellConditionedELM):
     """
 
 
+@dataclass(eq=False, repr=False)
 class WellConditionedELMClassifier(Classification, _WellConditionedELM):
     """`WellConditionedELMRegressor` on one-hot targets, with calibrated probabilities."""

@@ -91,6 +91,7 @@ def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -
         settings=settings_of(small),
         target_fences=None,
         mixing_across=None,
+        profile=teacher.profile and replace(teacher.profile, rows=teacher.profile.rows[:0].copy()),
     )
     set_state(small, fitted)
     return small
@@ -136,9 +137,10 @@ def _scored(state: MomentState, teacher: Fitted, X: Array, rng: np.random.Genera
 def _estimator_like(large: BaseELM, n_hidden: int, penalty: Any) -> BaseELM:
     teacher: Fitted = state_of(large)
     encoder = TableEncoder() if large.encoder is None else clone(large.encoder)
-    kind: Any = ELMClassifier
-    if not isinstance(teacher.targets, Labels):
-        kind = partial(ELMRegressor, target_bounds=dict(teacher.settings).get("target_bounds"))
+    given = large.get_params(deep=False)
+    kind: Any = partial(ELMRegressor, target_bounds=dict(teacher.settings).get("target_bounds"))
+    if isinstance(teacher.targets, Labels):
+        kind = partial(ELMClassifier, **{own: given[own] for own in ("class_weight", "threshold")})
     return kind(
         n_hidden,
         activation="tanh",

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from stable_elm._data.targets import Labels
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.recording import Node, Recorder, TooLargeError
 from stable_elm._runtime.estimator import state_of
 from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.tasks import interval_of
+from stable_elm.estimators.tasks import interval_of, votes_of
 
 MOST_NUMBERS = 10_000_000
 
@@ -51,11 +49,10 @@ def _recorded(ops: Recorder, model: BaseELM, coverage: float | None) -> Program:
     if isinstance(fitted.targets, Labels):
         if coverage is not None:
             raise ValueError("A classifier gives probabilities, not intervals: leave out coverage.")
-        scores = fitted.evaluate(ops, x)
         return Program(
             fitted,
             tuple(chances + fault for chances in fitted.probabilities()(ops, x)),
-            scores=tuple(ops.columns(scores, np.array(own)) for own in fitted.targets.columns),
+            scores=votes_of(model)(ops, x),
         )
     prediction = fitted.evaluate(ops, x) + fault
     if coverage is None:

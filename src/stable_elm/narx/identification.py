@@ -1,6 +1,7 @@
 """The fit sequence of a NARX model, and the state that it leaves."""
 
 import copy
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,8 +9,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from stable_elm._data.subjects import SUBJECTS
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.estimator import Settings
+from stable_elm._runtime.warnings import DataWarning, unsaid
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.blocks import N_FOLDS, Blocks
@@ -122,10 +125,12 @@ def identify(
         model = clone(estimator)
         model.random_state = seed if model.random_state is None else model.random_state
         error = _held_out_error(model, lags, blocks) if blocks else None
-    if forgetting == 1:
-        model.fit(*regression_rows(records, lags))
-    else:
-        model.partial_fit(*regression_rows(records, lags), forgetting=forgetting)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", SUBJECTS)  # a plant at rest repeats its lags
+        if forgetting == 1:
+            model.fit(*regression_rows(records, lags))
+        else:
+            model.partial_fit(*regression_rows(records, lags), forgetting=forgetting)
 
     signals = np.vstack([np.hstack([record.y, record.u]) for record in records])
     envelope = Envelope(
@@ -156,7 +161,10 @@ def _default_estimator(structure: Structure, width: int, seed: int) -> ELMRegres
 def _held_out_error(model: Regression, lags: Lags, blocks: Blocks) -> Array:
     """On the last block alone, since each block costs another fit."""
     times, is_last = np.concatenate(blocks.times[:-1]), blocks.run_folds == N_FOLDS - 1
-    fitted = clone(model).fit(lags.regressors(blocks.u, blocks.y, times), blocks.y[times])._state
+    with unsaid(DataWarning):
+        fitted = (
+            clone(model).fit(lags.regressors(blocks.u, blocks.y, times), blocks.y[times])._state
+        )
     last = replace(
         blocks, run_starts=blocks.run_starts[is_last], run_lengths=blocks.run_lengths[is_last]
     )

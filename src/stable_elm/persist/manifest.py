@@ -1,5 +1,6 @@
 """A model as a JSON tree with numbered arrays. Only the types listed here can be built."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class FileStore(Store):
             return list(map(self.put, value))
         if isinstance(value, list | range):
             return {"list": list(map(self.put, value))}
+        if isinstance(value, Mapping):
+            return {"dict": self.put(tuple(value.items()))}
         if isinstance(value, np.ndarray):
             is_text = value.dtype.kind == "O"
             return {"text": value.tolist()} if is_text else {"array": self._number(value)}
@@ -80,6 +83,8 @@ class FileStore(Store):
                 return sign * np.inf
             case {"list": list(children)}:
                 return list(self.get(children))
+            case {"dict": list(pairs)}:
+                return dict(self.get(pairs))
             case {"array": int(number)}:
                 return self.arrays[number]
             case {"text": list(cells)}:

@@ -26,6 +26,13 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     return (shown if len(shown) <= longest else shown[: longest - 1] + "…").replace("$", r"\$")
 
 
+def legend_above(ax: Axes, *entries: Any, ncols: int = 2) -> None:
+    """Inside the axes, its marks would pass for data."""
+    ax.legend(
+        *entries, frameon=False, fontsize=8, ncols=ncols, loc="lower left", bbox_to_anchor=(0, 1)
+    )
+
+
 def _some(n_rows: int) -> Array:
     return np.random.default_rng(0).permutation(n_rows)[:_MOST_POINTS]
 
@@ -44,7 +51,7 @@ def predicted_against_actual(ax: Axes, outcome: RegressionOutcome) -> None:
         ax.scatter(
             truth[missed], predicted[missed], s=10, color=ORANGE, zorder=3, label="interval missed"
         )
-        ax.legend(frameon=False, loc="upper left")
+        legend_above(ax)
     ax.scatter(truth[~missed], predicted[~missed], s=7, color=BLUE, linewidths=0)
     ax.axline((truth[0], truth[0]), slope=1, color=GREY, linewidth=1)
     ax.set(xlabel=f"actual {label(outcome.target)}", ylabel="predicted")
@@ -87,6 +94,33 @@ def reliability(ax: Axes, outcome: ClassOutcome) -> None:
     ax.set(xlabel="stated probability", ylabel="share that were right")
 
 
+def precision_recall(ax: Axes, outcome: ClassOutcome) -> None:
+    from sklearn.metrics import precision_recall_curve
+
+    rare, weights = outcome.rare_class, outcome.weights
+    is_rare, is_flagged = outcome.truth == rare, outcome.predicted == rare
+    precision, recall, _ = precision_recall_curve(
+        is_rare, outcome.chances_of(rare), sample_weight=weights
+    )
+    shown = np.unique(np.linspace(0, len(recall) - 2, _MOST_POINTS).astype(int))
+    ax.plot(recall[shown], precision[shown], color=BLUE, drawstyle="steps-post")
+    ax.axhline(np.average(is_rare, weights=weights), color=GREY, linewidth=1, label="guessing")
+    found, flagged, actual = (
+        np.average(own, weights=weights) for own in (is_rare & is_flagged, is_flagged, is_rare)
+    )
+    if flagged:
+        ax.plot(found / actual, found / flagged, "o", color=ORANGE, label="as predicted")
+    legend_above(ax)
+    ax.set(
+        xlabel=f"recall of {label(rare, 20)}",
+        ylabel="precision",
+        xlim=(-0.02, 1.02),
+        ylim=(0, 1.02),
+    )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
 def confusion_matrix(ax: Axes, outcome: ClassOutcome) -> None:
     classes, codes, sizes = np.unique(
         np.r_[outcome.truth, outcome.predicted], return_inverse=True, return_counts=True
@@ -116,7 +150,7 @@ def importances(ax: Axes, shares: dict[str, float]) -> None:
     ax.set_yticks(range(len(names)), list(map(label, names)))
     ax.invert_yaxis()
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.set_xlabel("share of the variation in predictions")
+    ax.set_xlabel("share of the variation")
 
 
 def response_curve(ax: Axes, response: Response) -> None:
@@ -131,7 +165,7 @@ def response_curve(ax: Axes, response: Response) -> None:
     if response.grid.dtype.kind == "M" or (has_levels and len(points) > 3):
         ax.tick_params(axis="x", labelrotation=40)
     if len(lines) > 1:
-        ax.legend(lines, list(map(label, response.curves)), frameon=False, fontsize=8)
+        legend_above(ax, lines, [label(name, 14) for name in response.curves], ncols=3)
     ax.set(xlabel=label(response.column), ylabel=label(response.quantity))
 
 
@@ -143,15 +177,7 @@ def lines(ax: Axes, series: dict[str, tuple[Any, Any]], settings: dict[str, Any]
         (line,) = ax.plot(x, y, dashes, marker="." if len(x) < 30 else "", linewidth=1.4)
         if len(x):
             drawn[line] = label(name)
-    ax.legend(
-        drawn,
-        drawn.values(),
-        frameon=False,
-        fontsize=8,
-        ncols=2,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-    )
+    legend_above(ax, drawn, drawn.values())
     ax.set(**settings)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
-from stable_elm.report import cautions, drawing
+from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, picture, write_page
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome, score_rows
 from stable_elm.studies.responses import column_importances, response
@@ -26,15 +26,9 @@ def write_model_page(
     warnings: Sequence[str],
 ) -> None:
     """``results`` holds the outcomes of the model, then of the naive and the linear baseline."""
-    own, naive, linear = results.values()
+    own, naive, _ = results.values()
     shares = column_importances(model, X)
-    concerns = [
-        c
-        for three in zip(own, naive, linear, strict=True)
-        for c in cautions.about_outcome(*three, shares)
-    ]
-    concerns += [*cautions.about_table(X), *warnings]
-    sections = [Section("Before you rely on it", warnings=concerns)] if concerns else []
+    sections = [Section("Before you rely on it", warnings=warnings)] if warnings else []
     sections.append(Section("Error on unseen rows", method, score_rows(results)))
     sections += [
         Section(f"Predictions of {o.target}", pictures=_diagnostics(o))
@@ -83,7 +77,8 @@ def _verdict(outcome: Outcome, naive: Outcome) -> str:
     return (
         f"On rows that it had not seen, the model gets {outcome.target} right "
         f"{1 - outcome.error:.1%} "
-        f"of the time, against {1 - naive.error:.1%} for always guessing the commonest class."
+        f"of the time, against {1 - naive.error:.1%} for always guessing the commonest class. "
+        f"It finds {outcome.scores()['recall']:.0%} of the rows of {outcome.rare_class!r}."
     )
 
 
@@ -102,6 +97,17 @@ def _diagnostics(outcome: Outcome) -> list[Picture]:
             ),
             picture("Intervals that hold stay within the grey band.", drawing.coverage, outcome),
         ]
+    rare = (
+        [
+            picture(
+                f"Finding more of {outcome.rare_class!r} costs false alarms.",
+                drawing.precision_recall,
+                outcome,
+            )
+        ]
+        if outcome.chances
+        else []
+    )
     return [
         picture(
             "Confusion matrix. Counts off the diagonal are mistakes.",
@@ -113,4 +119,5 @@ def _diagnostics(outcome: Outcome) -> list[Picture]:
             drawing.reliability,
             outcome,
         ),
+        *rare,
     ]

@@ -12,7 +12,7 @@ from stable_elm.studies.zhao2011 import ZhaoResults
 
 _MARKS = (
     "Each cell is training / test. ● marks a model that StaELM beats by the paper's Wilcoxon test "
-    "at 5%, and ●● by the corrected t-test too. AutoELM, which has no L to set, ran on the first "
+    "at 5%, and ◆ by the corrected t-test. AutoELM, which has no L to set, ran on the first "
     "run's folds."
 )
 
@@ -27,7 +27,7 @@ def _table(results: HeResults, is_classes: bool) -> list[Record]:
             row = rows.setdefault(
                 (cell["data"], cell["size"]), {"data": cell["data"], "L": cell["size"]}
             )
-            marks = "●" * (cell["by_wilcoxon"] + cell["by_corrected_t"])
+            marks = "●" * cell["by_wilcoxon"] + "◆" * cell["by_corrected_t"]
             printed = "\n({:.3f} / {:.3f})".format(*cell["published"]) if cell["published"] else ""
             row[cell["model"]] = (
                 f"{shown(cell['train'])} / {shown(cell['test'])} {marks}{printed}".split("\n")

@@ -2,17 +2,32 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
+from stable_elm._data.targets import RARE_SHARE
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm.tables.encode.frames import as_frame, in_memory
 
 HEADLINE_COVERAGE = 0.95
 COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, HEADLINE_COVERAGE)
+_MOST_CLASSES_KEPT = 40
 _LEAST_PROBABILITY = 1e-4
+
+
+def _joined(parts: list[Any], name: str) -> Any:
+    arrays = [getattr(part, name) for part in parts]
+    return None if arrays[0] is None else np.concatenate(arrays)
+
+
+def _rms(values: Array, weights: Array | None) -> float:
+    return root_mean_square(
+        values if weights is None else values * np.sqrt(weights / weights.mean())
+    )
 
 
 @dataclass(frozen=True)
@@ -21,8 +36,7 @@ class RegressionOutcome:
     truth: Array
     predicted: Array
     intervals: dict[float, tuple[Array, Array]]
-
-    error_name = "rmse"
+    weights: Array | None = None
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
@@ -31,22 +45,30 @@ class RegressionOutcome:
 
         return cls(
             parts[0].target,
-            np.concatenate([part.truth for part in parts]),
-            np.concatenate([part.predicted for part in parts]),
+            _joined(parts, "truth"),
+            _joined(parts, "predicted"),
             {level: (ends(level, 0), ends(level, 1)) for level in parts[0].intervals},
+            _joined(parts, "weights"),
         )
 
     @property
     def error(self) -> float:
-        return root_mean_square(self.predicted - self.truth)
+        return _rms(self.predicted - self.truth, self.weights)
+
+    @property
+    def loss(self) -> float:
+        return self.error
 
     def coverage(self, level: float) -> float:
         lower, upper = self.intervals[level]
-        return float(np.mean((lower <= self.truth) & (self.truth <= upper)))
+        return float(
+            np.average((lower <= self.truth) & (self.truth <= upper), weights=self.weights)
+        )
 
     def scores(self) -> dict[str, float]:
-        scores = {"rmse": self.error, "mae": float(np.abs(self.predicted - self.truth).mean())}
-        if spread := root_mean_square(self.truth - self.truth.mean()):
+        mae = float(np.average(np.abs(self.predicted - self.truth), weights=self.weights))
+        scores = {"rmse": self.error, "mae": mae}
+        if spread := _rms(self.truth - np.average(self.truth, weights=self.weights), self.weights):
             scores["r2"] = 1 - (self.error / spread) ** 2
         if HEADLINE_COVERAGE in self.intervals:
             scores["coverage"] = self.coverage(HEADLINE_COVERAGE)
@@ -60,30 +82,73 @@ class ClassOutcome:
     predicted: Array
     confidence: Array | None  # probability given to the predicted class
     chance_of_truth: Array | None
-
-    error_name = "error_rate"
+    chances: dict[Any, Array]  # by class; none where there are very many
+    weights: Array | None = None
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
-        def joined(name: str) -> Any:
-            arrays = [getattr(part, name) for part in parts]
-            return None if arrays[0] is None else np.concatenate(arrays)
-
+        chances = {
+            label: np.concatenate([p.chances.get(label, np.zeros(len(p.truth))) for p in parts])
+            for label in dict.fromkeys(label for part in parts for label in part.chances)
+        }
         return cls(
-            parts[0].target, *map(joined, ("truth", "predicted", "confidence", "chance_of_truth"))
+            parts[0].target,
+            _joined(parts, "truth"),
+            _joined(parts, "predicted"),
+            _joined(parts, "confidence"),
+            _joined(parts, "chance_of_truth"),
+            chances if all(part.chances for part in parts) else {},
+            _joined(parts, "weights"),
         )
 
     @property
     def error(self) -> float:
-        return float(np.mean(self.predicted != self.truth))
+        return float(np.average(self.predicted != self.truth, weights=self.weights))
+
+    @property
+    def loss(self) -> float:
+        """Unlike the share of wrong labels, this can tell of a rare class."""
+        if self.chance_of_truth is None:
+            return self.error
+        surprises = -np.log(np.maximum(self.chance_of_truth, _LEAST_PROBABILITY))
+        return float(np.average(surprises, weights=self.weights))
+
+    @cached_property
+    def _by_class(self) -> tuple[list[Any], Array, Array]:
+        """The classes that occur, their weights, and their recalls."""
+        classes, own = np.unique(self.truth, return_inverse=True)
+        weights = np.ones(len(own)) if self.weights is None else self.weights
+        totals = np.bincount(own, weights)
+        found = np.bincount(own, weights * (self.predicted == self.truth))[totals > 0]
+        return classes[totals > 0].tolist(), totals[totals > 0], found / totals[totals > 0]
+
+    @property
+    def rare_class(self) -> Any:
+        """The rarest; of two that are about even, the later."""
+        classes, totals, _ = self._by_class
+        is_even = len(classes) == 2 and totals.min() >= RARE_SHARE * totals.sum()
+        return classes[1 if is_even else np.argmin(totals)]
 
     def scores(self) -> dict[str, float]:
+        """AUC is the mean over the classes, each against the rest."""
+        from sklearn.metrics import roc_auc_score
+
+        classes, _, recalls = self._by_class
         scores = {"accuracy": 1 - self.error}
         if self.chance_of_truth is not None:
-            scores["log_loss"] = float(
-                -np.log(np.maximum(self.chance_of_truth, _LEAST_PROBABILITY)).mean()
-            )
+            scores["log_loss"] = self.loss
+        scores["balanced_accuracy"] = float(recalls.mean())
+        scores["recall"] = float(recalls[classes.index(self.rare_class)])
+        if self.chances and len(classes) > 1:
+            areas = [
+                roc_auc_score(self.truth == own, self.chances_of(own), sample_weight=self.weights)
+                for own in classes
+            ]
+            scores["auc"] = float(np.mean(areas))
         return scores
+
+    def chances_of(self, label: Any) -> Array:
+        return self.chances.get(label, np.zeros(len(self.truth)))
 
 
 Outcome = RegressionOutcome | ClassOutcome
@@ -100,7 +165,11 @@ def target_columns(y: Any) -> dict[str, Array]:
 
 
 def outcomes_of(
-    model: Any, X: Any, y: Any, coverages: tuple[float, ...] = COVERAGES
+    model: Any,
+    X: Any,
+    y: Any,
+    coverages: tuple[float, ...] = COVERAGES,
+    weights: Array | None = None,
 ) -> list[Outcome]:
     """One outcome per target, for any fitted scikit-learn regressor or classifier."""
     truths = target_columns(y)
@@ -110,8 +179,9 @@ def outcomes_of(
 
     predicted = columns(model.predict(X))
     if is_classifier(model):
-        return list(_class_outcomes(model, X, truths, predicted))
+        return list(_class_outcomes(model, X, truths, predicted, weights))
     intervals = {}
+    model, X = _last_step(model, X) if coverages else (model, X)
     for level in coverages if hasattr(model, "predict_interval") else ():
         with warnings.catch_warnings():  # the coverage achieved is what is being measured
             warnings.filterwarnings("ignore", "A calibrated")
@@ -120,14 +190,25 @@ def outcomes_of(
             )
     return [
         RegressionOutcome(
-            name, truth.astype(float), predicted[j], {c: ends[j] for c, ends in intervals.items()}
+            name,
+            truth.astype(float),
+            predicted[j],
+            {c: ends[j] for c, ends in intervals.items()},
+            weights,
         )
         for j, (name, truth) in enumerate(truths.items())
     ]
 
 
+def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """With its inputs. A pipeline or a search does not forward ``predict_interval``."""
+    if isinstance(model, Pipeline):
+        return _last_step(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+    return _last_step(model.best_estimator_, X) if hasattr(model, "best_estimator_") else (model, X)
+
+
 def _class_outcomes(
-    model: Any, X: Any, truths: dict[str, Array], predicted: Array
+    model: Any, X: Any, truths: dict[str, Array], predicted: Array, weights: Array | None
 ) -> list[ClassOutcome]:
     pairs: Any = [None] * len(truths)
     if hasattr(model, "predict_proba"):
@@ -137,13 +218,14 @@ def _class_outcomes(
         )
     outcomes = []
     for (name, truth), guess, pair in zip(truths.items(), predicted, pairs, strict=True):
-        confidence = of_truth = None
+        confidence, of_truth, by_class = None, None, {}
         if pair is not None:  # a class that the model never saw has probability 0
             confidence, of_truth = (
-                pair[0].max(axis=1),
-                (pair[0] * (pair[1] == truth[:, None])).sum(axis=1),
+                (pair[0] * (pair[1] == own[:, None])).sum(axis=1) for own in (guess, truth)
             )
-        outcomes.append(ClassOutcome(name, truth, guess, confidence, of_truth))
+            if len(pair[1]) <= _MOST_CLASSES_KEPT:
+                by_class = dict(zip(pair[1].tolist(), pair[0].T, strict=True))
+        outcomes.append(ClassOutcome(name, truth, guess, confidence, of_truth, by_class, weights))
     return outcomes
 
 

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.estimator import state_of
 from stable_elm.estimators.paper_family import PaperFamily
+from stable_elm.estimators.tasks import votes_of
 from stable_elm.studies.outcomes import outcomes_of
 from stable_elm.studies.trials import Record, Trials, disagreement, mean_of, seeded
 from stable_elm.studies.validation import Split
@@ -60,8 +63,10 @@ def _probe(X: Any, y: Array, estimator: Any, split: Split, seed: int) -> Record:
         * ~is_indicator
         * np.random.default_rng(0).normal(size=encoded.shape)
     )
-    scores = fitted.mean(encoded + noise)
-    disturbed = fitted.targets.decode(scores) if hasattr(model, "classes_") else scores[:, 0]
+    if is_classifier(model):
+        disturbed = fitted.targets.decode(votes_of(model)(NUMPY, encoded + noise))
+    else:
+        disturbed = fitted.mean(encoded + noise)[:, 0]
     record = {"test_error": outcome.error, "predicted": outcome.predicted, "disturbed": disturbed}
     return record | (
         {"condition_number": model.condition_number_} if hasattr(model, "condition_number_") else {}

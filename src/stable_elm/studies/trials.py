@@ -11,14 +11,16 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.parallel import Parallel, delayed
 
+from stable_elm._data.subjects import SUBJECTS
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.progress import Advance, advancing
 from stable_elm._runtime.warnings import ExtrapolationWarning
 from stable_elm.studies.outcomes import HEADLINE_COVERAGE, outcomes_of
-from stable_elm.studies.validation import Split, make_splits
+from stable_elm.studies.validation import Split, fitted_on, group_splits, make_splits
 from stable_elm.tables.encode.frames import take_rows
 
 Record = dict[str, Any]
+_EXTRAS = ("coverage", "log_loss", "balanced_accuracy", "auc")
 
 
 def seeded(estimator: Any, seed: int, override: bool = False) -> Any:
@@ -39,6 +41,8 @@ class Trials:
     splits: list[Split]
     seed: int
     n_jobs: int
+    groups: Array | None = None
+    scorer: Callable[[Any, Any, Array], float] | None = None
 
     @classmethod
     def of(
@@ -50,12 +54,17 @@ class Trials:
         n_repeats: int,
         seed: int,
         n_jobs: int,
+        groups: Array | None = None,
     ) -> "Trials":
         rng = np.random.default_rng(seed)
-        splits = [
-            split for _ in range(n_repeats) for split in make_splits(y, is_classes, n_folds, rng)
-        ]
-        return cls(X, y, splits, int(rng.integers(2**30)), n_jobs)
+        repeats = (
+            make_splits(y, is_classes, n_folds, rng)
+            if groups is None
+            else group_splits(groups, n_folds, rng)
+            for _ in range(n_repeats)
+        )
+        splits = [split for own in repeats for split in own]
+        return cls(X, y, splits, int(rng.integers(2**30)), n_jobs, groups)
 
     def run(
         self, estimators: Mapping[str, Any], label: str = "Comparing"
@@ -65,7 +74,10 @@ class Trials:
             return {
                 name: self.each(
                     _trial,
-                    [(model, split, self.seed + k) for k, split in enumerate(self.splits)],
+                    [
+                        (model, split, self.seed + k, self.groups, self.scorer)
+                        for k, split in enumerate(self.splits)
+                    ],
                     advance,
                 )
                 for name, model in estimators.items()
@@ -111,6 +123,7 @@ def _guarded(function: Callable[..., Record], *arguments: Any) -> Record:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             warnings.simplefilter("ignore", ExtrapolationWarning)  # folds are meant to be new
+            warnings.filterwarnings("ignore", SUBJECTS)  # said once, of the whole table
             record = function(*arguments)
     except Exception as error:  # any estimator may be given, and may raise anything
         first_line = str(error).strip().partition("\n")[0]
@@ -118,10 +131,12 @@ def _guarded(function: Callable[..., Record], *arguments: Any) -> Record:
     return record | ({"warning": str(caught[0].message)} if caught else {})
 
 
-def _trial(X: Any, y: Array, estimator: Any, split: Split, seed: int) -> Record:
+def _trial(
+    X: Any, y: Array, estimator: Any, split: Split, seed: int, groups: Any, scorer: Any
+) -> Record:
     (X_train, y_train), (X_test, y_test) = ((take_rows(X, rows), y[rows]) for rows in split)
     model, started = seeded(estimator, seed), time.perf_counter()
-    model.fit(X_train, y_train)
+    fitted_on(model, X_train, y_train, None if groups is None else groups[split[0]])
     fitted = time.perf_counter()
     model.predict(X_test)
     predicted = time.perf_counter()
@@ -131,9 +146,11 @@ def _trial(X: Any, y: Array, estimator: Any, split: Split, seed: int) -> Record:
     )
     if not np.isfinite(test.error):
         raise ValueError("its predictions are not finite")
-    extras = {
-        name: value for name, value in test.scores().items() if name in ("coverage", "log_loss")
-    }
+    extras = {name: value for name, value in test.scores().items() if name in _EXTRAS}
+    if scorer:
+        extras["score"] = float(scorer(model, X_test, y_test))
+        if not np.isfinite(extras["score"]):
+            raise ValueError("its score is not defined on this fold")
     times = {"fit_seconds": fitted - started, "predict_seconds": predicted - fitted}
     return {"train_error": train.error, "test_error": test.error} | extras | times
 

@@ -6,6 +6,7 @@ from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.fitted import Fitted
 from stable_elm._model.known_range import OutsideRule
+from stable_elm._model.profile import InputProfile
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.estimators.hidden_layer import FittedLayer
 from stable_elm.narx.envelope import Envelope
@@ -82,6 +83,10 @@ _TABLE_MODEL = Record(
     target_fences=Maybe(MATRIX),
     bounds=Maybe(Record(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
     mixing_across=Maybe(MATRIX),
+    profile=Maybe(
+        Record(InputProfile, is_whole=ArrayOf("b", 1), dependence=VECTOR, n_rows=WHOLE, rows=MATRIX)
+    ),
+    class_totals=Maybe(VECTOR),
     settings=_SETTINGS,
     file_columns=NAMES,
     file_styles=ListOf(TEXT),

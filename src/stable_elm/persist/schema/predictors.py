@@ -148,6 +148,7 @@ _READ_OUT = Record(
     ),
     solution=OneOf({"linear": (LinearPosterior, _LINEAR), "dense": (DensePosterior, _DENSE)}),
     effects=Maybe(_EFFECTS),
+    by_group=Maybe(_HELD_OUT),
     local=Maybe(_LOCAL),
     noise_level=Maybe(_NOISE),
     calibration=Maybe(_HELD_OUT),

@@ -24,6 +24,9 @@ class Roles:
     drop: tuple[str, ...] = ()
     use: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
 
 
 def is_numeric(column: pa.ChunkedArray) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.fingerprints import position_keys
 from stable_elm._numerics.sampling import Sample, smallest
 from stable_elm._runtime.checks import listing
@@ -20,6 +21,7 @@ from stable_elm.tables.encode.table_rows import TableRows
 from stable_elm.tables.io.files import INDEX, Piece, ReadOptions, TableError, TableFile
 from stable_elm.tables.io.reading import find_columns, gather
 
+Chunk = tuple[pa.Table, pa.Table, Array | None]
 _SAMPLE_ROWS = 25_000
 _MOST_CLASSES = 1000
 
@@ -33,6 +35,7 @@ class LabelledTable:
     sample: pa.Table  # all the rows, unless the file is large
     inputs: list[str]
     targets: dict[str, pa.DataType | None]  # each with the type to give it
+    weight: str | None = None  # the column of the rows' weights
 
     @classmethod
     def survey(
@@ -89,16 +92,36 @@ class LabelledTable:
 
     def in_hand(self, most: int | None = None) -> tuple[pa.Table, pa.Table]:
         """Inputs and targets of the rows in memory."""
-        rows = (
-            self.sample.take(smallest(position_keys(0, len(self.sample)), most))
-            if most
-            else self.sample
-        )
-        return _split(rows, self.inputs, self.targets)
+        return _split(self.thinned(most).sample, self.inputs, self.targets)
 
-    def readers(self) -> list[partial[Iterator[tuple[tuple[pa.Table, pa.Table, None], int]]]]:
-        """Per piece, a function that yields its (X, y, no weights) chunks with their lengths."""
-        return [partial(_chunks, piece, self.inputs, self.targets) for piece in self.pieces]
+    def thinned(self, most: int | None) -> Self:
+        if most is None or len(self.sample) <= most:
+            return self
+        rows = smallest(position_keys(0, len(self.sample)), most)
+        return replace(self, sample=self.sample.take(rows))
+
+    def whole(self) -> Self:
+        """With every row in memory."""
+        if self.is_whole:
+            return self
+        return replace(self, sample=_labelled(gather(self.pieces), list(self.targets)))
+
+    @property
+    def weights(self) -> Array | None:
+        """Of the rows in memory."""
+        return _weights(self.sample, self.weight)
+
+    def complete_column(self, name: str, flag: str) -> pa.ChunkedArray:
+        column = self.sample[name]
+        if n_missing := pc.sum(column.is_null(nan_is_null=True)).as_py():
+            raise TableError(f"{flag} {name!r} is missing in {n_missing:,} rows; each needs one.")
+        return column
+
+    def readers(self) -> list[partial[Iterator[tuple[Chunk, int]]]]:
+        """Per piece, a function that yields its (X, y, weights) chunks with their lengths."""
+        return [
+            partial(_chunks, piece, self.inputs, self.targets, self.weight) for piece in self.pieces
+        ]
 
 
 def sampled_rows(tables: Iterable[pa.Table], size: int) -> pa.Table | None:
@@ -135,12 +158,22 @@ def _split(
     return table.select(inputs), pa.table({name: typed(name) for name in targets})
 
 
+def _weights(table: pa.Table, name: str | None) -> Array | None:
+    if name is None:
+        return None
+    weights: Array = table[name].cast(pa.float64(), safe=False).to_numpy()
+    if len(faults := weights[~(weights >= 0) | np.isinf(weights)]):
+        found = "a missing cell" if np.isnan(faults[0]) else f"{faults[0]:g}"
+        raise TableError(f"--weight {name!r} holds {found}; weights are finite and not negative.")
+    return weights
+
+
 def _chunks(
-    piece: Piece, inputs: list[str], targets: Mapping[str, pa.DataType | None]
-) -> Iterator[tuple[tuple[pa.Table, pa.Table, None], int]]:
+    piece: Piece, inputs: list[str], targets: Mapping[str, pa.DataType | None], weight: str | None
+) -> Iterator[tuple[Chunk, int]]:
     for whole in piece():
         if len(table := _labelled(whole, list(targets))):
-            yield (*_split(table, inputs, targets), None), len(table)
+            yield (*_split(table, inputs, targets), _weights(table, weight)), len(table)
 
 
 def training_table(
@@ -152,14 +185,25 @@ def training_table(
         list(dict.fromkeys(find_columns(names, file.names)))
         for names in (roles.targets, roles.drop, roles.use, roles.categorical)
     )
+    group, time, weight = (
+        name and find_columns([name], file.names)[0]
+        for name in (roles.group, roles.time, roles.weight)
+    )
+    special = list(filter(None, (group, time, weight)))
+    if clash := set(targets) & set(special):
+        raise TableError(f"Column {min(clash)!r} is a target, so it can have no other role.")
     if clash := set(drop) & {*targets, *use}:
         raise TableError(f"Column {min(clash)!r} is both dropped and asked for.")
-    asked, unwanted = {*targets, *use, *as_labels}, set(drop)
+    asked, unwanted = {*targets, *use, *as_labels, *special}, set(drop) - set(special)
     left_out = {n: why for n, why in file.left_out.items() if n not in asked and n not in unwanted}
     unwanted.update(left_out)
     kinds: dict[str, str | None] = {
         n: "category" if n in as_labels else None for n in file.names if n not in unwanted
     }
+    if group and group not in use:
+        kinds[group] = "category"
+    if weight:
+        kinds[weight] = "number"
     how = (
         ""
         if targets
@@ -183,7 +227,9 @@ def training_table(
             if first
             else []
         )
-        targets = (filled or list(kinds))[-1:]
+        targets = [name for name in filled or kinds if name not in special][-1:]
+        if not targets:
+            raise TableError("No column is left to be the target.")
     note(f"Target: {listing(targets)}{how and how + ' (change with --target)'}.")
     table = LabelledTable.survey(pieces, targets, file.is_large, options)
 
@@ -209,13 +255,16 @@ def training_table(
         note(f"Left out as {reason}: {names} (keep with --use).")
     if empty:
         note(f"Left out as empty: {listing(empty)}.")
-    unwanted = {*identifiers, *empty}
+    aside = [name for name in (group, weight) if name and name not in use]
+    if aside:
+        note(f"Not used as inputs: {listing(aside)} (keep with --use).")
+    unwanted = {*identifiers, *empty, *aside, *drop}
     inputs = [name for name in table.inputs if name not in unwanted]
     if not inputs:
         raise TableError("No input column is left. Keep one with --use.")
     if as_categories := [name for name in inputs if judge.is_text(table.sample[name])]:
         note(f"Read as categories: {listing(as_categories)}.")
-    return replace(table, inputs=inputs, targets=types), task
+    return replace(table, inputs=inputs, targets=types, weight=weight), task
 
 
 def _target_type(name: str, column: pa.ChunkedArray, task: str, is_guess: bool) -> pa.DataType:

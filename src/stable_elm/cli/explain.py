@@ -1,0 +1,59 @@
+"""``stable-elm explain``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stable_elm.cli import limits, options
+from stable_elm.cli.console import Console, check_outputs, pass_console
+
+
+@click.command("explain")
+@options.model_argument
+@options.data_argument
+@click.option(
+    "--background", type=options.DATA, help="Rows to compare with. Default: like those learned."
+)
+@limits.target
+@options.table_output
+@options.keep
+@options.report
+@options.reading
+@pass_console
+def command(
+    console: Console,
+    model_file: Path,
+    data: Path,
+    background: Path | None,
+    target: str | None,
+    output: Path | None,
+    keep: tuple[str, ...],
+    report: Path | None,
+    read_options: Any,
+) -> None:
+    """Split each row's prediction into its columns' contributions."""
+    from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
+    from stable_elm.cli.predictions import carried, with_carried
+    from stable_elm.decisions.quantity import Quantity
+    from stable_elm.decisions.shapley import Explainer
+    from stable_elm.tables.io.reading import gather
+    from stable_elm.tables.io.writing import write_tables
+
+    check_outputs([output, report], list(filter(None, [model_file, data, background])))
+    quantity = Quantity.of(model := load_table_model(model_file), target, "explain")
+
+    def inputs_in(file: Any) -> Any:
+        return gather(select_as(file, quantity.fitted, input_kinds(quantity.fitted), read_options))
+
+    file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
+    extras = gather(carried(file, keep)) if keep else None
+    rows = inputs_in(open_for(model, background, read_options)) if background else None
+    table = Explainer(quantity, rows)(inputs_in(file))
+    console.note(f"Each row sums to the predicted {quantity.title}.")
+    write_tables([table if extras is None else with_carried(extras, table)], output)
+    if report:
+        from stable_elm.report.decision_page import write_explanation_page
+
+        write_explanation_page(report, quantity.title, table, console.warnings)

@@ -1,0 +1,85 @@
+"""The flags that limit a search: bounds, fixed values and constraints."""
+
+from typing import Any
+
+import click
+
+from stable_elm.cli import options
+
+target = click.option(
+    "--target",
+    metavar="NAME",
+    help="Which of several targets, or the class whose probability is meant.",
+)
+bound = click.option(
+    "--bound",
+    "bounds",
+    multiple=True,
+    metavar="COL=LOW:HIGH",
+    help="Range of a column, or COL=A,B for a category; repeatable. Default: as in training.",
+)
+continuous = click.option(
+    "--continuous",
+    multiple=True,
+    metavar="COL",
+    help="Allow fractions in a column that held whole numbers; repeatable.",
+)
+_SEARCH = (
+    click.option(
+        "--goal", default="max", show_default=True, metavar="max|min|VALUE", help="What to seek."
+    ),
+    bound,
+    click.option(
+        "--fix", "fixed", multiple=True, metavar="COL=VALUE", help="Hold a column; repeatable."
+    ),
+    click.option(
+        "--constraint",
+        "constraints",
+        multiple=True,
+        metavar="TEXT",
+        help='Such as "cement + slag <= 500"; repeatable.',
+    ),
+    continuous,
+    target,
+    options.coverage,
+    options.seed,
+    options.table_output,
+)
+
+
+def search(command: options.Command) -> options.Command:
+    return options.applied(_SEARCH, command)
+
+
+def keywords(model: Any, flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags as Python's arguments. Columns may be typed in any case."""
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm.tables.io.reading import find_columns
+
+    inputs, found = state_of(model).inputs, dict(flags)
+    levels = dict(zip(inputs.labels, inputs.levels, strict=True))
+
+    def by_column(texts: tuple[str, ...], flag: str) -> dict[str, str]:
+        pairs: dict[str, str] = {}
+        for text in texts:
+            if "=" not in text:
+                raise click.UsageError(f"{flag} needs COL=..., but got {text!r}.")
+            own = max((n for n in levels if text.startswith(f"{n}=")), key=len, default=None)
+            typed = own or text.partition("=")[0]
+            (name,) = find_columns([own or typed.strip()], inputs.labels)
+            if name in pairs:
+                raise click.UsageError(f"{flag} names {name!r} twice.")
+            pairs[name] = text[len(typed) + 1 :].strip()
+        return pairs
+
+    def sides(name: str, text: str) -> list[str | None]:
+        if levels[name]:
+            return [text] if text in levels[name] else [own.strip() for own in text.split(",")]
+        if text.count(":") != 1:
+            raise click.UsageError(f"--bound {name!r} needs LOW:HIGH, but got {text!r}.")
+        return [own.strip() or None for own in text.split(":")]
+
+    found["bounds"] = {n: sides(n, own) for n, own in by_column(flags["bounds"], "--bound").items()}
+    found["continuous"] = find_columns(flags["continuous"], inputs.labels)
+    found["random_state"] = found.pop("seed")
+    return found | ({"fixed": by_column(flags["fixed"], "--fix")} if "fixed" in flags else {})

@@ -1,0 +1,23 @@
+"""``stable-elm optimize``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import stable_elm
+from stable_elm.cli import limits, options
+from stable_elm.cli.console import check_outputs
+
+
+@click.command("optimize")
+@options.model_argument
+@limits.search
+def command(model_file: Path, output: Path | None, **flags: Any) -> None:
+    """Find the inputs that a model predicts to be best."""
+    from stable_elm.cli.matching import load_table_model
+    from stable_elm.tables.io.writing import write_tables
+
+    check_outputs([output], [model_file])
+    model = load_table_model(model_file)
+    write_tables([stable_elm.optimize(model, **limits.keywords(model, flags))], output)

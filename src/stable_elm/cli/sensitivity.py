@@ -1,0 +1,37 @@
+"""``stable-elm sensitivity``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import stable_elm
+from stable_elm.cli import limits, options
+from stable_elm.cli.console import Console, check_outputs, pass_console
+
+
+@click.command("sensitivity")
+@options.model_argument
+@limits.bound
+@limits.continuous
+@limits.target
+@options.seed
+@options.table_output
+@options.report
+@pass_console
+def command(
+    console: Console, model_file: Path, output: Path | None, report: Path | None, **flags: Any
+) -> None:
+    """Give each input's share in the variance of the prediction."""
+    from stable_elm.cli.matching import load_table_model
+    from stable_elm.decisions.quantity import Quantity
+    from stable_elm.tables.io.writing import write_tables
+
+    check_outputs([output, report], [model_file])
+    model = load_table_model(model_file)
+    write_tables([table := stable_elm.sensitivity(model, **limits.keywords(model, flags))], output)
+    if report:
+        from stable_elm.report.decision_page import write_sensitivity_page
+
+        title = Quantity.of(model, flags["target"], "sensitivity").title
+        write_sensitivity_page(report, title, table, console.warnings)

@@ -1,0 +1,55 @@
+"""``stable-elm suggest``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import stable_elm
+from stable_elm.cli import limits, options
+from stable_elm.cli.console import check_outputs
+
+
+@click.command("suggest")
+@options.model_argument
+@click.option("--n", "-n", type=click.IntRange(1), default=5, show_default=True, help="Runs.")
+@limits.search
+@click.option("--candidates", type=options.DATA, help="Choose among the rows of this table.")
+@options.keep
+@options.reading
+def command(
+    model_file: Path,
+    n: int,
+    output: Path | None,
+    candidates: Path | None,
+    keep: tuple[str, ...],
+    read_options: Any,
+    **flags: Any,
+) -> None:
+    """Choose the next experiments."""
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
+    from stable_elm.cli.predictions import carried, with_carried
+    from stable_elm.decisions.experiments import among_candidates
+    from stable_elm.decisions.question import Question
+    from stable_elm.tables.io.reading import gather, match_columns
+    from stable_elm.tables.io.writing import write_tables
+
+    check_outputs([output], list(filter(None, [model_file, candidates])))
+    model = load_table_model(model_file)
+    given = limits.keywords(model, flags)
+    if candidates is None:
+        if keep:
+            raise click.UsageError("--keep copies a column of --candidates.")
+        write_tables([stable_elm.suggest(model, n, **given)], output)
+        return
+    file, kinds = open_for(model, candidates, read_options), input_kinds(state_of(model))
+    for name, found in match_columns(list(given["fixed"]), file.names).items():
+        if file.has_header and not found:
+            del kinds[name]
+    X = gather(select_as(file, state_of(model), kinds, read_options))
+    del given["random_state"]
+    table, rows = among_candidates(Question.of("suggest", model, **given), X, n)
+    write_tables(
+        [with_carried(gather(carried(file, keep)).take(rows), table) if keep else table], output
+    )

@@ -1,0 +1,84 @@
+"""``sensitivity``."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._model.fitted import Fitted
+from stable_elm._model.profile import dependence
+from stable_elm._numerics.arrays import root_mean_square
+from stable_elm._runtime.checks import listing, make_rng
+from stable_elm._runtime.progress import advancing
+from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.decisions.axes import Axis, axes_of
+from stable_elm.decisions.quantity import Quantity
+from stable_elm.decisions.region import require_few_columns, uniform_cells, uniform_shares
+
+_WORK, _LOG_ROWS = 3e7, (11, 14)
+_STRONG_DEPENDENCE = 0.5
+
+
+def sensitivity(
+    model: Any,
+    bounds: Mapping[Any, Any] | None = None,
+    *,
+    continuous: Collection[Any] = (),
+    target: Any = None,
+    random_state: Any = 0,
+) -> pa.Table:
+    """Return Sobol indices: each input's share in the variance of the prediction.
+
+    Inputs are taken to be independent, and uniform within their bounds or over their levels. A
+    warning says if they were strongly dependent in training.
+
+    Parameters
+    ----------
+    model, bounds, continuous, target, random_state
+        As for `optimize`.
+
+    Returns
+    -------
+    pyarrow.Table
+        A row per input: ``input``, ``first_order`` for its effect alone, and ``total`` with all
+        its interactions.
+    """
+    quantity = Quantity.of(model, target, "sensitivity")
+    fitted, rng = quantity.fitted, make_rng(random_state)
+    axes = axes_of(fitted, bounds, None, continuous or ())
+    require_few_columns(d := len(axes), "sensitivity")
+    _warn_of_dependence(fitted, axes)
+    n_rows = 2 ** int(np.clip(np.log2(quantity.affordable_rows(_WORK) / (d + 2)), *_LOG_ROWS))
+    A, B = (uniform_cells(axes, own) for own in np.hsplit(uniform_shares(n_rows, 2 * d, rng), 2))
+    fitted.known_range.warn_of(quantity.encoded(A))
+    values = []
+    with advancing("Sampling", d + 2) as advance:
+        for is_from_b in np.vstack([np.zeros(d), np.ones(d), np.eye(d)]) == 1:
+            values.append(quantity(quantity.encoded(np.where(is_from_b, B, A))))
+            advance(1)
+    centred = np.array(values) - np.mean(values[:2])
+    deviation = root_mean_square(centred[:2])
+    if deviation <= 1e-13 * np.abs(values[0]).max():
+        raise ValueError("The prediction does not vary within the bounds, so it has no shares.")
+    at_a, at_b, mixed = centred[0] / deviation, centred[1] / deviation, centred[2:] / deviation
+    # The estimators of Saltelli et al. (2010), and of Jansen.
+    total = np.minimum(np.mean((mixed - at_a) ** 2, axis=1) / 2, 1)
+    first_order = np.clip(np.mean(at_b * (mixed - at_a), axis=1), 0, total)
+    return pa.table({"input": fitted.inputs.labels, "first_order": first_order, "total": total})
+
+
+def _warn_of_dependence(fitted: Fitted, axes: list[Axis]) -> None:
+    rows, profile = fitted.typical_rows, fitted.profile
+    if len(rows) > (profile.n_rows if profile else 0):
+        shares = dependence(rows, fitted.inputs.spans)
+    else:
+        shares = profile.dependence if profile else np.zeros(len(axes))
+    pairs = zip(axes, shares, strict=True)
+    if tied := [a.code.name for a, own in pairs if own > _STRONG_DEPENDENCE and a.low < a.high]:
+        warn(
+            f"{listing(tied)} were strongly dependent on other inputs in training: up to "
+            f"{shares.max():.0%} of the variance. Sobol indices take inputs to be independent, so "
+            "they rest on combinations that the model has not seen.",
+            DataWarning,
+        )

@@ -1,0 +1,101 @@
+"""Plots and pages of Shapley contributions and Sobol indices."""
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from stable_elm._runtime.files import PathLike
+from stable_elm._runtime.text import cell
+from stable_elm.report.drawing import BLUE, GREY, ORANGE, label, legend_above
+from stable_elm.report.page import Section, picture, write_page
+
+_MOST_BARS, _MOST_POINTS, _MOST_ROWS_DRAWN = 12, 400, 6
+
+
+def _name_rows(ax: Axes, names: list[str]) -> None:
+    ax.set_yticks(range(len(names)), [label(name, 22) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def contributions(ax: Axes, table: pa.Table) -> None:
+    """One row as steps from the baseline to the prediction, or many as a dot for each."""
+    *columns, baseline = (column.to_numpy() for column in table.columns)
+    values = np.array(columns)
+    order = np.argsort(-np.abs(values).mean(axis=1), kind="stable")
+    shown, rest = order[:_MOST_BARS], order[_MOST_BARS:]
+    names, rows = [table.column_names[j] for j in shown], list(values[shown])
+    if len(rest):
+        names, rows = [*names, f"{len(rest)} others"], [*rows, values[rest].sum(axis=0)]
+    if len(table) == 1:
+        steps = np.ravel(rows)
+        ends = baseline[0] + np.cumsum(steps)
+        ax.barh(
+            range(len(steps)),
+            steps,
+            left=ends - steps,
+            color=[ORANGE if s < 0 else BLUE for s in steps],
+        )
+        ax.axvline(baseline[0], color=GREY, linewidth=1, label=f"baseline {cell('', baseline[0])}")
+        ax.axvline(
+            ends[-1],
+            color="black",
+            linewidth=1,
+            linestyle="--",
+            label=f"prediction {cell('', ends[-1])}",
+        )
+        ax.use_sticky_edges = False
+        legend_above(ax, ncols=1)
+    else:
+        rng = np.random.default_rng(0)
+        some = rng.permutation(len(table))[:_MOST_POINTS]
+        for position, own in enumerate(rows):
+            heights = position + rng.uniform(-0.3, 0.3, len(some))
+            ax.scatter(own[some], heights, s=8, color=BLUE, alpha=0.5, linewidths=0)
+        ax.axvline(0, color=GREY, linewidth=1)
+        ax.set_xlabel("contribution")
+    ax.locator_params(axis="x", nbins=5)
+    _name_rows(ax, names)
+
+
+def sobol_indices(ax: Axes, table: pa.Table) -> None:
+    rows = table.sort_by([("total", "descending")])[:_MOST_BARS].to_pydict()
+    places = range(len(rows["input"]))
+    ax.barh(places, rows["total"], color=BLUE, alpha=0.35, label="with interactions")
+    ax.barh(places, rows["first_order"], color=BLUE, label="alone")
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.set_xlabel("share of the variance")
+    legend_above(ax)
+    _name_rows(ax, rows["input"])
+
+
+def write_explanation_page(
+    path: PathLike, title: str, table: pa.Table, warnings: list[str]
+) -> None:
+    pictures = [
+        picture(
+            f"Row {row + 1}. Blue raises it, and orange lowers it.",
+            contributions,
+            table[row : row + 1],
+        )
+        for row in range(min(len(table), _MOST_ROWS_DRAWN))
+    ]
+    sections = [Section("Row by row", pictures=pictures)]
+    if len(table) > 1:
+        overview = picture("A dot for each row.", contributions, table, is_wide=True)
+        sections.insert(0, Section("All rows", pictures=[overview]))
+    sections[:0] = [Section("Before you rely on it", warnings=warnings)] * bool(warnings)
+    summary = (
+        "Shapley contributions, which lead from the baseline to each prediction. They describe "
+        "the model, not causes."
+    )
+    write_page(path, f"Explaining {title}", summary, sections)
+
+
+def write_sensitivity_page(
+    path: PathLike, title: str, table: pa.Table, warnings: list[str]
+) -> None:
+    plot = picture("The inputs that matter most.", sobol_indices, table, is_wide=True)
+    summary = "Each input's share in the variance of the prediction, within the bounds."
+    section = Section("Sobol indices", rows=table.to_pylist(), pictures=[plot], warnings=warnings)
+    write_page(path, f"Sensitivity of {title}", summary, [section])

@@ -1,0 +1,151 @@
+"""One data set's part in a comparison: its folds, its trials and their tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+
+from stable_elm._data.cluster import computed_together
+from stable_elm._data.subjects import group_numbers, warn_of_subjects
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._runtime.checks import check_integer
+from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.studies.cautions import about_random_folds
+from stable_elm.studies.lineup import default_estimators
+from stable_elm.studies.outcomes import target_columns
+from stable_elm.studies.stability import stability_rows
+from stable_elm.studies.summaries import loss_of, pair_tests, summary_row
+from stable_elm.studies.trials import Record, Trials
+from stable_elm.studies.validation import Split
+from stable_elm.tables.encode.columns import plain_table
+from stable_elm.tables.encode.frames import as_table, shape_of, take_rows
+from stable_elm.tables.encode.inputs import Inputs
+
+_ROWS_TO_JUDGE = 5000
+
+
+class Findings(NamedTuple):
+    method: str
+    summary: list[Record]
+    tests: list[Record]
+    folds: list[Record]
+    stability: list[Record]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    estimators: Mapping[str, Any] | None
+    task: str | None
+    cv: Any
+    scoring: Any
+    n_folds: int
+    n_repeats: int
+    n_seeds: int
+    stability: bool
+    n_jobs: int
+    seed: int
+
+    def trials(self, X: Any, y: Any, groups: Any = None) -> Trials:
+        """Checked, so that a fault in any data set shows before the long work."""
+        X, y = computed_together(X, y)
+        X, (target, *others) = as_table(X), target_columns(y).values()
+        if others:
+            raise ValueError("compare takes one target at a time.")
+        n_folds = self.cv if isinstance(self.cv, int | np.integer) else self.n_folds
+        check_integer("cv", n_folds, 2)
+        if not shape_of(X)[0] == len(target) >= n_folds:
+            raise ValueError(
+                f"X has {shape_of(X)[0]} rows and y {len(target)}; both need the same number, at "
+                f"least n_folds={n_folds}."
+            )
+        numbers = None if groups is None else group_numbers(groups, len(target))
+        n_repeats = self.n_repeats if self.cv is None else 1
+        is_classes = self._is_classification(target)
+        trials = Trials.of(
+            X, target, is_classes, int(n_folds), n_repeats, self.seed, self.n_jobs, numbers
+        )
+        if self._has_own_splits:
+            trials = replace(trials, splits=_given_splits(self.cv, target, numbers))
+        elif groups is None:
+            _warn_of_random_folds(X, target, is_classes)
+        return replace(trials, scorer=get_scorer(self.scoring))
+
+    @property
+    def _has_own_splits(self) -> bool:
+        return not (self.cv is None or isinstance(self.cv, int | np.integer))
+
+    def _is_classification(self, target: Array) -> bool:
+        if self.estimators is not None:
+            return bool(is_classifier(next(iter(self.estimators.values()))))
+        if self.task:
+            return self.task == "classification"
+        return target.dtype.kind not in "fiu" or len(np.unique(target)) == 2
+
+    def findings(self, trials: Trials) -> Findings:
+        is_classes = self._is_classification(trials.y)
+        estimators = self.estimators or default_estimators(is_classes)
+        results = trials.run(estimators)
+        summary = [
+            summary_row(name, records, trials.seed_spread(estimators[name], self.n_seeds))
+            for name, records in results.items()
+        ]
+        summary.sort(key=lambda row: (row["failure"] is not None, loss_of(row)))
+        losses = {
+            row["model"]: np.array(list(map(loss_of, results[row["model"]])))
+            for row in summary
+            if row["failure"] is None
+        }
+        n_train, n_test = np.sum([list(map(len, split)) for split in trials.splits], axis=0)
+        folds = [
+            {"model": name, "fold": k} | record
+            for name, records in results.items()
+            for k, record in enumerate(records)
+        ]
+        study = stability_rows(estimators, trials, is_classes) if self.stability else []
+        method = self._method(trials, is_classes)
+        return Findings(method, summary, pair_tests(losses, n_test / n_train), folds, study)
+
+    def _method(self, trials: Trials, is_classes: bool) -> str:
+        n_splits, n_repeats = len(trials.splits), self.n_repeats if self.cv is None else 1
+        how = f"{n_repeats} × {n_splits // n_repeats}-fold cross-validation"
+        if self._has_own_splits:
+            how = f"{n_splits} splits" + f" by {type(self.cv).__name__}" * hasattr(self.cv, "split")
+        groups = "" if trials.groups is None else f" in {trials.groups.max() + 1:,} groups"
+        score = self.scoring if isinstance(self.scoring, str) else "the given one"
+        return (
+            f"{how} on {len(trials.y):,} rows{groups}. "
+            f"Error is {'the share of wrong labels' if is_classes else 'RMSE'}."
+            + f" The score, {score}, sets the order and the tests."
+            * (self.scoring is not None)
+        )
+
+
+def _given_splits(cv: Any, y: Array, groups: Array | None) -> list[Split]:
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise ValueError(
+            f"cv must be a number of folds, a splitter or a list of splits; got {cv!r}."
+        )
+    given = cv.split(np.zeros((len(y), 1)), y, groups) if hasattr(cv, "split") else cv
+    splits = [(np.arange(len(y))[train], np.arange(len(y))[test]) for train, test in given]
+    if not splits or any(not (len(a) and len(b)) or np.isin(b, a).any() for a, b in splits):
+        raise ValueError("Each split of cv needs training rows, and other rows to test.")
+    if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in splits):
+        warn("cv puts rows of one group on both sides of a split, which flatters.", DataWarning)
+    return splits
+
+
+def _warn_of_random_folds(X: Any, y: Array, is_classes: bool) -> None:
+    for message in about_random_folds(X, y):
+        warn(message, DataWarning)
+    table = plain_table(take_rows(X, np.arange(min(len(y), _ROWS_TO_JUDGE))))
+    numbers = table.select([i for i, own in enumerate(table.schema.types) if own == "double"])
+    y = y[: len(table)]
+    if numbers.num_columns and (is_classes or y.dtype.kind in "fiu"):
+        cells = np.column_stack([own.to_numpy() for own in numbers.columns])
+        Y = y[:, None] == np.unique(y)[:20] if is_classes else y[:, None]
+        cells = np.nan_to_num(cells, posinf=0, neginf=0)
+        rows = Rows(cells, np.nan_to_num(Y.astype(float)), np.ones(len(y))).merged()
+        warn_of_subjects(rows, Inputs("compare", cells.shape[1], tuple(numbers.column_names)))
