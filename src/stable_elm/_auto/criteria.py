@@ -91,6 +91,11 @@ def squared_error(system: System) -> Misfit:
     return _through_residuals(system, block.count / 2 * np.log(total), by_residuals)
 
 
+def squared_error_of_zero(block: EvidenceBlock) -> float:
+    """That loss, for a model that predicts nothing."""
+    return block.count / 2 * np.log(block.weights @ row_squares(block.Y) + block.scatter + 1e-300)
+
+
 def log_loss(system: System) -> Misfit:
     """Of the leave-one-out scores of classes, through a softmax at its best temperature."""
     weights, Y = system.block.weights, system.block.Y

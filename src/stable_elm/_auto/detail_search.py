@@ -7,7 +7,7 @@ import numpy as np
 
 from stable_elm._auto.agreement import telling_groups
 from stable_elm._auto.cells import Cells
-from stable_elm._auto.criteria import squared_error
+from stable_elm._auto.criteria import squared_error, squared_error_of_zero
 from stable_elm._auto.effects import ValueEffects
 from stable_elm._auto.kernel import AutoKernel, quickest_precision
 from stable_elm._auto.local import LocalExperts
@@ -19,13 +19,14 @@ from stable_elm._numerics.fingerprints import input_keys
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import map_rows
-from stable_elm._solvers.calibration import WINDOW
+from stable_elm._runtime.threads import map_threads
+from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.read_out import ReadOut
 
 _DENSE_SHARE = 0.5
 _PRIOR = ScalePrior(deviation=1.0, freedom=8)
-_N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, 14
+_N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, (14, 28)
 _ROWS_PER_CENTRE, _CELL_ROWS = 150, 400
 _GAIN = 0.995
 _STRIP_ROWS = 256
@@ -53,29 +54,44 @@ def with_local_detail(
     )
     if effects:
         means = means + effects.unseen(rows.X, rows.Y)[:, 1:]
-    residuals = Groups.of(rows.with_targets(rows.Y - means))
-    kernel, noise_ratio = _fine_kernel(tuner, tuned.kernel, residuals, rng)
-    penalty = noise_ratio * float(residuals.means.weights.mean())
-    quick_kernel = kernel.in_precision(quickest_precision(kernel.layer.components, noise_ratio))
-    embedded = map_rows(partial(quick_kernel.embed, NUMPY), residuals.means.X, _STRIP_ROWS)
-    cells = Cells.cover(
-        kernel, embedded, max(len(embedded) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
-    )
-
     scored = _typical(rows, posterior.features.basis, rng)
     broad = quick.held_out(rows[scored], learned.observations.weights[scored])
     if effects:
         broad, effects = effects.corrected_held_out(broad, rows.X[scored]), effects.without_rows()
-    usual_variance = float(np.median(broad.variance))
-    local = LocalExperts(quick_kernel, penalty, residuals.means, cells, np.empty(0), usual_variance)
-    coef, blend = local.solved(embedded, learned.group_of_member[scored])
-    local = replace(local, kernel=kernel, coef=coef)
-    refined, scale = local.with_blend(broad, blend), np.sqrt(broad.weights)[:, None]
-    before, after = (root_mean_square(scale * (h.targets - h.means)) for h in (broad, refined))
     read_out = replace(read_out, solution=posterior, scored=broad, unscored=None, effects=effects)
-    if after < _GAIN * before:
-        read_out = replace(read_out, scored=refined, local=local)
+
+    residuals = Groups.of(rows.with_targets(rows.Y - means))
+    if fine := _fine_kernel(tuner, tuned.kernel, residuals, rng):
+        local, refined = _experts(
+            *fine, residuals.means, broad, learned.group_of_member[scored], rng
+        )
+        scale = np.sqrt(broad.weights)[:, None]
+        before, after = (root_mean_square(scale * (h.targets - h.means)) for h in (broad, refined))
+        if after < _GAIN * before:
+            read_out = replace(read_out, scored=refined, local=local)
     return read_out, rows.X[scored]
+
+
+def _experts(
+    kernel: AutoKernel,
+    noise_ratio: float,
+    residuals: Rows,
+    broad: HeldOut,
+    scored: Array,
+    rng: np.random.Generator,
+) -> tuple[LocalExperts, HeldOut]:
+    """And ``broad`` as they refine it. Its rows are at the ``scored`` residuals."""
+    penalty = noise_ratio * float(residuals.weights.mean())
+    quick = kernel.in_precision(quickest_precision(kernel.layer.components, noise_ratio))
+    embedded = map_rows(partial(quick.embed, NUMPY), residuals.X, _STRIP_ROWS)
+    cells = Cells.cover(
+        kernel, embedded, max(len(embedded) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
+    )
+    usual_variance = float(np.median(broad.variance))
+    local = LocalExperts(quick, penalty, residuals, cells, np.empty(0), usual_variance)
+    coef, blend = local.solved(embedded, scored)
+    local = replace(local, kernel=kernel, coef=coef)
+    return local, local.with_blend(broad, blend)
 
 
 def _typical(rows: Rows, basis: Array, rng: np.random.Generator) -> Array:
@@ -87,8 +103,8 @@ def _typical(rows: Rows, basis: Array, rng: np.random.Generator) -> Array:
 
 def _fine_kernel(
     tuner: Tuner, broad: AutoKernel, residuals: Groups, rng: np.random.Generator
-) -> tuple[AutoKernel, float]:
-    """A kernel and its noise ratio, learned on whole neighbourhoods.
+) -> tuple[AutoKernel, float] | None:
+    """A kernel and its noise ratio, learned on whole neighbourhoods; None if they gain nothing.
 
     Residuals are no sample of any one kernel, and their evidence swings with the patches drawn.
     """
@@ -112,5 +128,11 @@ def _fine_kernel(
     embedded = map_rows(embed, residuals.means.X, _STRIP_ROWS)
     patches = Cells.cover(geometry, embedded, _N_PATCHES, _PATCH_ROWS, rng).members
     blocks = [search.block(residuals, patch) for patch in patches]
-    theta = search.optimize(start, start, blocks, _N_STEPS)
+    n_steps = int(np.clip(tuner.units.n_groups, *_N_STEPS))
+    theta = search.optimize(start, start, blocks, n_steps, stops_early=True)
+    gains = map_threads(
+        lambda own: squared_error_of_zero(own) - search.misfit(theta, own)[0], blocks
+    )
+    if sum(gains) < -np.log(_GAIN) * sum(block.count for block in blocks):
+        return None
     return search.kernel(theta), search.noise_ratio(theta)

@@ -32,7 +32,7 @@ _ROWS_FOR_UNITS = 10_000
 _ROWS_FOR_LEVELS = 200
 _MOST_NOISE_INPUTS = 60
 _ROWS_FOR_BLUR = 400
-_TUNING_ROWS = 1400, 1800
+_ROWS_PER_COLUMN, _FEWEST_TUNING_ROWS, _MOST_TUNING_ROWS = 100, (1100, 1400), 1800
 _MOST_FLATTERY_OF_GROUPS = 0.25
 _MOST_CANDIDATES = 3000
 _BASIS_TOLERANCE = 1e-6
@@ -64,7 +64,7 @@ def _fit_one(
     is_dense, is_aged = batch.n_distinct <= MOST_DENSE_ROWS, batch.forgetting != 1
 
     tuner = _draw_units(batch, groups, settings, rng)
-    tuned, solved, outliers = _learn_scales(tuner, groups, batch.n_distinct, wild, settings)
+    tuned, solved, outliers = _learn_scales(tuner, groups, batch, wild, settings)
     batch, rows, outliers = _leave_out(outliers, batch, column, groups.members, wild)
     predictor = _learn_every_row(batch, column, tuned, settings)
     if batch.n_groups:  # the refinements would learn the groups, and tell nothing of new ones
@@ -103,17 +103,20 @@ def _draw_units(
     )
 
 
-def _n_tuning_rows(n_rows: int) -> int:
+def _n_tuning_rows(batch: Batch) -> int:
     """Tuning should stay a modest share of the work, which is otherwise linear in the rows."""
-    return n_rows if n_rows <= MOST_DENSE_ROWS else int(np.clip(n_rows // 10, *_TUNING_ROWS))
+    n_rows, least = batch.n_distinct, _ROWS_PER_COLUMN * batch.sample.X.shape[1]
+    if n_rows <= MOST_DENSE_ROWS:
+        return n_rows
+    return int(np.clip(n_rows // 14, np.clip(least, *_FEWEST_TUNING_ROWS), _MOST_TUNING_ROWS))
 
 
 def _learn_scales(
-    tuner: Tuner, groups: Groups, n_rows: int, wild: Rows, settings: AutoSettings
+    tuner: Tuner, groups: Groups, batch: Batch, wild: Rows, settings: AutoSettings
 ) -> tuple[Tuned, DensePosterior | None, Rows]:
     """The tuning, a solution that came of it, and the gross errors that it showed."""
-    evidence, is_dense = groups.unweighted(), n_rows <= MOST_DENSE_ROWS
-    n_tuning = _n_tuning_rows(n_rows)
+    evidence, is_dense = groups.unweighted(), batch.n_distinct <= MOST_DENSE_ROWS
+    n_tuning = _n_tuning_rows(batch)
     if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
         return tuned_without_outliers(tuner, evidence, wild, n_tuning, is_dense)
     rows = thinned(evidence, n_tuning)
@@ -145,7 +148,7 @@ def _learn_every_row(
         most_dense_rows=MOST_DENSE_ROWS,
         dtype=_precision_of_pass(tuned, batch),
     )
-    flattered_share = _n_tuning_rows(batch.n_distinct) / batch.n_distinct
+    flattered_share = _n_tuning_rows(batch) / batch.n_distinct
     inflation = 1 + (tuned.interval_inflation - 1) * flattered_share
     kind = CurvePredictor if settings.is_curve else AutoPredictor
     empty = kind(ReadOut(state), column=column, warp=tuned.warp, interval_inflation=inflation)
