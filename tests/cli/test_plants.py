@@ -55,3 +55,15 @@ def test_gaps_are_refused(cli, line, message):
     lines = MOTOR.read_text().splitlines(keepends=True)
     lines[10] = line
     assert message in cli("identify", "-", *LAGS, stdin="".join(lines), fails=True).stderr
+
+
+def test_a_horizon_is_scored_at_that_horizon(cli):
+    flags = *LAGS, "--horizon", 3, "--test", MOTOR, "-o", "m.elm", "--json"
+    (scores,), record = (
+        json.loads(cli("identify", MOTOR, *flags).stdout)["scores"],
+        pd.read_csv(MOTOR),
+    )
+    y = record.angular_rate
+    errors = load("m.elm").predict(record.voltage, y, 3) - y
+    expected = [np.sqrt(np.mean(own[8:] ** 2)) for own in (errors, y.diff(3))]
+    assert_allclose([scores["rmse"], scores["last_value_rmse"]], expected)

@@ -74,6 +74,12 @@ def test_candidates_are_filtered_completed_and_never_repeated(linear, trials):
         suggest(linear, 200, **limits)
 
 
+@pytest.mark.filterwarnings("ignore::stable_elm.ExtrapolationWarning")
+def test_a_candidate_with_a_blank_is_no_experiment(linear, trials):
+    pool = trials[:3].assign(sugar=[np.nan, 0, 1], eggs=[6, 1, 1])
+    assert sorted(suggest(linear, 2, candidates=pool)["sugar"].to_pylist()) == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("limits", "message"),
     [({"n": 0}, "n must be"), ({"n": 10**6}, "at most"), ({"constraints": ["eggs > 9"]}, "be met")],

@@ -14,7 +14,6 @@ from stable_elm.estimators.registry import BY_FLAG
 
 if TYPE_CHECKING:
     from stable_elm.cli.plant_files import PlantColumns, PlantRecord
-    from stable_elm.studies.plant_checks import Run
 
 _TESTED_SHARE = 0.25
 
@@ -64,6 +63,12 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
     "--dead-time", type=click.IntRange(0), default=0, help="Samples added to every input lag."
 )
 @click.option(
+    "--horizon",
+    type=click.IntRange(1),
+    metavar="H",
+    help="Choose the model for predictions up to H samples ahead. Default: for a free run.",
+)
+@click.option(
     "--model",
     "family",
     type=click.Choice(list(BY_FLAG)),
@@ -97,6 +102,7 @@ def command(
     """Identify a dynamic model from records of inputs and outputs, one file each."""
     from stable_elm._runtime.estimator import set_state, state_of
     from stable_elm.cli.plant_files import PlantColumns, open_record
+    from stable_elm.studies.plant_checks import run_against, scores_ahead
 
     paths = [*data, *filter(None, [test])]
     check_outputs([output, report], paths)
@@ -113,19 +119,28 @@ def command(
         stable_elm.save(model, output)
     console.saved(output)
 
-    tested, run, method = _tested(model, identified, records, columns, test)
+    tested, record, where = _test(model, identified, records, test)
+    u, y = record.signals(columns.inputs, "u"), record.signals(columns.outputs, "y")
+    method, horizon = f"Free run on {where}", lags["horizon"]
+    if report or not horizon:
+        run = run_against(tested, u, y, record.stamps(model), tested.n_initial_, 0.95)
+        scores = run.scores(columns.outputs)
     if report:
         from stable_elm.report.plant_page import write_plant_page
 
         text = f"{summary} {method}, with a 95% band."
         write_plant_page(report, tested, run, text, console.warnings)
+    if horizon:
+        record.stamps(model)
+        method = f"Predictions {horizon} ahead on {where}"
+        scores = scores_ahead(tested, u, y, horizon, columns.outputs)
     result = {
         "outputs": columns.outputs,
         "inputs": columns.inputs,
         "output_lags": model.output_lags_,
         "input_lags": model.input_lags_,
         "is_linear": model.is_linear_,
-        "scores": run.scores(columns.outputs),
+        "scores": scores,
     }
     print_result(as_json, result, f"{method}:")
 
@@ -142,24 +157,19 @@ def _identified(
     return stable_elm.NARX(estimator, **settings).fit(u, y, time=[own.time for own in records])
 
 
-def _tested(
+def _test(
     model: Any,
     identified: Callable[[list["PlantRecord"]], Any],
     records: list["PlantRecord"],
-    columns: "PlantColumns",
     test: Path | None,
-) -> tuple[Any, "Run", str]:
-    """A model that has not seen the test samples, its free run on them, and the method in words."""
-    from stable_elm.studies.plant_checks import run_against
-
-    tested, record, method = model, records[-1], f"Free run on {test}"
-    if test is None:
-        cut = int(len(record.table) * (1 - _TESTED_SHARE))
-        tested = identified([*records[:-1], record.part(0, cut)])
-        record = record.part(cut - tested.n_initial_)
-        method = "Free run on the last quarter, by a model identified in the same way without it"
-    u, y = record.signals(columns.inputs, "u"), record.signals(columns.outputs, "y")
-    return tested, run_against(tested, u, y, record.stamps(model), tested.n_initial_, 0.95), method
+) -> tuple[Any, "PlantRecord", str]:
+    """A model that has not seen the test samples, those samples, and what they are in words."""
+    if test is not None:
+        return model, records[-1], str(test)
+    cut = int(len(records[-1].table) * (1 - _TESTED_SHARE))
+    tested = identified([*records[:-1], records[-1].part(0, cut)])
+    where = "the last quarter, by a model identified in the same way without it"
+    return tested, records[-1].part(cut - tested.n_initial_), where
 
 
 def _summary(model: Any) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
-from stable_elm.narx.records import check_sample_time, timing
+from stable_elm.narx.timing import check_sample_time, timing
 from stable_elm.tables.encode.frames import finite_matrix
 from stable_elm.tables.io.files import ReadOptions, TableFile
 from stable_elm.tables.io.reading import find_columns, gather, open_table

@@ -54,7 +54,7 @@ def suggest(
         Runs in the batch, the most promising first; at most 1,000.
     candidates : array or data frame, optional
         Choose among these rows. Only the limits that you state then apply, and a fixed column
-        that the table lacks is filled in.
+        that the table lacks is filled in. Rows with new blanks are passed over.
     goal, bounds, fixed, constraints, continuous, target, coverage, random_state
         As for `optimize`.
 
@@ -161,11 +161,14 @@ def among_candidates(question: Question, candidates: Any, n: int) -> tuple[pa.Ta
     region, quantity = question.region, question.region.quantity
     inputs, table = quantity.fitted.inputs, _completed(region, as_table(candidates))
     encoded = inputs(table)
-    is_allowed = _is_allowed(region, encoded.cells)
+    is_blank = np.isnan(encoded.cells) & [axis.code.lacks_blanks for axis in region.axes]
+    is_allowed = _is_allowed(region, encoded.cells) & ~is_blank.any(axis=1)
     allowed = np.flatnonzero(is_allowed)
     allowed = allowed[np.sort(np.unique(input_keys(encoded.matrix[allowed]), return_index=True)[1])]
     if len(allowed) < n:
-        which = "are different" if is_allowed.all() else "are different and within the limits"
+        which = (
+            "are different" if is_allowed.all() else "are different, complete and within the limits"
+        )
         raise ValueError(
             f"n is {n}, but only {len(allowed):,} of the {len(is_allowed):,} candidates {which}."
         )

@@ -14,6 +14,7 @@ N_FOLDS = 4
 _MOST_TRAINING_ROWS = 12_000
 _LONGEST_RUN = 500
 _RUNS_PER_FOLD = 2
+_SHORT_RUN_SAMPLES, _MOST_SHORT_RUNS = 4000, 400
 _RUNAWAY = 30  # in standard deviations; a run is held here, where its error already rules it out
 
 
@@ -70,6 +71,19 @@ class Blocks:
         start, length = self.longest_record
         fold, starts, lengths = np.array([[N_FOLDS], [start], [min(length, 4 * _LONGEST_RUN)]])
         return replace(self, run_folds=fold, run_starts=starts, run_lengths=lengths)
+
+    def short_runs(self, horizon: int) -> Self:
+        """Many runs of this length, within these."""
+        ends = self.run_starts + self.run_lengths
+        n_each = max(_SHORT_RUN_SAMPLES // (horizon * len(ends)), 2)
+        n_each = min(n_each, _MOST_SHORT_RUNS // len(ends) + 1)
+        runs = [
+            (fold, start, min(horizon, end - start))
+            for fold, first, end in zip(self.run_folds, self.run_starts, ends, strict=True)
+            for start in np.unique(np.linspace(first, max(end - horizon, first), n_each, dtype=int))
+        ]
+        folds, starts, lengths = np.array(runs).T
+        return replace(self, run_folds=folds, run_starts=starts, run_lengths=lengths)
 
     @property
     def scale(self) -> Array:

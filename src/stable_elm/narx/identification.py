@@ -11,18 +11,23 @@ from sklearn.base import clone
 
 from stable_elm._data.subjects import SUBJECTS
 from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import listing
 from stable_elm._runtime.estimator import Settings
-from stable_elm._runtime.warnings import DataWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, unsaid, warn
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.blocks import N_FOLDS, Blocks
 from stable_elm.narx.envelope import Envelope
 from stable_elm.narx.lags import Lags
-from stable_elm.narx.records import Channels, Record, check_sample_time
+from stable_elm.narx.records import Channels, Record
+from stable_elm.narx.rest import Rest
 from stable_elm.narx.selection import N_UNITS, LagChoices, Selector, Structure
+from stable_elm.narx.timing import check_continues, check_sample_time
 
 _FEWEST_TO_VALIDATE = 4 * N_FOLDS
 _CALIBRATION_TRAJECTORIES = 10
+_STILL, _NOISES_TO_MOVE = 0.02, 6  # of a signal's range, and of an output's one-step error
+_RENEWED_BY_A_MOVE = 0.25
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Identified:
     seed: int
     settings: Settings = ()
     file_styles: tuple[str, ...] = ()  # of the training files' numbers and dates
+    rest: Rest | None = None
 
     def verify(self) -> None:
         if self.estimator.n_features_in_ != self.lags.width(
@@ -52,23 +58,44 @@ class Identified:
 
     def continued(self, record: Record, new_record: bool, forgetting: float) -> Self:
         check_sample_time(record.sample_time, self.sample_time)
-        tail = self.tail
+        tail, ends = self.tail, (self.tail.end_time, record.end_time)
         if not new_record:
-            if self.sample_time and tail.end_time is not None and record.end_time is not None:
-                gap = (record.end_time - tail.end_time) / self.sample_time - len(record.y)
-                if abs(gap) > 0.5 + 0.05 * len(record.y) * (record.sample_time is None):
-                    raise ValueError(
-                        f"This batch is {gap:+.3g} samples from continuing the last. Pass "
-                        "new_record=True if there is a gap."
-                    )
+            if self.sample_time and ends[0] is not None and ends[1] is not None:
+                check_continues(ends[0], ends[1], len(record.y), self.sample_time)
             record = replace(
                 record, u=np.vstack([tail.u, record.u]), y=np.vstack([tail.y, record.y])
             )
-        estimator = copy.copy(self.estimator)  # learning replaces the copy's state
+        estimator, rest = copy.copy(self.estimator), self.rest  # learning replaces the copy's state
+        signals = np.hstack([record.y, record.u])
         if len(record.y) > self.lags.depth:
-            estimator.partial_fit(*regression_rows([record], self.lags), forgetting=forgetting)
-        envelope = self.envelope.including(np.hstack([record.y, record.u]))
-        return replace(self, estimator=estimator, envelope=envelope, tail=_tail(record, self.lags))
+            X, y = regression_rows([record], self.lags)
+            if forgetting != 1 and self.channels.n_inputs:
+                rest, is_moving = self._moving(signals[self.lags.depth :], forgetting)
+                X, y = X[is_moving], y[is_moving]
+            if len(y):
+                estimator.partial_fit(X, y, forgetting=forgetting)
+        envelope, tail = self.envelope.including(signals), _tail(record, self.lags)
+        return replace(self, estimator=estimator, envelope=envelope, tail=tail, rest=rest)
+
+    def _moving(self, signals: Array, forgetting: float) -> tuple[Rest, Array]:
+        """After each move, samples are learned until a share of the memory has been renewed."""
+        rest, n_still = (self.rest or Rest(signals[0].copy(), self._still_bands())).after(signals)
+        patience = max(2 * self.lags.depth, int(_RENEWED_BY_A_MOVE / (1 - forgetting)))
+        if (n_still == patience + 1).any():
+            warn(
+                "The plant is at rest. Until it moves, its samples are not learned and nothing is "
+                "forgotten, so that the model keeps its dynamics.",
+                DataWarning,
+            )
+        return rest, n_still <= patience
+
+    def _still_bands(self) -> Array:
+        fitted, k = self.estimator._state, self.channels.n_outputs
+        bands = _STILL * (self.envelope.high - self.envelope.low)
+        bands[:k] = np.maximum(
+            bands[:k], _NOISES_TO_MOVE * fitted.deviation(fitted.seen.mean[None])[0]
+        )
+        return bands
 
 
 def regression_rows(records: list[Record], lags: Lags) -> tuple[Array, Array]:
@@ -88,23 +115,22 @@ def identify(
     records: list[Record],
     forgetting: float,
     seed: int,
+    horizon: int | None = None,
 ) -> Identified:
     sample_time = next((record.sample_time for record in records if record.sample_time), None)
     lengths = [len(record.y) for record in records]
     orders = choices.orders(lengths, channels.n_inputs + channels.n_outputs)
-    depth = choices.lags(orders[-1], orders[-1]).depth
+    least, depth = (choices.lags(order, order).depth for order in (1, orders[-1]))
     for number, record in enumerate(records):
         check_sample_time(record.sample_time, sample_time)
-        if len(record.y) <= depth:
+        if len(record.y) <= least:
             raise ValueError(
-                f"Record {number} has {len(record.y)} samples, too few for lags up to {depth}."
+                f"Record {number} has {len(record.y)} samples, too few for lags up to {least}."
             )
     is_open = choices.outputs is None or choices.inputs is None
-    blocks = (
-        Blocks.of(records, depth)
-        if sum(lengths) - depth * len(records) >= _FEWEST_TO_VALIDATE
-        else None
-    )
+    judged, blocks = [record for record in records if len(record.y) > depth], None
+    if sum(len(record.y) - depth for record in judged) >= _FEWEST_TO_VALIDATE:
+        blocks = Blocks.of(judged, depth)
     if blocks is None and is_open:
         raise ValueError(
             f"{sum(lengths)} samples are too few to choose lags. Give output_lags and input_lags."
@@ -115,8 +141,13 @@ def identify(
         linear_only = estimator is not None and (
             getattr(estimator, "activation", None) == "linear" or estimator.n_hidden == 0
         )
-        structure = Selector(blocks, choices, orders, seed).select(linear_only)
+        structure = Selector(blocks, choices, orders, seed, horizon).select(linear_only)
     lags, error = structure.lags, structure.error if blocks else None
+    if short := [number for number, length in enumerate(lengths) if length <= lags.depth]:
+        warn(
+            f"Records {listing(short)} are too short for lags up to {lags.depth}, so not learned.",
+            DataWarning,
+        )
     if estimator is None:
         model = _default_estimator(
             structure, lags.width(channels.n_inputs, channels.n_outputs), seed

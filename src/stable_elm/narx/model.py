@@ -1,5 +1,6 @@
 """The public NARX model."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
@@ -14,9 +15,10 @@ from stable_elm.estimators.tasks import Regression
 from stable_elm.narx import dynamics, linear_system
 from stable_elm.narx.bands import sampled_deviations
 from stable_elm.narx.identification import Identified, identify
-from stable_elm.narx.records import Channels, check_sample_time, split_records, timing
+from stable_elm.narx.records import Channels, split_records
 from stable_elm.narx.selection import LagChoices
 from stable_elm.narx.stepper import Stepper
+from stable_elm.narx.timing import check_sample_time, timing
 from stable_elm.tables.encode.frames import in_memory
 
 _WINDOW_CELLS = 2**21
@@ -38,6 +40,8 @@ class NARX(Estimator):
         chooses up to 40 by the same error.
     dead_time : int, default=0
         Samples added to every input lag.
+    horizon : int, optional
+        Choose for predictions up to this many samples ahead, instead of for a free run.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -50,6 +54,7 @@ class NARX(Estimator):
     input_lags: int | Sequence[int] | str = "auto"
     _: KW_ONLY
     dead_time: int = 0
+    horizon: int | None = None
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     __module__ = "stable_elm"  # which is the path that pickles hold
@@ -72,8 +77,9 @@ class NARX(Estimator):
     ) -> Self:
         """Learn further samples, which continue the last ones unless ``new_record`` is set.
 
-        Each sample multiplies the weight of the earlier ones by ``forgetting``. The first call
-        chooses the structure, as ``fit`` does.
+        Each sample multiplies the weight of the earlier ones by ``forgetting``. With that, a
+        plant at rest is neither learned nor forgotten. The first call chooses the structure, as
+        ``fit`` does.
         """
         check_number("forgetting", forgetting, "(0, 1]")
         if not self.__sklearn_is_fitted__():
@@ -94,6 +100,8 @@ class NARX(Estimator):
                 f"estimator must be a stable_elm regressor or None; got {self.estimator!r}."
             )
         check_integer("dead_time", self.dead_time, 0)
+        if self.horizon is not None:
+            check_integer("horizon", self.horizon, 1)
         outputs = _fixed_lags("output_lags", self.output_lags, least=1, shift=0)
         inputs = _fixed_lags("input_lags", self.input_lags, least=0, shift=self.dead_time)
         parts = split_records(u, y, time)
@@ -105,7 +113,7 @@ class NARX(Estimator):
             [channels.record(*own) for own in parts],
             int(make_rng(self.random_state).integers(2**31)),
         )
-        state = identify(self.estimator, choices, channels, records, forgetting, seed)
+        state = identify(self.estimator, choices, channels, records, forgetting, seed, self.horizon)
         return replace(state, settings=settings_of(self))
 
     def predict(self, u: Any, y: Any, horizon: int = 1) -> Array:
@@ -205,14 +213,7 @@ class NARX(Estimator):
         state: Identified = self._state
         past = state.channels.record(u_past, y_past)
         self._check_initial(len(past.y))
-        return Stepper(
-            self._transition(),
-            state.lags.depth,
-            state.envelope,
-            past.u,
-            past.y,
-            state.channels.is_flat,
-        )
+        return Stepper(copy.copy(self), past.u, past.y, len(past.y))
 
     def _transition(self) -> dynamics.Transition:
         state: Identified = self._state

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm.narx.timing import GAP_REMEDY, timing
 from stable_elm.tables.encode.frames import (
     as_frame,
     column_names,
@@ -13,10 +14,6 @@ from stable_elm.tables.encode.frames import (
     in_memory,
     select_by_name,
 )
-
-_TIME_TOLERANCE = 0.05
-_MONTH = 28 * 86_400.0
-_GAP_REMEDY = " A record cannot have gaps: fill them, or split it there into separate records."
 
 
 @dataclass(frozen=True)
@@ -126,7 +123,7 @@ def _signal(values: Any, role: str) -> Array:
     try:
         return np.ascontiguousarray(finite_matrix(values, role), dtype=float)
     except ValueError as error:
-        raise ValueError(f"{error}{_GAP_REMEDY * ('NaN' in str(error))}") from None
+        raise ValueError(f"{error}{GAP_REMEDY * ('NaN' in str(error))}") from None
 
 
 def _of_width(signal: Array, role: str, width: int) -> Array:
@@ -135,42 +132,3 @@ def _of_width(signal: Array, role: str, width: int) -> Array:
             f"{role} has {signal.shape[1]} channels (columns), but the model has {width}."
         )
     return signal
-
-
-def timing(time: Any, signal: Any) -> tuple[float | None, float | None]:
-    """The sample time and the last stamp, from ``time`` or from a pandas index."""
-    is_index = time is None
-    if is_index and not hasattr(signal, "iloc"):
-        return None, None
-    time = signal.index if is_index else time
-    stamps = np.asarray(getattr(time, "values", time))  # `values` drops pandas' time zone
-    if stamps.dtype.kind == "O" and not is_index:
-        stamps = stamps.astype("datetime64[us]")
-    if stamps.dtype.kind not in "fiuMm" or len(stamps) < 2:
-        return None, None
-    is_row_number = is_index and stamps.dtype.kind in "iu"
-    if stamps.dtype.kind in "Mm":
-        epoch = np.datetime64(0, "s") if stamps.dtype.kind == "M" else np.timedelta64(0, "s")
-        stamps = (stamps - epoch) / np.timedelta64(1, "s")
-    steps = np.diff(stamps.astype(float))
-    usual = float(np.median(steps[np.isfinite(steps)])) if np.isfinite(steps).any() else 0.0
-    is_monthly = _MONTH <= usual <= 1.11 * _MONTH
-    is_even = (np.abs(steps - usual) <= (0.11 if is_monthly else _TIME_TOLERANCE) * usual) & (
-        steps > 0
-    )
-    if not is_even.all():
-        at = int(np.argmin(is_even))
-        raise ValueError(
-            f"The {'index' if is_index else 'time stamps'} must rise evenly, but the step from "
-            f"sample {at} "
-            f"to {at + 1} is {steps[at]:g}, where most are {usual:g}. Resample uneven stamps."
-            f"{_GAP_REMEDY}"
-        )
-    return (None, None) if is_row_number else (float(steps.mean()), float(stamps[-1]))
-
-
-def check_sample_time(found: float | None, expected: float | None) -> None:
-    if found and expected and abs(found / expected - 1) > _TIME_TOLERANCE:
-        raise ValueError(
-            f"The sample time is {found:g}, but the model's is {expected:g}. Resample the record."
-        )

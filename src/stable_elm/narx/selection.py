@@ -11,6 +11,7 @@ from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.row_pass import BLOCK_SIZE, accumulate
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.progress import advancing
+from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm._solvers.eigensystem import Eigensystem
 from stable_elm.narx.blocks import Blocks
 from stable_elm.narx.lags import Lags
@@ -22,6 +23,7 @@ _PENALTIES = 10.0 ** np.arange(-10, 3)
 _GAINS = (0.125, 0.25, 0.5, 1.0, 2.0)  # the deviation of a unit's input, for independent regressors
 _COST_OF_A_COEFFICIENT = 0.001  # relative error that one more lag must save
 _EXACT = 1e-7
+_POOR_FREE_RUN, _DIVERGED = 0.15, 3.0  # in standard deviations
 _NONLINEAR_GAIN = 0.9
 N_UNITS = 300
 
@@ -33,6 +35,7 @@ class Structure:
     penalty: float = 0.0
     error: Array = field(default_factory=lambda: np.empty(0))  # held-out free-run RMSE per output
     score: float = np.inf
+    one_step: float = np.inf  # held-out RMSE, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -52,22 +55,58 @@ class LagChoices:
 
     def orders(self, lengths: list[int], n_channels: int) -> list[int]:
         """The orders that records of these lengths can support."""
-        most = min(sum(lengths) / _SAMPLES_PER_COEFFICIENT / n_channels, min(lengths) / 4)
+        most = min(
+            sum(lengths) / _SAMPLES_PER_COEFFICIENT / n_channels,
+            np.median(np.repeat(lengths, lengths)) / 4,
+        )
         return [order for order in ORDERS if order <= max(most, 1)]
 
 
 class Selector:
-    def __init__(self, blocks: Blocks, choices: LagChoices, orders: list[int], seed: int) -> None:
+    def __init__(
+        self,
+        blocks: Blocks,
+        choices: LagChoices,
+        orders: list[int],
+        seed: int,
+        horizon: int | None = None,
+    ) -> None:
         self._blocks, self._choices, self._orders, self._seed = blocks, choices, orders, seed
+        self._horizon, self._steps = horizon, blocks.short_runs(1)
         self._tried: dict[tuple[Lags, float | None], Structure] = {}
 
     def select(self, linear_only: bool) -> Structure:
+        best = self._best(linear_only)
+        is_poor = self._combined(best.error[None])[0] > _POOR_FREE_RUN
+        if is_poor and best.lags.inputs and not self._horizon:
+            return self._or_for_one_step(best, linear_only)
+        return best
+
+    def _best(self, linear_only: bool) -> Structure:
         with advancing("Choosing lags", None) as self._advance:
-            linear = self._search(None)
-            if linear_only or linear.score < 10 * _EXACT:
-                return linear
-            best = self._search(_GAINS[2])
-        return best if best.score < _NONLINEAR_GAIN * linear.score else linear
+            best = self._search(None)
+            if not (linear_only or best.score < 10 * _EXACT):
+                nonlinear = self._search(_GAINS[2])
+                best = nonlinear if nonlinear.score < _NONLINEAR_GAIN * best.score else best
+        return best
+
+    def _or_for_one_step(self, best: Structure, linear_only: bool) -> Structure:
+        """No true model of an unstable plant can run free, so that criterion picks a false one."""
+        short = Selector(self._blocks, self._choices, self._orders, self._seed, 1)
+        found = short.select(linear_only)
+        diverges = self._combined(found.error[None])[0] > _DIVERGED
+        if not (diverges and found.one_step < best.one_step / 2):
+            return best
+        warn(
+            "The plant looks unstable, as if it was logged under feedback. The model is chosen for "
+            "one step ahead: use predict, a stepper or --horizon, since a free run will diverge.",
+            ModelWarning,
+        )
+        return found
+
+    def _combined(self, errors: Array) -> Array:
+        """From (candidates, outputs), in standard deviations."""
+        return np.maximum(np.sqrt(np.mean((errors / self._blocks.scale) ** 2, axis=1)), _EXACT)
 
     def _search(self, gain: float | None) -> Structure:
         """Equal orders first; then the gain, each order, and the first input lag, in turn."""
@@ -139,12 +178,14 @@ class Selector:
             )
 
         # Blocks are too short to show a slow instability, so one long run counts as well.
-        errors = errors_on(blocks)
-        both = np.hypot(errors, errors_on(blocks.long_run())) / blocks.scale
-        scores = np.maximum(np.sqrt(np.mean(both**2, axis=1)), _EXACT)
+        errors, one_step = errors_on(blocks), self._combined(errors_on(self._steps))
+        if self._horizon:
+            scores = self._combined(errors_on(blocks.short_runs(self._horizon)))
+        else:
+            scores = self._combined(np.hypot(errors, errors_on(blocks.long_run())))
         scores = _smoothed(scores) if gain is not None else scores
         best = int(np.argmin(scores))
-        found = Structure(lags, gain, float(penalties[best]), errors[best])
+        found = Structure(lags, gain, float(penalties[best]), errors[best], one_step=one_step[best])
         return replace(found, score=float(scores[best]) * (1 + _COST_OF_A_COEFFICIENT * d))
 
 

@@ -70,3 +70,18 @@ def correlations(residuals: Array, other: Array) -> tuple[Array, Array]:
     lags = np.arange(min(_MOST_LAGS, len(a) - 1) + 1)
     size = np.linalg.norm(a) * np.linalg.norm(b) or 1.0
     return lags, np.array([a[k:] @ b[: len(b) - k] for k in lags]) / size
+
+
+def scores_ahead(
+    model: Any, u: Array, y: Array, horizon: int, labels: list[str]
+) -> list[dict[str, Any]]:
+    """Beside those of repeating the last output that is known."""
+    start = max(model.n_initial_, 1) + horizon - 1
+    if len(y) <= start:
+        raise ValueError(f"The test has {len(y)} samples, too few to predict {horizon} ahead.")
+    errors = (model.predict(u, y, horizon).reshape(y.shape) - y)[start:]
+    changes = y[start:] - y[start - horizon : -horizon]
+    return [
+        {"output": label, "rmse": root_mean_square(own), "last_value_rmse": root_mean_square(naive)}
+        for label, own, naive in zip(labels, errors.T, changes.T, strict=True)
+    ]

@@ -14,6 +14,7 @@ from stable_elm.narx.identification import Identified
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels
 from stable_elm.narx.records import Record as Samples
+from stable_elm.narx.rest import Rest
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
@@ -117,6 +118,7 @@ _NARX = Record(
     seed=WHOLE,
     settings=_SETTINGS,
     file_styles=ListOf(TEXT),
+    rest=Maybe(Record(Rest, anchor=VECTOR, bands=VECTOR, n_still=WHOLE)),
 )
 
 STATE = OneOf(
