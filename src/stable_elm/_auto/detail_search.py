@@ -28,7 +28,7 @@ _DENSE_SHARE = 0.5
 _PRIOR = ScalePrior(deviation=1.0, freedom=8)
 _N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, (14, 28)
 _ROWS_PER_CENTRE, _CELL_ROWS = 150, 400
-_GAIN = 0.995
+_GAIN, _GAIN_ON_PATCHES = 0.995, 0.98  # the patches were tuned on, and so flatter
 _STRIP_ROWS = 256
 # A few patches can miss the close rows that disagree, and so find too little noise. With much
 # noise the experts say nothing, and the search has no slope left to follow.
@@ -133,6 +133,6 @@ def _fine_kernel(
     gains = map_threads(
         lambda own: squared_error_of_zero(own) - search.misfit(theta, own)[0], blocks
     )
-    if sum(gains) < -np.log(_GAIN) * sum(block.count for block in blocks):
+    if sum(gains) < -np.log(_GAIN_ON_PATCHES) * sum(block.count for block in blocks):
         return None
     return search.kernel(theta), search.noise_ratio(theta)

@@ -37,6 +37,8 @@ class AutoPredictor(Predictor):
     n_refused: int = 0  # batches in a row that held gross errors alone
     fewest_residuals: int = _FEWEST_RESIDUALS  # for them, not the evidence, to give the noise
 
+    keeps_its_penalty = True
+
     def learn(self, batch: Batch) -> Self:
         predictor = super().learn(learned_targets(batch, self.column, self.warp))
         # The scales never saw the new rows, so those rows' errors are not flattered.

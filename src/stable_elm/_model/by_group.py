@@ -5,7 +5,6 @@ from functools import reduce
 
 import numpy as np
 
-from stable_elm._auto.predictor import AutoPredictor
 from stable_elm._data.subjects import GroupedRows
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.ops import NUMPY
@@ -23,7 +22,7 @@ def calibrated_by_group(predictor: Predictor, grouped: GroupedRows) -> Predictor
     """A penalty chosen row by row lets a model learn the groups, so it rises while that pays."""
     best = _scored(predictor, grouped)
     state = predictor.read_out.state
-    is_open = state.prior.fixed_penalty is None and not isinstance(predictor, AutoPredictor)
+    is_open = state.prior.fixed_penalty is None and not predictor.keeps_its_penalty
     for _ in range(_MOST_RISES * is_open):
         prior = replace(state.prior, least_penalty=_RISE * best.read_out.posterior.tuning.penalty)
         read_out = replace(predictor.read_out, state=replace(state, prior=prior))
@@ -41,9 +40,7 @@ def _error(held_out: HeldOut) -> float:
 
 def _scored(predictor: Predictor, grouped: GroupedRows) -> Predictor:
     read_out, parts = predictor.read_out, []
-    for rows in grouped.groups:
-        if isinstance(predictor, AutoPredictor):
-            rows = predictor.as_learned(rows)
+    for rows in map(predictor.as_learned, grouped.groups):
         if len(rows):
             scored = shuffled_positions(len(rows))[: WINDOW // len(grouped.groups)]
             found = _without(read_out.posterior, rows, scored)

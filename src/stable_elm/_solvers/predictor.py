@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from stable_elm._data.batch import Batch
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.observations import FEWEST_TO_LEAD
 from stable_elm._numerics.ops import Ops, Part, Value
 from stable_elm._numerics.row_pass import strip_rows
@@ -133,6 +133,11 @@ class Predictor(Part):
         return np.stack(found, axis=1)
 
     # What lies between the read-out and the user, for AutoELM.
+
+    keeps_its_penalty = False  # whether other parts were fitted in units of it
+
+    def as_learned(self, rows: Rows) -> Rows:
+        return rows
 
     def smoothed(self, ops: Ops, mean: Value) -> Value:
         return mean
