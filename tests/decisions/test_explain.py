@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
 from support import FAMILIES, classifier, quick, regressor, surface
 
-from stable_elm import DataWarning, distill, explain, sensitivity
+from stable_elm import DataWarning, TableEncoder, distill, explain, sensitivity
 
 
 def matrix(table):
@@ -80,6 +81,14 @@ def test_dependent_inputs_are_named(family):
     X["c"] = 2 - X["a"] - X["b"]
     with pytest.warns(DataWarning, match="^'a', 'b', 'c' were strongly dependent"):
         sensitivity(quick(family).fit(X, X["a"] + X["d"]))
+
+
+def test_a_pipeline_is_asked_by_the_users_columns(trials):
+    model = make_pipeline(TableEncoder(), quick("ELM")).fit(trials, trials["sugar"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_allclose(sensitivity(model)["total"], [0, 1, 0, 0], atol=0.01)
+    assert_allclose(matrix(explain(model, trials[:2])).sum(axis=1), model.predict(trials[:2]))
 
 
 def test_a_distilled_model_keeps_whole_columns_but_no_rows(trials, monkeypatch):

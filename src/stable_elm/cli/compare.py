@@ -62,8 +62,8 @@ def command(
     from stable_elm.studies.lineup import default_estimators
     from stable_elm.studies.validation import time_splits
     from stable_elm.tables.encode.roles import Roles
-    from stable_elm.tables.io.labelled import training_table
     from stable_elm.tables.io.reading import open_table
+    from stable_elm.tables.io.training import training_table
 
     check_outputs([output, report], list(data))
     check_roles(roles := Roles(**flags))

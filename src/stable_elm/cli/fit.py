@@ -83,8 +83,8 @@ def command(
     from stable_elm.cli.folds import Estimate, check_roles, groups_of, times_of
     from stable_elm.studies.outcomes import score_rows
     from stable_elm.tables.encode.roles import Roles
-    from stable_elm.tables.io.labelled import training_table
     from stable_elm.tables.io.reading import open_table
+    from stable_elm.tables.io.training import training_table
 
     check_outputs([output, report], [data])
     if folds == 1 or (report and not folds):

@@ -74,6 +74,8 @@ def _warn_of_dependence(fitted: Fitted, axes: list[Axis]) -> None:
         shares = dependence(rows, fitted.inputs.spans)
     else:
         shares = profile.dependence if profile else np.zeros(len(axes))
+    if len(shares) != len(axes):  # by encoded column, in a pipeline; a category's levels are tied
+        shares = np.array([shares[s.start] * (s.stop - s.start == 1) for s in fitted.inputs.spans])
     pairs = zip(axes, shares, strict=True)
     if tied := [a.code.name for a, own in pairs if own > _STRONG_DEPENDENCE and a.low < a.high]:
         warn(
