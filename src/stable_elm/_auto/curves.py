@@ -13,7 +13,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.sampling import thinned
-from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._numerics.scaling import ColumnSummary, standardised
 from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.predictor import Columns
@@ -30,20 +30,16 @@ def are_related(rows: Rows) -> bool:
     Y = thinned(rows, _ROWS_TO_JUDGE).Y
     if Y.shape[1] < _FEWEST_TARGETS or len(Y) < _FEWEST_ROWS:
         return False
-    energy = np.linalg.svd(_standardised(Y), compute_uv=False) ** 2
+    energy = np.linalg.svd(standardised(Y), compute_uv=False) ** 2
     n_varying = int(np.count_nonzero(np.ptp(Y, axis=0)))
     return bool(energy.sum() ** 2 < (energy @ energy) * min(n_varying, len(Y)) / 3)
 
 
 def leading_components(rows: Rows) -> Rows:
     """For tuning. Each has the root of its size, so that the lesser ones get a say."""
-    left, sizes, _ = np.linalg.svd(_standardised(rows.Y), full_matrices=False)
+    left, sizes, _ = np.linalg.svd(standardised(rows.Y), full_matrices=False)
     n_kept = min(int(np.sum(sizes >= _LEAST_SIZE * sizes[0])), _MOST_COMPONENTS)
     return rows.with_targets(left[:, :n_kept] * np.sqrt(sizes[:n_kept]))
-
-
-def _standardised(Y: Array) -> Array:
-    return ColumnSummary.of(Y, np.ones(len(Y))).scaling("standard")(Y)
 
 
 @dataclass(frozen=True)

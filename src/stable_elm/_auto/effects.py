@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from stable_elm._auto.agreement import agreement
-from stable_elm._numerics.arrays import Array, pad_columns
+from stable_elm._numerics.arrays import Array, pad_columns, whole_columns
 from stable_elm._numerics.fingerprints import fingerprints, row_keys
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._solvers.calibration import HeldOut
@@ -50,7 +50,7 @@ class ValueEffects(Part):
 
     @classmethod
     def of(cls, X: Array, targets: Array, residuals: Array) -> Self | None:
-        columns = np.flatnonzero((X.round() == X).all(axis=0)).tolist()
+        columns = np.flatnonzero(whole_columns(X)).tolist()
         codes = {j: np.unique(X[:, j], return_inverse=True) for j in columns}
         codes = {j: own for j, own in codes.items() if len(own[0]) >= _FEWEST_VALUES}
         lookups, left_out = list[Lookup](), np.zeros((len(X), 1 + residuals.shape[1]))

@@ -10,7 +10,7 @@ from stable_elm._data.ingest import Chunk, Targets
 from stable_elm._data.sources import InMemory, Source
 from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.sampling import shuffled_positions, thinned
-from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.tables.encode.columns import arrow_columns
@@ -109,7 +109,7 @@ def _shared_columns(X: Array, Y: Array) -> Array:
 
 def _have_twins(X: Array) -> bool:
     """Whether the nearest other row is far closer than any spread over two dimensions has it."""
-    Z = ColumnSummary.of(X, np.ones(len(X))).scaling("standard")(X)
+    Z = standardised(X)
     probes = Z[shuffled_positions(len(Z))[:_N_PROBES]]
     squares = row_squares(probes)[:, None] - 2 * probes @ Z.T + row_squares(Z)
     squares[squares < 1e-12] = np.inf

@@ -8,7 +8,7 @@ import numpy as np
 from stable_elm._data.batch import Batch
 from stable_elm._data.gross_errors import Wild
 from stable_elm._data.targets import RealTargets
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, whole_columns
 from stable_elm._numerics.ops import Ops, Value
 
 _FEWEST_ZEROS, _PILE_SHARE = 3, 0.02
@@ -41,7 +41,7 @@ class Bounds:
         """At 0, for counts and amounts that pile up there."""
         Y, copies = batch.sample.Y, batch.sample.n_copies
         n_zeros = copies @ (Y == 0)
-        piles_up = (n_zeros >= _PILE_SHARE * copies.sum()) | (Y.round() == Y).all(axis=0)
+        piles_up = (n_zeros >= _PILE_SHARE * copies.sum()) | whole_columns(Y)
         low = np.where(piles_up & (n_zeros >= _FEWEST_ZEROS), 0.0, -np.inf)
         return cls(low, np.full(len(low), np.inf), False).lifted(batch, wild)
 

@@ -43,8 +43,7 @@ def _scored(predictor: Predictor, grouped: GroupedRows) -> Predictor:
     for rows in map(predictor.as_learned, grouped.groups):
         if len(rows):
             scored = shuffled_positions(len(rows))[: WINDOW // len(grouped.groups)]
-            found = _without(read_out.posterior, rows, scored)
-            parts.append(read_out.with_loudness(found, rows.X[scored]))
+            parts.append(_without(read_out.posterior, rows, scored))
     read_out = replace(read_out, by_group=reduce(HeldOut.followed_by, parts))
     return replace(predictor, read_out=read_out)
 

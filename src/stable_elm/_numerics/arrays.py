@@ -110,6 +110,11 @@ def all_finite(array: Array) -> bool:
     return np.count_nonzero(np.isfinite(array)) == array.size
 
 
+def whole_columns(X: Array) -> Array:
+    """Whether each column holds whole numbers alone."""
+    return np.asarray((X.round() == X).all(axis=0))
+
+
 def read_only(array: Array) -> Array:
     """For a fitted attribute: a write into it would not reach the model, so it must raise."""
     view = array.view()

@@ -140,3 +140,7 @@ class ColumnSummary:
         low, high = self.limits(margin)
         beyond: Array = (low > X) | (high < X)
         return beyond
+
+
+def standardised(X: Array) -> Array:
+    return ColumnSummary.of(X, np.ones(len(X))).scaling("standard")(X)

@@ -95,7 +95,7 @@ def command(
     file = open_table(data, read_options)
     table, task = training_table(file, roles, read_options)
     table = table.whole() if roles.group else table
-    times_of(table, roles)
+    times_of(table, roles)  # so that a bad column is refused before the fit
     if report and table.n_rows < 2:
         raise ValueError("A report needs at least two rows.")
     model = build_model(family, task, seed, settings)

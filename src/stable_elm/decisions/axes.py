@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stable_elm._model.fitted import Fitted
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, whole_columns
 from stable_elm._runtime.checks import listing, suggestion
 from stable_elm.tables.encode.codes import UNSEEN, ColumnCode
 
@@ -152,7 +152,7 @@ def _are_whole(fitted: Fitted) -> Array:
     if fitted.profile:
         return fitted.profile.is_whole
     X = fitted.stored_rows  # of a model from format 1
-    return np.asarray((X.round() == X).all(axis=0) & (len(X) > 0))
+    return whole_columns(X) & (len(X) > 0)
 
 
 def _position(name: Any, labels: list[str], role: str) -> int:

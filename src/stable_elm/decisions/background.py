@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from stable_elm._numerics.arrays import Array, row_squares
-from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._numerics.scaling import standardised
 from stable_elm.decisions.quantity import Quantity
 
 _MOST_ROWS = 2000
@@ -22,8 +22,7 @@ def _like_all(quantity: Quantity, X: Array, n_rows: int) -> Array:
     if len(X) <= n_rows:
         return X
     ranks = stats.rankdata(X, axis=0) / len(X) - 0.5
-    traits = np.column_stack([X, ranks**2, ranks**3, quantity(X)])
-    traits = ColumnSummary.of(traits, np.ones(len(X))).scaling("standard")(traits)
+    traits = standardised(np.column_stack([X, ranks**2, ranks**3, quantity(X)]))
     shares = np.concatenate(
         [[1 / (s.stop - s.start)] * (s.stop - s.start) for s in quantity.fitted.inputs.spans]
     )

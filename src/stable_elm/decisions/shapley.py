@@ -75,11 +75,12 @@ class Explainer:
         n_parts = len(self.background if self.ranks is None else self.ranks)
         with advancing("Explaining", n_parts * len(X)) as advance:
             for part in range(n_parts):
-                is_own, weights = (
-                    self._all_coalitions(d) if self.ranks is None else self._orders(part)
-                )
+                if part == 0 or self.ranks is not None:  # all coalitions serve every background row
+                    coalitions, weights = (
+                        self._all_coalitions(d) if self.ranks is None else self._orders(part)
+                    )
+                    is_own = coalitions[:, self.column_of]
                 other = part % len(self.background)
-                is_own = is_own[:, self.column_of]
                 for rows in slices(len(X), max(_CELLS_AT_ONCE // max(is_own.size, 1), 1)):
                     mixed = np.where(is_own, X[rows, None], self.background[other])
                     between = self.quantity(mixed.reshape(-1, X.shape[1])) if d > 1 else np.empty(0)

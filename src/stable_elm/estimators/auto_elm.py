@@ -133,4 +133,6 @@ class AutoELMRegressor(Regression, _AutoELM):
 
 @dataclass(eq=False, repr=False)
 class AutoELMClassifier(Classification, _AutoELM):
-    """`AutoELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters."""
+    """`AutoELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters,
+    with ``class_weight`` and ``threshold`` in place of ``target_bounds``.
+    """

@@ -59,10 +59,14 @@ def _stamps(time: Any, is_index: bool) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
+def _tolerance(step: float) -> float:
+    """Months differ in length."""
+    return 0.11 if _MONTH <= step <= 1.11 * _MONTH else _TOLERANCE
+
+
 def _check_even(steps: Array, role: str) -> None:
     usual = float(np.median(steps[np.isfinite(steps)])) if np.isfinite(steps).any() else 0.0
-    tolerance = 0.11 if _MONTH <= usual <= 1.11 * _MONTH else _TOLERANCE
-    is_even = (np.abs(steps - usual) <= tolerance * usual) & (steps > 0)
+    is_even = (np.abs(steps - usual) <= _tolerance(usual) * usual) & (steps > 0)
     if not is_even.all():
         at = int(np.argmin(is_even))
         raise ValueError(
@@ -88,8 +92,7 @@ def check_sample_time(found: float | None, expected: float | None) -> None:
     if not (found and expected):
         return
     is_few_business_days = expected == _BUSINESS_DAY and found in (_DAY, 3 * _DAY)
-    tolerance = 0.11 if _MONTH <= expected <= 1.11 * _MONTH else _TOLERANCE
-    if abs(found / expected - 1) > tolerance and not is_few_business_days:
+    if abs(found / expected - 1) > _tolerance(expected) and not is_few_business_days:
         raise ValueError(
             f"The sample time is {found:g}, but the model's is {expected:g}. Resample the record."
         )
