@@ -1,4 +1,4 @@
-"""Free-run error of NARX at its defaults on records of real plants.
+"""Free-run error of `identify` at its defaults, and of NARX alone, on records of plants.
 
     python benchmarks/plants.py DATA_DIR [--only NAME ...] [--sysidentpy PYTHON]
 
@@ -14,10 +14,18 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy.integrate import solve_ivp
 
-from stable_elm import NARX
+from stable_elm import NARX, identify
 
 N_INITIAL = 50
+TESTS = {
+    "silverbox": ["test_multisine", "test_arrow"],
+    "wiener_hammerstein": ["test"],
+    "emps": ["test"],
+    "cascaded_tanks": ["validation"],
+}
+SEEDS = {"cascaded_tanks": 5, "emps": 5}
 HALVED = [
     "daisy_ball_and_beam",
     "daisy_heat_exchanger",
@@ -28,7 +36,7 @@ HALVED = [
 
 
 def read(folder: Path, name: str) -> np.ndarray:
-    return np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1, unpack=True)
+    return np.loadtxt(next(folder.glob(f"{name}.csv*")), delimiter=",", skiprows=1, unpack=True)
 
 
 def rmse(simulated: np.ndarray, y: np.ndarray) -> float:
@@ -58,31 +66,41 @@ def best_arx(estimation: np.ndarray, test: np.ndarray) -> tuple[float, float]:
     return errors[int(np.argmin(validation))], min(errors)
 
 
-def identify(name: str, estimation: np.ndarray, seed: int = 0) -> NARX:
-    started = time.perf_counter()
-    model = NARX(random_state=seed).fit(*estimation)
-    kind = (
-        "linear" if model.is_linear_ else f"tanh, weight scale {model.estimator_.weight_scale:.3f}"
-    )
-    print(
-        f"{name}: {kind}, output lags to {model.output_lags_[-1]}, input lags "
-        f"{model.input_lags_[0]} to "
-        f"{model.input_lags_[-1]}, penalty {model.estimator_.alpha:g}, "
-        f"{time.perf_counter() - started:.1f} s"
-    )
-    return model
+def hysteresis(seed: int, n: int) -> np.ndarray:
+    """A mass on a spring with Bouc-Wen hysteresis; the noise is 0.5% of the output."""
+    rng = np.random.default_rng(seed)
+    u, states = 2.5 * np.convolve(rng.normal(size=n + 3), np.full(4, 0.5), "valid"), [np.zeros(3)]
+
+    def rates(_: float, state: np.ndarray, push: float) -> list[float]:
+        x, v, z = state
+        return [v, push - 0.3 * v - x - z, 3 * v - 1.2 * abs(v) * z - 0.4 * v * abs(z)]
+
+    for push in u[:-1]:
+        states.append(solve_ivp(rates, (0, 0.25), states[-1], args=(push,), rtol=1e-6).y[:, -1])
+    y = np.array(states)[:, 0]
+    return np.array([u, y + rng.normal(0, 0.005 * y.std(), n)])
 
 
-def judge(name: str, model: NARX, test: np.ndarray) -> float:
+def records(folder: Path, name: str) -> tuple[np.ndarray, list[np.ndarray]]:
+    if name == "hysteresis":
+        return hysteresis(0, 4000), [hysteresis(1, 2000)]
+    if name in TESTS:
+        return read(folder, f"{name}_estimation"), [
+            read(folder, f"{name}_{t}") for t in TESTS[name]
+        ]
+    estimation, test = np.array_split(read(folder, name), 2, axis=1)
+    return estimation, [test]
+
+
+def judged(model: NARX, test: np.ndarray) -> str:
     u, y = test
-    error = rmse(model.simulate(u, y[:N_INITIAL]), y)
+    try:
+        error = rmse(model.simulate(u, y[:N_INITIAL]), y)
+    except ValueError:
+        return "diverges"
     lower, upper = model.simulate_interval(u, y[:N_INITIAL], n_trajectories=100)
-    print(
-        f"  {name}: RMSE {error:.4g}, 95% band holds "
-        f"{np.mean(((lower <= y) & (y <= upper))[N_INITIAL:]):.1%}",
-        flush=True,
-    )
-    return error
+    held = np.mean(((lower <= y) & (y <= upper))[N_INITIAL:])
+    return f"RMSE {error:.4g}, 95% band holds {held:.1%}, width {np.mean(upper - lower):.3g}"
 
 
 def speed(model: NARX, test: np.ndarray) -> None:
@@ -116,35 +134,28 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", default=["silverbox", "cascaded_tanks", *HALVED])
+    parser.add_argument("--only", nargs="+", default=[*TESTS, *HALVED, "hysteresis"])
     parser.add_argument("--sysidentpy", metavar="PYTHON")
     arguments = parser.parse_args()
     folder = arguments.folder
     warnings.filterwarnings("ignore", ".*leaves its training range")
-    if "silverbox" in arguments.only:
-        model = identify("silverbox", read(folder, "silverbox_estimation"))
-        for name in ("multisine", "arrow"):
-            judge(name, model, read(folder, f"silverbox_test_{name}"))
-        speed(model, read(folder, "silverbox_test_multisine"))
-    if "cascaded_tanks" in arguments.only:
-        estimation, test = (
-            read(folder, f"cascaded_tanks_{part}") for part in ("estimation", "validation")
-        )
-        errors = [
-            judge(f"seed {seed}", identify("cascaded_tanks", estimation, seed), test)
-            for seed in range(5)
-        ]
-        print(f"  median {np.median(errors):.3f}")
-    for name in (name for name in HALVED if name in arguments.only):
-        estimation, test = np.array_split(read(folder, name), 2, axis=1)
-        error, (chosen, least) = (
-            judge("second half", identify(name, estimation), test),
-            best_arx(estimation, test),
-        )
-        print(
-            f"  ARX chosen on estimation data {chosen:.4g} (ratio {error / chosen:.2f}), on test "
-            f"data {least:.4g} ({error / least:.2f})"
-        )
+    for name in arguments.only:
+        estimation, tests = records(folder, name)
+        for seed in range(SEEDS.get(name, 1)):
+            started = time.perf_counter()
+            model = identify(*estimation, random_state=seed)
+            print(f"{name}, seed {seed}, {time.perf_counter() - started:.0f} s. {model.summary_}")
+            alone = model if isinstance(model, NARX) else NARX(random_state=seed).fit(*estimation)
+            for test in tests:
+                print(f"  identify: {judged(model, test)}", flush=True)
+                if alone is not model:
+                    print(f"  NARX alone: {judged(alone, test)}", flush=True)
+        if name == "silverbox":
+            speed(alone, tests[0])
+        if name not in HALVED:
+            continue
+        chosen, least = best_arx(estimation, tests[0])
+        print(f"  ARX chosen on estimation data {chosen:.4g}, on test data {least:.4g}")
         if arguments.sysidentpy:
             script = Path(__file__).with_name("plants_sysidentpy.py")
             subprocess.run(

@@ -74,3 +74,17 @@ def answers(model, X):
 def coverage(model, X, y, level=0.95):
     lower, upper = model.predict_interval(X, level)
     return np.mean((lower <= y) & (y <= upper))
+
+
+def bouc_wen(seed, n):
+    """A mass on a spring with Bouc-Wen hysteresis, whose force is a state that is not measured."""
+    rng = np.random.default_rng(seed)
+    u = 2.5 * np.convolve(rng.normal(size=n + 3), np.full(4, 0.5), "valid")
+    y, position, speed, force = np.empty(n), 0.0, 0.0, 0.0
+    for t in range(n):
+        y[t] = position
+        for _ in range(10):
+            speed += 0.025 * (u[t] - 0.3 * speed - position - force)
+            force += 0.025 * (3 * speed - 1.2 * abs(speed) * force - 0.4 * speed * abs(force))
+            position += 0.025 * speed
+    return u, y + rng.normal(0, 0.005 * y.std(), n)

@@ -36,7 +36,9 @@ if TYPE_CHECKING:
     from stable_elm.export.c_model import to_c as to_c
     from stable_elm.export.distillation import distill as distill
     from stable_elm.export.onnx_model import to_onnx as to_onnx
+    from stable_elm.narx.choice import identify as identify
     from stable_elm.narx.model import NARX as NARX
+    from stable_elm.narx.state_space.model import StateSpaceELM as StateSpaceELM
     from stable_elm.persist.model_file import load as load
     from stable_elm.persist.model_file import save as save
     from stable_elm.tables.encode.encoder import TableEncoder as TableEncoder
@@ -55,6 +57,8 @@ _MODULE_OF = {
     "TableEncoder": "tables.encode.encoder",
     "read_table": "tables.io.reading",
     "NARX": "narx.model",
+    "StateSpaceELM": "narx.state_space.model",
+    "identify": "narx.choice",
     "save": "persist.model_file",
     "load": "persist.model_file",
     "to_onnx": "export.onnx_model",

@@ -18,7 +18,7 @@ def test_the_motor_from_file_to_simulation(cli):
         cli("identify", MOTOR, *LAGS, "-o", "m.elm", "--report", "r.html", "--json").stdout
     )
     assert result["inputs"] == ["voltage"] and result["scores"][0]["fit_percent"] > 88
-    assert Path("r.html").read_text(encoding="utf-8").count("<figure") == 3
+    assert Path("r.html").read_text(encoding="utf-8").count("<figure") == 6
     assert json.loads(cli("inspect", "m.elm", "--json").stdout)["outputs"] == ["angular_rate"]
 
     record = pd.read_csv(MOTOR)

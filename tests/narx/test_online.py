@@ -4,8 +4,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from export.runners import c_library, pointer
 from numpy.testing import assert_allclose
 from scipy import signal
+from scipy.signal import lfilter
 from support import regressor, rmse
 
 from stable_elm import NARX, DataWarning, ModelWarning, load, save
@@ -107,3 +109,21 @@ def test_an_unstable_plant_under_feedback_is_identified_for_short_horizons():
     for model in (unasked, linear(horizon=3).fit(u[:400], y[:400])):
         assert rmse(model.predict(u, y)[400:], y[400:]) < 0.025
         assert np.abs(np.linalg.eigvals(model.to_dlti().A)).max() == pytest.approx(1.2, abs=0.02)
+
+
+def test_a_model_chosen_for_a_free_run_predicts_one_step_as_least_squares_does(tmp_path):
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.uniform(0, 2, 120), 5)
+    upset = lfilter([1], [1, -1.8, 0.82], rng.normal(0, 0.004, 600))
+    y = np.tanh(lfilter([0, 0.2], [1, -0.8], u - 1) * 4) + upset
+    model = NARX(None, 8, 8, random_state=0).fit(u[:400], y[:400])
+    rows = np.column_stack([np.roll(own, lag) for own in (y, u) for lag in range(1, 9)] + [u**0])
+    plain = rows[400:] @ np.linalg.lstsq(rows[8:400], y[8:400])[0]
+    ahead = model.predict(u, y)[400:]
+    assert np.std(ahead - y[400:]) < 1.01 * np.std(plain - y[400:])
+    stepper = model.start(u[:400], y[:400])
+    assert np.allclose([stepper.step(u[t], y[t - 1]) for t in range(400, 600)], ahead)
+    library, state, found = c_library(model, tmp_path / "m.c"), np.zeros(16), np.zeros(1)
+    library.m_start(pointer(state), pointer(u[392:]), pointer(y[392:]))
+    library.m_step(pointer(state), pointer(u[400:]), pointer(y[399:]), pointer(found))
+    assert found[0] == pytest.approx(ahead[0])

@@ -109,6 +109,7 @@ def test_the_link_the_blend_and_the_hold_on_trajectories_come_from_the_file(roug
     assert np.abs(model.predict(inputs[:50]) - local.predict(inputs[:50])).max() > 1e-4
 
     plant = NARX(regressor("ELM", n_hidden=5), 1, 1).fit(X[:, 0], y)
+    plant = edited(plant, path, "n_held_out", lambda _: 0)
     held = edited(plant, path, "held_within", lambda _: -0.49)
     widths = [np.ptp(m.simulate_interval(X[:, 0], y[:1]), axis=0).mean() for m in (held, plant)]
     assert widths[0] < widths[1] / 2

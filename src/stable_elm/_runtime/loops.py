@@ -5,23 +5,15 @@ written out: with z = k ln 2 + r, exp(z) = 2ᵏ (Q + P) / (Q - P) for Padé's po
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import overload
 
-# NaN and infinity keep their meanings.
-_OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+from stable_elm._runtime.jit import OPTIONS, compiled
+
 _LN2, _LOG2E = math.log(2), 1 / math.log(2)
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # there is nowhere to write the cache
-        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def _exp_ratio(z: Any) -> tuple[Any, Any]:
@@ -54,12 +46,12 @@ def _in_single(z: Any) -> Any:
     return power * (even + odd), even - odd
 
 
-@overload(_exp_ratio, jit_options=_OPTIONS, strict=False)
+@overload(_exp_ratio, jit_options=OPTIONS, strict=False)
 def _by_precision(z: Any) -> Any:
     return _in_single if z == numba.float32 else _in_double
 
 
-@_compiled
+@compiled
 def logistic(z: Any, height: Any, shift: Any, out: Any) -> None:
     """out[:, :width] = height / (1 + exp(z)) - shift."""
     for i in range(z.shape[0]):
@@ -68,14 +60,14 @@ def logistic(z: Any, height: Any, shift: Any, out: Any) -> None:
             out[i, j] = height * below / (above + below) - shift[j]
 
 
-@_compiled
+@compiled
 def logistic_in_place(z: Any, height: Any) -> None:
     for i in range(len(z)):
         above, below = _exp_ratio(z[i])
         z[i] = height * below / (above + below)
 
 
-@_compiled
+@compiled
 def scaled_and_augmented(X: Any, offset: Any, scale: Any, out: Any) -> None:
     """out = [(X - offset) / scale | 1], in any precision of ``out``."""
     for i in range(X.shape[0]):
@@ -84,7 +76,7 @@ def scaled_and_augmented(X: Any, offset: Any, scale: Any, out: Any) -> None:
         out[i, -1] = 1
 
 
-@_compiled
+@compiled
 def column_moments(X: Any, weights: Any) -> tuple[Any, Any, Any, Any]:
     """Each column's ends, and the weighted sums of u and u², for u from 0 to 1 between them."""
     low, high = X[0].copy(), X[0].copy()
@@ -105,7 +97,7 @@ def column_moments(X: Any, weights: Any) -> tuple[Any, Any, Any, Any]:
     return low, high, sums, squares
 
 
-@_compiled
+@compiled
 def hashes(bits: Any, multipliers: Any) -> Any:
     """Σ multiplier · bits with their bytes reversed, for each row, with -0 taken as 0."""
     whole, found = np.uint64, np.empty(len(bits), np.uint64)
@@ -121,7 +113,7 @@ def hashes(bits: Any, multipliers: Any) -> Any:
     return found
 
 
-@_compiled
+@compiled
 def add_matern(correlations: Any, shape: Any, out: Any) -> None:
     """out += variance (1 + linear r + quadratic r²) exp(-r), for flat arrays."""
     one, smoothing, sharpness, linear, quadratic, variance = shape
@@ -132,7 +124,7 @@ def add_matern(correlations: Any, shape: Any, out: Any) -> None:
         out[i] += variance * (one + r * (linear + r * quadratic)) * below / above
 
 
-@_compiled
+@compiled
 def matern_slopes(correlations: Any, pulls: Any, shape: Any) -> Any:
     """Returns Σ pull exp(-r) rⁱ for i = 0 to 3, and leaves pull (dk/dr) / (variance r) in place."""
     one, smoothing, sharpness, linear, quadratic, _ = shape

@@ -46,6 +46,13 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 @click.option("--drop", multiple=True, metavar="COL", help="Leave this column out; repeatable.")
 @options.time_column
 @click.option(
+    "--structure",
+    type=click.Choice(["auto", "narx", "state-space"]),
+    default="auto",
+    show_default=True,
+    help="auto takes the best on held-out blocks. A flag on lags, or --model, means narx.",
+)
+@click.option(
     "--output-lags",
     default="auto",
     callback=_lags,
@@ -90,6 +97,7 @@ def command(
     inputs: tuple[str, ...],
     drop: tuple[str, ...],
     time: str | None,
+    structure: str,
     family: str | None,
     test: Path | None,
     output: Path | None,
@@ -111,19 +119,19 @@ def command(
     console.note(f"{columns} (change with --target, --input, --time).")
     records = list(map(columns.read, files))
 
-    identified = partial(_identified, columns, family, lags | {"random_state": seed})
+    identified = partial(_identified, columns, _fitter(structure, family, seed, **lags))
     model = identified(records[: len(data)])
-    console.note(summary := _summary(model))
+    console.note(summary := model.summary_)
     set_state(model, state_of(model).as_read_from_file(files[0].styles))
     if output:
         stable_elm.save(model, output)
     console.saved(output)
 
-    tested, record, where = _test(model, identified, records, test)
+    tested, record, n_initial, where = _test(model, identified, records, test, columns.outputs)
     u, y = record.signals(columns.inputs, "u"), record.signals(columns.outputs, "y")
     method, horizon = f"Free run on {where}", lags["horizon"]
     if report or not horizon:
-        run = run_against(tested, u, y, record.stamps(model), tested.n_initial_, 0.95)
+        run = run_against(tested, u, y, record.stamps(model), n_initial, 0.95)
         scores = run.scores(columns.outputs)
     if report:
         from stable_elm.report.plant_page import write_plant_page
@@ -137,24 +145,36 @@ def command(
     result = {
         "outputs": columns.outputs,
         "inputs": columns.inputs,
-        "output_lags": model.output_lags_,
-        "input_lags": model.input_lags_,
+        "structure": "state-space" if hasattr(model, "n_states_") else "narx",
+        "output_lags": getattr(model, "output_lags_", []),
+        "input_lags": getattr(model, "input_lags_", []),
         "is_linear": model.is_linear_,
         "scores": scores,
     }
     print_result(as_json, result, f"{method}:")
 
 
-def _identified(
-    columns: "PlantColumns",
-    family: str | None,
-    settings: dict[str, Any],
-    records: list["PlantRecord"],
-) -> Any:
+def _fitter(
+    structure: str, family: str | None, seed: int, horizon: int | None, **lags: Any
+) -> Callable[..., Any]:
+    is_lagged = family or lags != {"output_lags": "auto", "input_lags": "auto", "dead_time": 0}
+    if structure == "state-space":
+        if is_lagged:
+            raise click.UsageError("Lags, --dead-time and --model are for --structure narx.")
+        return lambda *u_y, time: stable_elm.StateSpaceELM(random_state=seed).fit(*u_y, time=time)
+    if structure == "auto" and not is_lagged:
+        return partial(stable_elm.identify, horizon=horizon, random_state=seed)
     estimator = BY_FLAG[family].estimator(is_classes=False)() if family else None
+    narx = partial(stable_elm.NARX, estimator, **lags, horizon=horizon, random_state=seed)
+    return lambda *u_y, time: narx().fit(*u_y, time=time)
+
+
+def _identified(
+    columns: "PlantColumns", fit: Callable[..., Any], records: list["PlantRecord"]
+) -> Any:
     u = [record.table.select(columns.inputs) for record in records] if columns.inputs else None
     y = [record.table.select(columns.outputs) for record in records]
-    return stable_elm.NARX(estimator, **settings).fit(u, y, time=[own.time for own in records])
+    return fit(u, y, time=[own.time for own in records])
 
 
 def _test(
@@ -162,23 +182,14 @@ def _test(
     identified: Callable[[list["PlantRecord"]], Any],
     records: list["PlantRecord"],
     test: Path | None,
-) -> tuple[Any, "PlantRecord", str]:
-    """A model that has not seen the test samples, those samples, and what they are in words."""
+    outputs: list[str],
+) -> tuple[Any, "PlantRecord", int, str]:
+    """A model that has not seen the test, the test with its initial samples, and it in words."""
+    record = records[-1]
     if test is not None:
-        return model, records[-1], str(test)
-    cut = int(len(records[-1].table) * (1 - _TESTED_SHARE))
-    tested = identified([*records[:-1], records[-1].part(0, cut)])
+        return model, record, record.n_to_start(model, outputs), str(test)
+    cut = int(len(record.table) * (1 - _TESTED_SHARE))
+    tested = identified([*records[:-1], record.part(0, cut)])
+    n_initial = record.n_to_start(tested, outputs)
     where = "the last quarter, by a model identified in the same way without it"
-    return tested, records[-1].part(cut - tested.n_initial_), where
-
-
-def _summary(model: Any) -> str:
-    return (
-        f"A {'linear' if model.is_linear_ else 'nonlinear'} model with output lags "
-        f"{_span(model.output_lags_)} and input lags {_span(model.input_lags_)}."
-    )
-
-
-def _span(lags: list[int]) -> str:
-    is_range = len(lags) > 2 and lags == list(range(lags[0], lags[-1] + 1))
-    return f"{lags[0]} to {lags[-1]}" if is_range else ", ".join(map(str, lags)) or "none"
+    return tested, record.part(cut - n_initial), n_initial, where

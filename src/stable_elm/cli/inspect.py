@@ -23,6 +23,7 @@ _ATTRIBUTES = (
     "jitter_",
     "output_lags_",
     "input_lags_",
+    "n_states_",
     "is_linear_",
 )
 

@@ -21,7 +21,7 @@ from stable_elm.tables.io.reading import find_columns, match_columns, open_table
 
 def load_table_model(path: Path) -> BaseELM:
     model = load(path)
-    if type(model).__name__ == "NARX":
+    if hasattr(model, "simulate"):
         raise ValueError(f"{path} is a dynamic model: use stable-elm simulate.")
     return single_estimator(model, "This command")
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
+from stable_elm.narx.held_out import N_SETTLING
 from stable_elm.narx.timing import check_sample_time, timing
 from stable_elm.tables.encode.frames import finite_matrix
 from stable_elm.tables.io.files import ReadOptions, TableFile
@@ -36,6 +37,13 @@ class PlantRecord:
 
     def has_all(self, names: list[str]) -> bool:
         return not any(self.table[n].is_null(nan_is_null=True).to_numpy().any() for n in names)
+
+    def n_to_start(self, model: Any, outputs: list[str]) -> int:
+        """A filter finds the state better from more samples than it needs."""
+        if not hasattr(model, "n_states_"):
+            return model.n_initial_
+        counts = range(min(N_SETTLING, len(self.table) // 4), model.n_initial_, -1)
+        return next((n for n in counts if self.part(0, n).has_all(outputs)), model.n_initial_)
 
     def stamps(self, model: Any) -> Array:
         """Time stamps that agree with the model's sample time; else sample numbers."""

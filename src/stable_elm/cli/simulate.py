@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 @click.option(
     "--initial",
     type=click.IntRange(0),
-    help="Measured samples to start from. Default: as few as the lags need.",
+    help="Measured samples to start from. Default: what the lags need, or up to 50 for a "
+    "state-space model.",
 )
 @click.option(
     "--steps",
@@ -57,14 +58,14 @@ def command(
 
     check_outputs([output, report], [model_file, data])
     model = stable_elm.load(model_file)
-    if not isinstance(model, stable_elm.NARX):
+    if not hasattr(model, "simulate"):
         raise ValueError(f"{model_file} is not a dynamic model: use stable-elm predict.")
     columns, record = _read(model, data, time, read_options)
     if steps and (columns.inputs or report):
         raise ValueError("--steps is for a model with no inputs, and leaves nothing to report on.")
     u, stamps = record.signals(columns.inputs, "u"), record.stamps(model)
     if initial is None:
-        initial = len(u) if steps else model.n_initial_
+        initial = len(u) if steps else record.n_to_start(model, columns.outputs)
     start = _initial_outputs(record, columns.outputs, initial, data)
 
     if report or (record.has_all(columns.outputs) and initial < len(u) and not steps):

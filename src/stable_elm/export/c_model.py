@@ -10,11 +10,13 @@ from stable_elm._runtime.estimator import state_of
 from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm.export.c_functions import Source
 from stable_elm.export.c_header import header, prefix_of, text_list
-from stable_elm.export.c_plant import add_stepper
+from stable_elm.export.c_narx import add_narx
+from stable_elm.export.c_state_space import add_state_space
 from stable_elm.export.pipelines import single_estimator
-from stable_elm.export.precision import check_single_precision
+from stable_elm.export.precision import check_single_precision, check_single_precision_run
 from stable_elm.export.program import Program, recorded
-from stable_elm.narx.model import NARX
+from stable_elm.narx.plant import Plant
+from stable_elm.narx.state_space.fitted import Latent
 
 
 def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str = "float64") -> None:
@@ -23,12 +25,12 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
     For ``mass.c`` the function is ``void mass_predict(const double *x, double *out)``. ``x`` holds
     the columns in the order of ``fit``: a category as its index in the header's list, a date as
     seconds since 1970, and NaN if missing. ``out`` gets, target by target, the prediction and
-    then any lower and upper; or else the probabilities. A `NARX` becomes a step function with a
-    state struct. A model that is too large raises a ValueError.
+    then any lower and upper; or else the probabilities. A plant model becomes a step function with
+    a state struct. A model that is too large raises a ValueError.
 
     Parameters
     ----------
-    model : estimator, a pipeline of a `TableEncoder` and one, or NARX
+    model : estimator, a pipeline of a `TableEncoder` and one, NARX or StateSpaceELM
     path : path ending in ``.c``
         Its name starts the C names.
     coverage : float in (0, 1), optional
@@ -39,22 +41,36 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
     """
     path = Path(path)
     source = Source(prefix_of(path), precision_name(dtype))
-    is_plant = isinstance(model, NARX)
-    if is_plant and coverage is not None:
-        raise ValueError("A NARX's bands come from sampled runs, not steps: leave out coverage.")
-    estimator = state_of(model).estimator if is_plant else single_estimator(model, "Export to C")
-    program = recorded(estimator, coverage)
-    if source.dtype == np.float32:
-        check_single_precision(program)
-    if is_plant:
-        definitions, declarations = add_stepper(source, program, state_of(model))
+    if isinstance(model, Plant):
+        if coverage is not None:
+            raise ValueError(
+                "A plant's bands come from sampled runs, not steps: leave out coverage."
+            )
+        definitions, declarations = _add_plant(source, state_of(model))
     else:
+        program = _program(source, single_estimator(model, "Export to C"), coverage)
         definitions, declarations = _add_prediction(source, program, coverage)
     header_path = path.with_suffix(".h")
     with atomic_output(header_path) as header_file, atomic_output(path) as source_file:
         header_file.write(header(source, definitions, declarations).encode())
         source_file.write(f'#include "{header_path.name}"\n\n#include <math.h>\n\n'.encode())
         source_file.write(source.text().encode())
+
+
+def _program(source: Source, estimator: Any, coverage: float | None) -> Program:
+    program = recorded(estimator, coverage)
+    if source.dtype == np.float32:
+        check_single_precision(program)
+    return program
+
+
+def _add_plant(source: Source, plant: Any) -> tuple[list[str], str]:
+    if isinstance(plant, Latent):
+        if source.dtype == np.float32:
+            check_single_precision_run(plant)
+        return add_state_space(source, plant)
+    estimators = [plant.estimator, *[plant.near_estimator] * bool(plant.reach)]
+    return add_narx(source, [_program(source, own, None) for own in estimators], plant)
 
 
 def _add_prediction(

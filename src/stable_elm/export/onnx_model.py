@@ -10,7 +10,7 @@ from stable_elm._runtime.checks import missing_extra
 from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm.export.pipelines import single_estimator
 from stable_elm.export.program import Program, recorded
-from stable_elm.narx.model import NARX
+from stable_elm.narx.plant import Plant
 from stable_elm.tables.encode.codes import UNSEEN, ColumnCode
 from stable_elm.tables.encode.inputs import Inputs
 from stable_elm.tables.encode.levels import common_spellings
@@ -41,8 +41,10 @@ def to_onnx(model: Any, path: PathLike, coverage: float | None = None) -> None:
         raise missing_extra("Export to ONNX", "onnx")
     from stable_elm.export.onnx_graph import Graph
 
-    if isinstance(model, NARX):
-        raise ValueError("An ONNX graph holds no history, and this is a NARX: export it to C.")
+    if isinstance(model, Plant):
+        raise ValueError(
+            "An ONNX graph holds no history, and this is a plant model: export it to C."
+        )
     program, graph = recorded(single_estimator(model, "Export to ONNX"), coverage), Graph()
     cells, input_columns = _cells(graph, program.fitted.inputs)
     metadata: dict[str, Any] = {"inputs": input_columns, "targets": program.fitted.targets.names}

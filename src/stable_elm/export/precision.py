@@ -7,9 +7,10 @@ from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.recording import replay, rows_at_once, steps_to
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.export.program import Program
+from stable_elm.narx.state_space.fitted import Latent
 
 _TOLERANCE = 1e-3
-_N_ROWS = 128
+_N_ROWS, _N_STEPS = 128, 5000
 _SUMMING_IN_ORDER = 3  # C's plain loops lose up to this many times what BLAS does
 
 
@@ -46,3 +47,19 @@ def _typical_cells(fitted: Fitted) -> Array:
         for span, levels in zip(fitted.inputs.spans, fitted.inputs.levels, strict=True)
     ]
     return np.column_stack(cells)
+
+
+def check_single_precision_run(plant: Latent) -> None:
+    """A free run on random steps, with the matrices rounded and the state jostled by rounding."""
+    system, rng = plant.system, np.random.default_rng(0)
+    u = np.repeat(rng.uniform(-1, 1, (_N_STEPS // 20, plant.channels.n_inputs)), 20, axis=0)
+    rounded = system.with_parameters(system.parameters.astype(np.float32).astype(float))
+    jostle = np.finfo(np.float32).eps * rng.standard_normal((len(u), len(system.M)))
+    x = plant.observer.mean[: system.n_states]
+    error = np.max(abs(rounded.run(x, u, jostle)[1] - system.run(x, u)[1]))
+    if not error <= _TOLERANCE:
+        warn(
+            f"In float32 a run of {_N_STEPS:,} steps errs by about {error:.1g} standard deviations "
+            "of the output. Use dtype='float64'.",
+            ModelWarning,
+        )

@@ -1,48 +1,102 @@
-"""Uncertainty bands for a simulation, from sampled trajectories."""
+"""Uncertainty bands for a simulation: sampled trajectories, scaled to held-out free runs."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from stable_elm._model.fitted import Fitted
-from stable_elm._numerics.arrays import Array
-from stable_elm.narx.envelope import Envelope
-from stable_elm.narx.lags import Lags
+from stable_elm._numerics.arrays import Array, slices
+from stable_elm.narx.held_out import N_FOLDS, Folds, correlation_time
+from stable_elm.narx.state import PlantState
 
-_STEPS_AT_ONCE = 2000
+State = TypeVar("State", bound=PlantState)
+_STEPS_AT_ONCE, _CALIBRATION_TRAJECTORIES = 2000, 10
+_FEWEST_DEGREES = 3
+_FEWEST_LATE, _MOST_LATE = 20, 200
 
 
-def sampled_deviations(
-    fitted: Fitted,
-    lags: Lags,
-    envelope: Envelope,
-    u: Array,
-    y: Array,
-    n_trajectories: int,
-    levels: list[float],
-    rng: np.random.Generator,
-) -> Array:
-    """Quantiles of (trajectory - y), of shape (levels, steps, outputs), for the free run ``y``.
+def band(
+    state: PlantState, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
+) -> tuple[Array, Array]:
+    """Round a free run, whose first ``start`` samples were measured."""
+    levels, edges = [(1 - coverage) / 2, (1 + coverage) / 2], np.array([run, run])
+    spans, rng = _spans(start, len(run)), np.random.default_rng(state.seed)
+    factor = np.fmax(state.band_factor, _factor_of_late(state, u[:start], run[:start]))
+    for span, runs in zip(
+        spans, state.trajectories(u, run, spans, n_trajectories, rng), strict=True
+    ):
+        below, above = factor * np.quantile(runs - run[span], levels, 0, method="normal_unbiased")
+        ages = np.minimum(np.arange(span.start, span.stop)[:, None] + 1 - start, state.n_held_out)
+        drifted = ndtri(levels[1]) * np.sqrt(state.drift * ages)
+        edges[0, span] -= np.hypot(np.minimum(below, 0), drifted)
+        edges[1, span] += np.hypot(np.maximum(above, 0), drifted)
+    return edges[0], edges[1]
 
-    ``u`` and ``y`` begin with ``lags.depth`` initial samples. Each trajectory gets noise of the
-    model's one-step standard deviation at every step, and feeds it back.
+
+def _factor_of_late(state: PlantState, u: Array, y: Array) -> Array | float:
+    """The measured samples are held out too, and show a plant that has changed since the fit."""
+    u, y = u[-_MOST_LATE:], y[-_MOST_LATE:]
+    start = max(state.n_initial, len(y) // 4)
+    if len(y) - start < _FEWEST_LATE:
+        return 0.0
+    with np.errstate(all="ignore"):
+        errors = (y - state.envelope.held(state.run(u, y[:start])))[start:]
+        factor = np.sqrt(np.mean(errors**2, axis=0)) / _scatter(state, [(u, y, start)])
+    return np.where(np.isfinite(factor), factor, 0)
+
+
+def _spans(start: int, stop: int) -> list[slice]:
+    return [
+        slice(start + own.start, min(start + own.stop, stop))
+        for own in slices(stop - start, _STEPS_AT_ONCE)
+    ]
+
+
+def calibrated(state: State, folds: Folds, errors: Array, doubt: Array | float) -> State:
+    """``errors`` are of free runs through the folds, by models that did not learn them.
+
+    A new record may be like any one of the quarters, so the band is made for the worst.
     """
-    depth = lags.depth
-    low, high = (limit[: y.shape[1]] for limit in envelope.limits(envelope.held_within))
-    recent = np.repeat(y[None, :depth], n_trajectories, axis=0)
+    error, scatter = (
+        np.sqrt(np.mean(errors**2, axis=0)),
+        _scatter(state, map(folds.samples, folds.stretches)),
+    )
+    quarters = np.array_split(errors, min(N_FOLDS, len(errors)))
+    worst = np.max([np.sqrt(np.mean(own**2, axis=0)) for own in quarters], axis=0)
+    # A few slow swings say little of the error's size, and its tails may be heavy.
+    degrees = np.array([len(errors) / correlation_time(own[:, None]) for own in errors.T])
+    worst = np.maximum(error, worst / (1 + np.sqrt(2 / degrees)))  # less what chance would add
+    half_width = np.maximum(
+        stdtrit(np.maximum(degrees, _FEWEST_DEGREES), 0.975) * np.hypot(worst, doubt),
+        np.quantile(abs(errors), 0.95, axis=0),
+    )
+    is_usable = np.isfinite(scatter) & (scatter > 0)
+    factor = np.where(is_usable, half_width / ndtri(0.975) / np.where(is_usable, scatter, 1), 1.0)
+    return replace(
+        state,
+        held_out_error=error,
+        band_factor=factor,
+        drift=_drift(errors),
+        n_held_out=len(errors),
+    )
 
-    def continued(recent: Array, times: Array) -> Array:
-        deviation = fitted.deviation(lags.regressors(u, y, times))
-        noise = deviation[:, None] * rng.standard_normal((len(times), n_trajectories, y.shape[1]))
-        runs = np.pad(recent, [(0, 0), (0, len(times)), (0, 0)])
-        inputs = np.broadcast_to(u[times[0] - depth : times[-1] + 1], (*runs.shape[:2], u.shape[1]))
-        lags.free_run(lambda X, t: np.clip(fitted.mean(X) + noise[t], low, high), inputs, runs)
-        return runs
 
-    quantiles = [np.empty((len(levels), 0, y.shape[1]))]
-    for start in range(depth, len(y), _STEPS_AT_ONCE):
-        times = np.arange(start, min(start + _STEPS_AT_ONCE, len(y)))
-        runs = continued(recent, times)
-        quantiles.append(
-            np.quantile(runs[:, depth:] - y[times], levels, 0, method="normal_unbiased")
-        )
-        recent = runs[:, len(times) :]
-    return np.concatenate(quantiles, axis=1)
+def _scatter(state: PlantState, stretches: Iterable[tuple[Array, Array, int]]) -> Array:
+    variances, rng = [], np.random.default_rng(0)
+    for u, y, start in stretches:
+        with np.errstate(all="ignore"):
+            run, spans = state.run(u, y[:start]), _spans(start, len(y))
+            run = np.where(state.envelope.holds(run), run, y)
+            sampled = state.trajectories(u, run, spans, _CALIBRATION_TRAJECTORIES, rng)
+            variances += [runs.var(axis=0, ddof=1) for runs in sampled]
+    return np.sqrt(np.vstack(variances).mean(axis=0))
+
+
+def _drift(errors: Array) -> Array:
+    """A random walk of variance q a step: means of L steps differ by a variance of 2 q L / 3."""
+    if len(errors) < N_FOLDS:
+        return np.zeros(errors.shape[1])
+    means = np.array([own.mean(axis=0) for own in np.array_split(errors, N_FOLDS)])
+    return 1.5 * np.mean(np.diff(means, axis=0) ** 2, axis=0) * N_FOLDS / len(errors)

@@ -1,4 +1,4 @@
-"""Contiguous held-out blocks of the estimation data, and free-run error on them."""
+"""Short held-out runs, on which many lag structures and penalties are scored at once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,15 +7,14 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm.narx.held_out import N_FOLDS, RUNAWAY
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Record
 
-N_FOLDS = 4
 _MOST_TRAINING_ROWS = 12_000
 _LONGEST_RUN = 500
 _RUNS_PER_FOLD = 2
 _SHORT_RUN_SAMPLES, _MOST_SHORT_RUNS = 4000, 400
-_RUNAWAY = 30  # in standard deviations; a run is held here, where its error already rules it out
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class Blocks:
     ) -> tuple[Array, Array]:
         """Free-run errors, of shape (runs, copies, time, outputs), and which of them count."""
         length, scale, mean = int(self.run_lengths.max()), self.scale, self.y.mean(axis=0)
-        low, high = mean - _RUNAWAY * scale, mean + _RUNAWAY * scale
+        low, high = mean - RUNAWAY * scale, mean + RUNAWAY * scale
         u, y = (
             np.repeat(lags.windows(s, self.run_starts, length), n_copies, axis=0)
             for s in (self.u, self.y)

@@ -29,6 +29,13 @@ class Envelope:
         width = np.where(self.high > self.low, self.high - self.low, np.abs(self.high) + 1e-12)
         return self.low - margin * width, self.high + margin * width
 
+    def held(self, y: Array) -> Array:
+        low, high = (limit[: y.shape[-1]] for limit in self.limits(self.held_within))
+        return np.fmin(np.fmax(y, low), high)
+
+    def holds(self, y: Array) -> Array:
+        return self.held(y) == y
+
     def check(
         self, signals: Array, n_outputs: int, first_step: int = 0, warns: bool = True
     ) -> None:
@@ -44,7 +51,8 @@ class Envelope:
         if diverged := self._first_beyond(signals[:, :n_outputs], self.diverged):
             raise ValueError(
                 f"The simulation diverges at step {first_step + diverged[0]}; {leaving}. The model "
-                "is unstable here: identify it on data that cover this region, or with other lags."
+                "is unstable here: identify it on data that cover this region, or with another "
+                "structure."
             )
         if warns:
             warn(f"{leaving}; from there the simulation extrapolates.", ExtrapolationWarning)

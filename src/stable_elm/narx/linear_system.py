@@ -1,7 +1,5 @@
 """A linear model's difference equation (Zhao et al., Eq. 18), and its state-space form."""
 
-from typing import Any
-
 import numpy as np
 
 from stable_elm._model.fitted import Fitted
@@ -23,16 +21,18 @@ def difference_equation(fitted: Fitted, lags: Lags, n_inputs: int) -> tuple[Arra
             "estimator=WellConditionedELMRegressor()."
         )
     direct = parts[1].affine_parts(parts[0])[2]
-    k, cut = direct.shape[1], len(lags.outputs) * direct.shape[1]
-    a = direct[:cut].reshape(len(lags.outputs), k, k).transpose(0, 2, 1)
-    b = direct[cut:-1].reshape(len(lags.inputs), n_inputs, k).transpose(0, 2, 1)
-    return a, b, direct[-1] - parts[0].scaling.offset @ direct[:-1]
+    return *by_lag(direct[:-1], lags, n_inputs), direct[-1] - parts[0].scaling.offset @ direct[:-1]
 
 
-def state_space(a: Array, b: Array, lags: Lags, dt: float) -> Any:
+def by_lag(slopes: Array, lags: Lags, n_inputs: int) -> tuple[Array, Array]:
+    """a and b, from the slopes (regressors, outputs)."""
+    k, cut = slopes.shape[1], len(lags.outputs) * slopes.shape[1]
+    a = slopes[:cut].reshape(len(lags.outputs), k, k).transpose(0, 2, 1)
+    return a, slopes[cut:].reshape(len(lags.inputs), n_inputs, k).transpose(0, 2, 1)
+
+
+def state_space(a: Array, b: Array, lags: Lags) -> tuple[Array, ...]:
     """The observer canonical form, with one block of states for each lag."""
-    from scipy.signal import StateSpace
-
     k, m, depth = a.shape[1], b.shape[2], max(lags.depth, 1)
     by_output, by_input = np.zeros((depth + 1, k, k)), np.zeros((depth + 1, k, m))
     by_output[list(lags.outputs)], by_input[list(lags.inputs)] = a, b
@@ -40,4 +40,4 @@ def state_space(a: Array, b: Array, lags: Lags, dt: float) -> Any:
     transition = np.eye(depth * k, k=k)
     transition[:, :k] = feedback
     drive = by_input[1:].reshape(depth * k, m) + feedback @ through
-    return StateSpace(transition, drive, np.eye(k, depth * k), through, dt=dt)
+    return transition, drive, np.eye(k, depth * k), through

@@ -1,11 +1,13 @@
 """Input and output records, checked for the faults that would corrupt a dynamic model."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import listing
 from stable_elm.narx.timing import GAP_REMEDY, timing
 from stable_elm.tables.encode.frames import (
     as_frame,
@@ -22,6 +24,13 @@ class Record:
     y: Array
     sample_time: float | None = None
     end_time: float | None = None
+
+    def after(self, earlier: "Record") -> Self:
+        return replace(self, u=np.vstack([earlier.u, self.u]), y=np.vstack([earlier.y, self.y]))
+
+    def last(self, n_samples: int) -> Self:
+        start = max(len(self.y) - n_samples, 0)
+        return replace(self, u=self.u[start:].copy(), y=self.y[start:].copy())
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,10 @@ class Channels:
             else _signal(select_by_name(u, self.input_names, "u"), "u")
         )
         return _of_width(signal, "u", self.n_inputs)
+
+    def one_input(self, u: Any) -> Array:
+        row = np.ravel(in_order(u, self.input_names, "u0"))[None]
+        return _of_width(_signal(row, "u0"), "u0", self.n_inputs)[0]
 
     def outputs(self, y: Any, role: str = "y") -> Array:
         return _of_width(
@@ -105,6 +118,12 @@ def split_records(u: Any, y: Any, time: Any) -> list[tuple[Any, Any, Any]]:
     return list(zip(u or [None] * len(y), y, time or [None] * len(y), strict=True))
 
 
+def read_records(u: Any, y: Any, time: Any) -> tuple[Channels, list[Record]]:
+    parts = split_records(u, y, time)
+    channels = Channels.of(*parts[0][:2])
+    return channels, [channels.record(*own) for own in parts]
+
+
 def _names(signal: Any) -> tuple[str, ...] | None:
     name = getattr(signal, "name", None)
     return (
@@ -132,3 +151,20 @@ def _of_width(signal: Array, role: str, width: int) -> Array:
             f"{role} has {signal.shape[1]} channels (columns), but the model has {width}."
         )
     return signal
+
+
+def in_order(row: Any, names: Sequence[str] | None, role: str) -> Any:
+    """The values of a row that has names, in the model's order if it has names too."""
+    if (frame := as_frame(row)) is not None:
+        if len(frame) != 1:
+            raise ValueError(f"{role} must be one sample; got {len(frame)} rows.")
+        row = dict(zip(frame.columns, frame.row(0), strict=True))
+    if not hasattr(row, "keys"):
+        return row
+    by_name = {str(name): value for name, value in row.items()}
+    has_names = any(isinstance(name, str) for name, _ in row.items())
+    if names is None or not (has_names or by_name.keys() >= set(names)):
+        return list(by_name.values())
+    if missing := [name for name in names if name not in by_name]:
+        raise ValueError(f"{role} lacks {listing(missing)}; it has {listing(by_name)}.")
+    return [by_name[name] for name in names]

@@ -11,7 +11,6 @@ from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.row_pass import BLOCK_SIZE, accumulate
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.progress import advancing
-from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm._solvers.eigensystem import Eigensystem
 from stable_elm.narx.blocks import Blocks
 from stable_elm.narx.lags import Lags
@@ -23,7 +22,7 @@ _PENALTIES = 10.0 ** np.arange(-10, 3)
 _GAINS = (0.125, 0.25, 0.5, 1.0, 2.0)  # the deviation of a unit's input, for independent regressors
 _COST_OF_A_COEFFICIENT = 0.001  # relative error that one more lag must save
 _EXACT = 1e-7
-_POOR_FREE_RUN, _DIVERGED = 0.15, 3.0  # in standard deviations
+POOR_FREE_RUN, _DIVERGED = 0.15, 3.0  # in standard deviations
 _NONLINEAR_GAIN = 0.9
 N_UNITS = 300
 
@@ -36,6 +35,7 @@ class Structure:
     error: Array = field(default_factory=lambda: np.empty(0))  # held-out free-run RMSE per output
     score: float = np.inf
     one_step: float = np.inf  # held-out RMSE, in standard deviations
+    is_unstable: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Selector:
 
     def select(self, linear_only: bool) -> Structure:
         best = self._best(linear_only)
-        is_poor = self._combined(best.error[None])[0] > _POOR_FREE_RUN
+        is_poor = self._combined(best.error[None])[0] > POOR_FREE_RUN
         if is_poor and best.lags.inputs and not self._horizon:
             return self._or_for_one_step(best, linear_only)
         return best
@@ -97,12 +97,7 @@ class Selector:
         diverges = self._combined(found.error[None])[0] > _DIVERGED
         if not (diverges and found.one_step < best.one_step / 2):
             return best
-        warn(
-            "The plant looks unstable, as if it was logged under feedback. The model is chosen for "
-            "one step ahead: use predict, a stepper or --horizon, since a free run will diverge.",
-            ModelWarning,
-        )
-        return found
+        return replace(found, is_unstable=True)
 
     def _combined(self, errors: Array) -> Array:
         """From (candidates, outputs), in standard deviations."""

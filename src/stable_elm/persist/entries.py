@@ -155,3 +155,4 @@ class OneOf(Entry):
 NUMBER, WHOLE, TEXT, FLAG = map(Scalar, (float, int, str, bool))
 VECTOR, MATRIX, POSITIONS = ArrayOf("biuf", 1), ArrayOf("biuf", 2), ArrayOf("iu", 1)
 NAMES = Maybe(ListOf(TEXT))
+SETTINGS = ListOf(ListOf(TEXT, Free()))

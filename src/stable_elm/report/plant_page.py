@@ -11,6 +11,7 @@ from stable_elm._runtime.estimator import state_of
 from stable_elm._runtime.files import PathLike
 from stable_elm.report.drawing import BLUE, GREY, label
 from stable_elm.report.page import Section, picture, write_page
+from stable_elm.report.plant_responses import response_section
 from stable_elm.studies.plant_checks import Run, correlations
 
 _MOST_SAMPLES_DRAWN = 3000
@@ -59,6 +60,8 @@ def write_plant_page(
             for source, u in zip(channels.input_labels, run.u.T, strict=True)
         ]
         sections.append(Section(name, pictures=pictures))
+    if channels.n_inputs:
+        sections.append(response_section(state_of(model)))
     write_page(path, "Dynamic model of " + ", ".join(channels.output_labels), summary, sections)
 
 

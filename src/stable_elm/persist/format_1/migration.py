@@ -6,7 +6,7 @@ from stable_elm._model.fitted import Fitted
 from stable_elm._model.known_range import OutsideRule
 from stable_elm._runtime.estimator import Settings
 from stable_elm.estimators.hidden_layer import FittedLayer
-from stable_elm.narx.identification import Identified
+from stable_elm.narx.lagged import Lagged
 from stable_elm.persist.format_1.parts import part
 from stable_elm.persist.format_1.predictors import predictor
 from stable_elm.tables.encode.encoder import FittedEncoder
@@ -20,17 +20,18 @@ def migrated(old: Any, settings: Settings) -> Any:
         case "FittedLayer":
             return FittedLayer(part(old.inputs), part(old.layer))
         case "Identified":
-            return Identified(
-                part(old.channels),
-                part(old.lags),
-                old.estimator,
-                part(old.envelope),
-                old.sample_time,
-                old.held_out_error,
-                old.band_factor,
-                part(old.tail),
-                old.seed,
-                settings,
+            return Lagged(
+                channels=part(old.channels),
+                lags=part(old.lags),
+                estimator=old.estimator,
+                envelope=part(old.envelope),
+                sample_time=old.sample_time,
+                held_out_error=old.held_out_error,
+                band_factor=old.band_factor,
+                drift=0 * old.band_factor,
+                tail=part(old.tail),
+                seed=old.seed,
+                settings=settings,
             )
     return Fitted(
         part(old.inputs),

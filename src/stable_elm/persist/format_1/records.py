@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_GONE = ("_core", "_readouts", "tables.encoding", "tables.inputs")
+_GONE = ("_core", "_readouts", "narx.identification", "tables.encoding", "tables.inputs")
 _MOVED = {
     "estimators.cluster": "_data.cluster",
     "estimators.ingest": "_data.ingest",

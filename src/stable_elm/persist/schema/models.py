@@ -9,22 +9,16 @@ from stable_elm._model.known_range import OutsideRule
 from stable_elm._model.profile import InputProfile
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.estimators.hidden_layer import FittedLayer
-from stable_elm.narx.envelope import Envelope
-from stable_elm.narx.identification import Identified
-from stable_elm.narx.lags import Lags
-from stable_elm.narx.records import Channels
-from stable_elm.narx.records import Record as Samples
-from stable_elm.narx.rest import Rest
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
     NAMES,
     NUMBER,
+    SETTINGS,
     TEXT,
     VECTOR,
     WHOLE,
     ArrayOf,
-    Free,
     ListOf,
     Maybe,
     OneOf,
@@ -32,6 +26,7 @@ from stable_elm.persist.entries import (
     Store,
 )
 from stable_elm.persist.schema.features import LAYER
+from stable_elm.persist.schema.plants import PLANTS
 from stable_elm.persist.schema.predictors import PREDICTOR
 from stable_elm.tables.encode.codes import ColumnCode
 from stable_elm.tables.encode.encoder import FittedEncoder
@@ -71,7 +66,6 @@ _SUMMARY = Record(
     low=VECTOR,
     high=VECTOR,
 )
-_SETTINGS = ListOf(ListOf(TEXT, Free()))
 _TABLE_MODEL = Record(
     Fitted,
     inputs=_INPUTS,
@@ -88,43 +82,15 @@ _TABLE_MODEL = Record(
         Record(InputProfile, is_whole=ArrayOf("b", 1), dependence=VECTOR, n_rows=WHOLE, rows=MATRIX)
     ),
     class_totals=Maybe(VECTOR),
-    settings=_SETTINGS,
+    settings=SETTINGS,
     file_columns=NAMES,
     file_styles=ListOf(TEXT),
-)
-
-_CHANNELS = Record(
-    Channels, input_names=NAMES, output_names=NAMES, n_inputs=WHOLE, n_outputs=WHOLE, is_flat=FLAG
-)
-_ENVELOPE = Record(
-    Envelope,
-    labels=ListOf(TEXT),
-    low=VECTOR,
-    high=VECTOR,
-    margin=NUMBER,
-    held_within=NUMBER,
-    diverged=NUMBER,
-)
-_NARX = Record(
-    Identified,
-    channels=_CHANNELS,
-    lags=Record(Lags, outputs=ListOf(WHOLE), inputs=ListOf(WHOLE)),
-    estimator=Free(),
-    envelope=_ENVELOPE,
-    sample_time=Maybe(NUMBER),
-    held_out_error=Maybe(VECTOR),
-    band_factor=VECTOR,
-    tail=Record(Samples, u=MATRIX, y=MATRIX, sample_time=Maybe(NUMBER), end_time=Maybe(NUMBER)),
-    seed=WHOLE,
-    settings=_SETTINGS,
-    file_styles=ListOf(TEXT),
-    rest=Maybe(Record(Rest, anchor=VECTOR, bands=VECTOR, n_still=WHOLE)),
 )
 
 STATE = OneOf(
     {
         "table_model": (Fitted, _TABLE_MODEL),
-        "narx": (Identified, _NARX),
+        **PLANTS,
         "encoder": (FittedEncoder, Record(FittedEncoder, inputs=_INPUTS)),
         "hidden_layer": (FittedLayer, Record(FittedLayer, inputs=_INPUTS, layer=LAYER)),
     }

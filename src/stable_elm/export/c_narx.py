@@ -1,24 +1,9 @@
 """A NARX model as a C step function, with the meaning of `Stepper.step`."""
 
-import numpy as np
-
 from stable_elm.export.c_functions import Source
-from stable_elm.export.c_header import text_list
+from stable_elm.export.c_stepper import interface, shared_names
 from stable_elm.export.program import Program
-from stable_elm.narx.identification import Identified
-
-_DECLARATIONS = """/* The latest samples, oldest first. Each is the outputs, then the inputs. */
-typedef struct {{
-    {real} samples[{n_kept}];
-}} {own}state;
-
-/* Start from {OWN}N_INITIAL samples of the inputs and of the outputs, oldest first. */
-void {own}start({own}state *state, const {real} *u_past, const {real} *y_past);
-
-/* Advance by one sample: take u[t] and write y[t]. y_previous is the measured y[t - 1], or NULL to
- * run free. Returns 0, or 1 if a signal is outside its training range. Returns -1 if a signal is
- * not finite or the run has diverged; y is then NaN, and the state is as it was. */
-int {own}step({own}state *state, const {real} *u, const {real} *y_previous, {real} *y);"""
+from stable_elm.narx.lagged import Lagged
 
 _FUNCTIONS = """void {own}start({own}state *state, const {real} *u_past, const {real} *y_past)
 {{
@@ -41,7 +26,7 @@ int {own}step({own}state *state, const {real} *u, const {real} *y_previous, {rea
         window[n_past - {stride} + j] = y_previous[j];
     for (long j = 0; j < {OWN}N_INPUTS; j++) newest[{OWN}N_OUTPUTS + j] = u[j];
     for (long i = 0; i < {n_regressors}; i++) regressors[i] = window[{positions}[i]];
-    {own}regress(regressors, newest);
+    {regress}(regressors, newest);
 
     for (long i = 0; i < n_past + {stride}; i++) is_refused |= !isfinite(window[i]);
     for (long j = 0; j < {OWN}N_OUTPUTS; j++)
@@ -55,35 +40,22 @@ int {own}step({own}state *state, const {real} *u, const {real} *y_previous, {rea
 }}"""
 
 
-def add_stepper(source: Source, program: Program, plant: Identified) -> tuple[list[str], str]:
-    """Returns the header's definitions and declarations."""
-    channels, envelope, upper = plant.channels, plant.envelope, source.prefix.upper()
+def add_narx(source: Source, programs: list[Program], plant: Lagged) -> tuple[list[str], str]:
+    """``programs`` are of the estimator, and any near one. Returns the header's parts."""
+    channels = plant.channels
     stride = channels.n_outputs + channels.n_inputs
     positions = plant.lags.positions(channels.n_inputs, channels.n_outputs, stride)
-    source.function(
-        source.filled("static void {own}regress(const {real} *x, {real} *out)"), program.outputs[0]
-    )
+    for name, program in zip(("regress", "regress_near"), programs, strict=False):
+        signature = f"static void {{own}}{name}(const {{real}} *x, {{real}} *out)"
+        source.function(source.filled(signature), program.outputs[0])
+    plain, near = (f"{source.prefix}_regress{end}" for end in ("", "_near"))
     names = {
-        "own": f"{source.prefix}_",
-        "OWN": f"{upper}_",
-        "real": source.real,
-        "stride": stride,
-        "n_kept": max(plant.lags.depth, 1) * stride,
         "n_regressors": len(positions),
         "positions": source.table(positions),
-        "known": source.table(np.array(envelope.limits(envelope.margin))),
-        "bounded": source.table(np.array(envelope.limits(envelope.diverged))),
+        "regress": f"(y_previous ? {near} : {plain})" if plant.reach else plain,
     }
-    source.add("stepper", _FUNCTIONS.format(**names))
+    source.add("stepper", _FUNCTIONS.format(**names, **shared_names(source, plant)))
     source.stack_bytes += ((plant.lags.depth + 1) * stride + len(positions)) * source.dtype.itemsize
-    definitions = [
-        f"#define {upper}_N_INPUTS {channels.n_inputs}",
-        f"#define {upper}_N_OUTPUTS {channels.n_outputs}",
-        f"#define {upper}_N_INITIAL {plant.lags.depth}",
-        text_list(f"{upper}_OUTPUT_NAMES", channels.output_labels),
-    ]
-    if channels.n_inputs:
-        definitions.append(text_list(f"{upper}_INPUT_NAMES", channels.input_labels))
-    if plant.sample_time:
-        definitions.append(f"#define {upper}_SAMPLE_TIME {plant.sample_time:.10g}")
-    return definitions, _DECLARATIONS.format(**names)
+    members = f"""    /* The latest samples, oldest first. Each is the outputs, then the inputs. */
+    {source.real} samples[{max(plant.lags.depth, 1) * stride}];"""
+    return interface(source, plant, members)

@@ -1,0 +1,203 @@
+"""The methods that every plant model shares."""
+
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from stable_elm._numerics.arrays import Array, read_only
+from stable_elm._runtime.checks import check_integer, check_number, make_rng
+from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm.narx.bands import band
+from stable_elm.narx.equilibrium import equilibrium
+from stable_elm.narx.records import Channels, Record, read_records, split_records
+from stable_elm.narx.state import PlantState
+from stable_elm.narx.stepper import Stepper
+from stable_elm.narx.timing import check_sample_time, timing
+from stable_elm.narx.trial import Trial
+from stable_elm.tables.encode.frames import in_memory
+
+
+class Plant(Estimator):
+    """Signals are arrays, series or data frames with one row per sample."""
+
+    random_state: Any
+
+    def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
+        raise NotImplementedError
+
+    def _seed(self) -> int:
+        return int(make_rng(self.random_state).integers(2**31))
+
+    def _accept(self, trial: Trial, **facts: Any) -> Self:
+        self._fitted = replace(trial.accepted(), settings=settings_of(self), **facts)
+        return self
+
+    def fit(self, u: Any, y: Any, *, time: Any = None) -> Self:
+        """Identify the model.
+
+        Parameters
+        ----------
+        u, y : signals of equal length, or lists of them for separate records
+            ``u`` is None for a series with no inputs.
+        time : time stamps, or a list of them, optional
+            Checked for even spacing, as a pandas index is.
+        """
+        return self._accept(self._trial(*read_records(u, y, time), 1.0))
+
+    def partial_fit(
+        self, u: Any, y: Any, *, forgetting: float = 1.0, new_record: bool = False, time: Any = None
+    ) -> Self:
+        """Learn further samples, which continue the last ones unless ``new_record`` is set.
+
+        Each sample multiplies the weight of the earlier ones by ``forgetting``. With that, a
+        plant at rest is neither learned nor forgotten. The first call chooses the structure, as
+        ``fit`` does.
+        """
+        check_number("forgetting", forgetting, "(0, 1]")
+        if not self.__sklearn_is_fitted__():
+            return self._accept(self._trial(*read_records(u, y, time), forgetting))
+        state: PlantState = self._state
+        self._refuse_changed_settings(state.settings)
+        for number, parts in enumerate(split_records(u, y, time)):
+            state = state.continued(
+                state.channels.record(*parts), new_record or number > 0, forgetting
+            )
+        self._fitted = state
+        return self
+
+    def predict(self, u: Any, y: Any, horizon: int = 1) -> Array:
+        """Predict each y[t] from the outputs measured up to t - ``horizon``.
+
+        The result has one row per sample; the first ``n_initial_`` are the measured ones.
+        """
+        check_integer("horizon", horizon, 1)
+        state: PlantState = self._state
+        record = state.channels.record(u, y)
+        check_sample_time(record.sample_time, state.sample_time)
+        self._check_initial(len(record.y))
+        predicted = state.ahead(record.u, record.y, horizon)
+        state.envelope.check(np.hstack([predicted, record.u]), state.channels.n_outputs)
+        return state.channels.shaped(predicted)
+
+    def simulate(self, u: Any, y_initial: Any, *, n_steps: int | None = None) -> Array:
+        """Run free: return ``len(u)`` outputs, of which the first are ``y_initial``.
+
+        A model with no inputs takes ``u=None`` and ``n_steps``, the total length. Leaving the
+        training range gives a warning, and diverging a ValueError; both name the step.
+        """
+        return self._state.channels.shaped(self._free_run(u, y_initial, n_steps)[1])
+
+    def simulate_interval(
+        self,
+        u: Any,
+        y_initial: Any,
+        coverage: float = 0.95,
+        *,
+        n_steps: int | None = None,
+        n_trajectories: int = 200,
+    ) -> tuple[Array, Array]:
+        """Return the lower and upper edges of a band round ``simulate``'s result.
+
+        The band comes from sampled trajectories, scaled to the held-out free-run error. Its
+        coverage is approximate.
+        """
+        check_number("coverage", coverage, "(0, 1)")
+        check_integer("n_trajectories", n_trajectories, 2)
+        state: PlantState = self._state
+        lower, upper = band(state, *self._free_run(u, y_initial, n_steps), coverage, n_trajectories)
+        return state.channels.shaped(lower), state.channels.shaped(upper)
+
+    def _free_run(self, u: Any, y_initial: Any, n_steps: int | None) -> tuple[Array, Array, int]:
+        state: PlantState = self._state
+        u = in_memory(u)
+        if (u is None) == (n_steps is None):
+            raise ValueError("Give either u or, for a model with no inputs, n_steps.")
+        if n_steps is not None:
+            check_integer("n_steps", n_steps, 1)
+        inputs, initial = (
+            state.channels.inputs(u, n_steps or 0),
+            state.channels.outputs(y_initial, "y_initial"),
+        )
+        check_sample_time(timing(None, u)[0], state.sample_time)
+        self._check_initial(len(initial))
+        if len(initial) > len(inputs):
+            raise ValueError(
+                f"y_initial has {len(initial)} samples, more than the {len(inputs)} to simulate."
+            )
+        run = state.run(inputs, initial)
+        state.envelope.check(np.hstack([run, inputs]), state.channels.n_outputs)
+        return inputs, run, len(initial)
+
+    def start(self, u_past: Any, y_past: Any) -> Stepper:
+        """Return a stepper whose ``step(u)`` continues these samples, for a control loop."""
+        state: PlantState = self._state
+        past = state.channels.record(u_past, y_past)
+        self._check_initial(len(past.y))
+        return Stepper(copy.copy(self), state.memory_after(past.u, past.y), len(past.y))
+
+    def _check_initial(self, n_samples: int) -> None:
+        if n_samples < self.n_initial_:
+            raise ValueError(
+                f"Too few initial samples: runs need {self.n_initial_}, but {n_samples} were given."
+            )
+
+    def linearize(self, u0: Any = (), dt: float | None = None) -> Any:
+        """Return a discrete ``scipy.signal.StateSpace`` about the equilibrium for the input ``u0``.
+
+        It relates deviations from ``u0`` to deviations from the output there, which is its
+        attribute ``y0``. Of several equilibria it takes the one that a run from mid-range settles
+        in. With none it raises a ValueError. ``dt`` defaults to ``sample_time_``, or 1.
+        """
+        state: PlantState = self._state
+        rest = equilibrium(state, state.channels.one_input(u0))
+        system = self._as_system(state.matrices(rest.x, rest.u), dt)
+        system.y0 = state.channels.shaped(rest.y[None])[0]
+        return system
+
+    def to_dlti(self, dt: float | None = None) -> Any:
+        """Return a linear model as a discrete ``scipy.signal.StateSpace``.
+
+        It describes deviations from an equilibrium, so any constant is left out. ``dt`` defaults
+        to ``sample_time_``, or 1.
+        """
+        state: PlantState = self._state
+        if not state.is_linear:
+            raise ValueError("This model is nonlinear: call linearize with an operating point.")
+        u = state.envelope.low[state.channels.n_outputs :]
+        with np.errstate(all="ignore"):
+            return self._as_system(state.matrices(state.settled(u)[-1], u), dt)
+
+    def _as_system(self, matrices: tuple[Array, ...], dt: float | None) -> Any:
+        from scipy.signal import StateSpace
+
+        A, B, C, D = matrices
+        return StateSpace(A, B, C, D, dt=dt or self.sample_time_ or 1.0)
+
+    @property
+    def summary_(self) -> str:
+        """The structure in words, with the held-out errors that `identify` compared."""
+        state: PlantState = self._state
+        errors = ", ".join(f"{name} {error:.3g}" for name, error in state.rivals)
+        compared = f" Held-out RMSE, in standard deviations: {errors}." * bool(errors)
+        return f"A {state.description}.{compared}"
+
+    @property
+    def n_initial_(self) -> int:
+        """The fewest initial samples that a run needs."""
+        return self._state.n_initial
+
+    @property
+    def is_linear_(self) -> bool:
+        return self._state.is_linear
+
+    @property
+    def held_out_rmse_(self) -> Array | None:
+        """Free-run RMSE of each output on held-out blocks; None if the record was too short."""
+        error = self._state.held_out_error
+        return None if error is None else read_only(error)
+
+    @property
+    def sample_time_(self) -> float | None:
+        return self._state.sample_time

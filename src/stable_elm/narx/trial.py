@@ -1,0 +1,50 @@
+"""A fitted plant model, with the means to score it on samples that it did not learn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.warnings import warn
+from stable_elm.narx.bands import calibrated
+from stable_elm.narx.held_out import Folds
+from stable_elm.narx.state import PlantState
+
+Note = tuple[str, type[UserWarning]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    state: PlantState
+    folds: Folds | None  # None where the records are too short to hold any out
+    members: list[Callable[[int], PlantState]]  # each gives a model that did not learn a fold
+    doubt: Array | float = 0.0  # the error, per output, that held-out samples cannot show
+    notes: tuple[Note, ...] = ()  # to be said only if this model is the one chosen
+
+    def errors(self, horizon: int | None) -> Array:
+        """A model made from the median of several answers for that median's errors."""
+        assert self.folds is not None
+        each = [
+            self.folds.errors(lambda fold, own=own: own(fold).runner(horizon))  # type: ignore[misc]
+            for own in self.members
+        ]
+        return np.median(each, axis=0)
+
+    @cached_property
+    def free_run_errors(self) -> Array:
+        return self.errors(None)
+
+    def score(self, horizon: int | None) -> float:
+        assert self.folds is not None
+        if horizon:
+            return self.folds.relative(self.errors(horizon))
+        return self.folds.relative(np.hypot(self.free_run_errors, self.doubt))
+
+    def accepted(self) -> PlantState:
+        for note in self.notes:
+            warn(*note)
+        if self.folds is None:
+            return self.state
+        return calibrated(self.state, self.folds, self.free_run_errors, self.doubt)

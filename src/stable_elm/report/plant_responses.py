@@ -1,0 +1,50 @@
+"""The step response and Bode plot of a plant model."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from stable_elm._numerics.arrays import Array
+from stable_elm.narx.state import PlantState
+from stable_elm.report.drawing import label
+from stable_elm.report.page import Section, picture
+from stable_elm.studies.plant_responses import Responses
+
+_TITLE = "Response to small moves"
+
+
+def response_section(state: PlantState) -> Section:
+    try:
+        found = Responses.of(state)
+    except ValueError:
+        return Section(_TITLE, "The model has no equilibrium in its training range to move from.")
+    inputs, is_timed = state.channels.input_labels, bool(state.sample_time)
+    clock = ("time", "cycles per unit of time") if is_timed else ("samples", "cycles per sample")
+    pictures = []
+    for j, name in enumerate(state.channels.output_labels):
+        gains = found.gains[:, j]
+        decibels = 20 * np.log10(np.maximum(abs(gains), 1e-12 * abs(gains).max() + 1e-300))
+        degrees = np.degrees(np.unwrap(np.angle(gains), axis=0))
+        curves = [
+            (f"Step response of {name}, to a rise of 1.", found.steps[:, j], f"change in {name}"),
+            (f"Bode plot of {name}: gain.", decibels, "gain, dB"),
+            (f"Bode plot of {name}: phase.", degrees, "phase, degrees"),
+        ]
+        for number, (caption, values, quantity) in enumerate(curves):
+            axis = (
+                (found.frequencies, clock[1], "log")
+                if number
+                else (found.times, clock[0], "linear")
+            )
+            pictures.append(picture(caption, _curves, *axis, values, quantity, inputs))
+    point = ", ".join(f"{name} = {value:.4g}" for name, value in zip(inputs, found.u0, strict=True))
+    return Section(
+        _TITLE, f"The model, linearized about its equilibrium at {point}.", pictures=pictures
+    )
+
+
+def _curves(
+    ax: Axes, x: Array, unit: str, scale: str, values: Array, quantity: str, inputs: list[str]
+) -> None:
+    lines = ax.plot(x, values, linewidth=1.2)
+    ax.set(xlabel=unit, xscale=scale, ylabel=label(quantity))
+    ax.legend(lines, [label(f"from {name}") for name in inputs], frameon=False)
