@@ -23,10 +23,13 @@ def band(
     """Round a free run, whose first ``start`` samples were measured."""
     levels, edges = [(1 - coverage) / 2, (1 + coverage) / 2], np.array([run, run])
     spans, rng = _spans(start, len(run)), np.random.default_rng(state.seed)
-    factor = np.fmax(state.band_factor, _factor_of_late(state, u[:start], run[:start]))
+    late_error, late_scatter = _of_late(state, u[:start], run[:start])
     for span, runs in zip(
         spans, state.trajectories(u, run, spans, n_trajectories, rng), strict=True
     ):
+        with np.errstate(all="ignore"):
+            late_factor = late_error / np.maximum(runs.std(axis=0), late_scatter)
+        factor = np.fmax(state.band_factor, np.where(np.isfinite(late_factor), late_factor, 0))
         below, above = factor * np.quantile(runs - run[span], levels, 0, method="normal_unbiased")
         ages = np.minimum(np.arange(span.start, span.stop)[:, None] + 1 - start, state.n_held_out)
         drifted = ndtri(levels[1]) * np.sqrt(state.drift * ages)
@@ -35,16 +38,18 @@ def band(
     return edges[0], edges[1]
 
 
-def _factor_of_late(state: PlantState, u: Array, y: Array) -> Array | float:
-    """The measured samples are held out too, and show a plant that has changed since the fit."""
+def _of_late(state: PlantState, u: Array, y: Array) -> tuple[Array | float, Array | float]:
+    """The measured samples are held out too, and show a plant that has changed since the fit.
+
+    Returns the error of a run through them, and the scatter that the model expects of it.
+    """
     u, y = u[-_MOST_LATE:], y[-_MOST_LATE:]
     start = max(state.n_initial, len(y) // 4)
     if len(y) - start < _FEWEST_LATE:
-        return 0.0
+        return 0.0, 1.0
     with np.errstate(all="ignore"):
         errors = (y - state.envelope.held(state.run(u, y[:start])))[start:]
-        factor = np.sqrt(np.mean(errors**2, axis=0)) / _scatter(state, [(u, y, start)])
-    return np.where(np.isfinite(factor), factor, 0)
+    return np.sqrt(np.mean(errors**2, axis=0)), _scatter(state, [(u, y, start)])
 
 
 def _spans(start: int, stop: int) -> list[slice]:

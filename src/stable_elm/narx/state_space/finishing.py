@@ -1,6 +1,7 @@
 """From the finalists of the search to one system, and its copies that each leave out a fold."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from stable_elm.narx.state_space.search import ROUNDS, work_share
 from stable_elm.narx.state_space.shooting import Curvature, Prior, Shots, Signals, refined
 
 _MOST_SAMPLES, _POLISHING_STEPS, _FOLD_STEPS = 100_000, 30, 20
+_POLISHING_STRENGTH = 0.1  # of the prior, which flattens the ends of the range
+_AS_GOOD, _MOST_PEERS, _BEYOND = 1.1, 5, 1.6
 _TYING_STEPS, _TYING_ERRORS = 20, 5
 _SAMPLES_PER_PARAMETER = 5  # with fewer independent samples, the starts disagree
 _N_BLOCKS, _BLOCKS_PER_RECORD, _MADE_UP_WEIGHT, _IMITATING_STEPS = 24, 8, 0.3, 60
@@ -39,7 +42,10 @@ class Finished:
         made_up = _MadeUp.of(members, signals, np.random.default_rng(seed))
         if len(members) > 2 and _is_short(members[0], signals):
             return cls(_consensus(members, signals, made_up, advance), members, made_up.doubt)
-        best = _polished(members[int(np.argmax(made_up.is_bounded))], signals, advance)
+        bounded = list(compress(members, made_up.is_bounded)) or members
+        peers = [own for own in bounded if (own.error <= _AS_GOOD * bounded[0].error).all()]
+        polished = map_threads(lambda own: _polished(own, signals, advance), peers[:_MOST_PEERS])
+        best = _most_central(polished, made_up.u)
         return cls(best, [best], sure)
 
 
@@ -57,8 +63,7 @@ class _MadeUp:
         length = len(real) // _BLOCKS_PER_RECORD
         starts = rng.integers(len(real) - length, size=_N_BLOCKS)
         u = np.vstack([real[::-1], *(real[start : start + length] for start in starts)])
-        runs = [own.shots.system.run(np.zeros(own.shots.system.n_states), u)[1] for own in members]
-        return cls(u, np.fmin(np.fmax(runs, -RUNAWAY), RUNAWAY), length)
+        return cls(u, _runs(members, u), length)
 
     @property
     def is_bounded(self) -> Array:
@@ -82,10 +87,23 @@ def _is_short(own: Candidate, signals: Signals) -> bool:
     )
 
 
+def _most_central(peers: list[Candidate], u: Array) -> Candidate:
+    """Fits that agree on the records part ways beyond their range. The middle one is safest."""
+    if len(peers) < 3:
+        return min(peers, key=lambda own: own.score)
+    runs = _runs(peers, _BEYOND * u)
+    return peers[int(np.argmin(np.mean((runs - np.median(runs, axis=0)) ** 2, axis=(1, 2))))]
+
+
+def _runs(members: list[Candidate], u: Array) -> Array:
+    runs = [own.shots.system.run(np.zeros(own.shots.system.n_states), u)[1] for own in members]
+    return np.fmin(np.fmax(runs, -RUNAWAY), RUNAWAY)
+
+
 def _polished(best: Candidate, signals: Signals, advance: Advance) -> Candidate:
     most = int(_MOST_SAMPLES * work_share([best]))
     found = best.on(signals.segments(ROUNDS[-1].length, most), signals)
-    found = found.improved(signals, _POLISHING_STEPS)
+    found = found.improved(signals, _POLISHING_STEPS, _POLISHING_STRENGTH)
     advance(1)
     return found if np.isfinite(found.score) else best
 

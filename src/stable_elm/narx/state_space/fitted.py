@@ -118,7 +118,7 @@ class Latent(PlantState):
                 states[i] = later[-1]
             with np.errstate(all="ignore"):
                 held = self.envelope.held(self.outputs.undone(runs))
-            yield held
+            yield held - held.mean(axis=0) + run[span]  # noise through a nonlinearity adds a bias
 
     def memory_after(self, u: Array, y: Array) -> Array:
         """The covariance, the mean, and a last row that ends in the output not yet used."""

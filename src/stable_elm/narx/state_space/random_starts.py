@@ -11,7 +11,8 @@ from stable_elm.narx.state_space.linear_starts import rebased
 from stable_elm.narx.state_space.shooting import Shots, Signals
 from stable_elm.narx.state_space.system import System
 
-_LOG_SLOPES, _CENTRES = (np.log(0.5), np.log(3)), 1.5  # of units, on directions of unit variance
+# Of units, on directions of unit variance. Gentle ones extrapolate well, and Z can sharpen them.
+_LOG_SLOPES, _CENTRES = (np.log(0.25), np.log(1.5)), 2
 _FIRST_GAIN = 0.3
 
 
