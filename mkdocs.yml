@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - models.md
+  - units.md
   - data.md
   - tables.md
   - intervals.md

@@ -14,6 +14,11 @@ MOTOR = ROOT / "examples" / "dc_motor.csv"
 PAPER_FAMILIES = ["ELM", "BayesianELM", "HNBKM", "StaELM", "WellConditionedELM"]
 FAMILIES = [family.name for family in registry.FAMILIES]
 BAYESIAN = ["BayesianELM", "HNBKM", "StaELM", "AutoELM"]
+SMALL = {
+    "AutoELM": {"n_hidden": 32, "evidence_steps": 6},
+    "StaELM": {"n_hidden": 24},
+    "DeepELM": {"n_hidden": 24},
+}
 
 
 def regressor(family, **parameters):
@@ -59,8 +64,7 @@ def gaussian_process(kernel, H, y, H_new, noise):
 
 def quick(family, **parameters):
     """A regressor at sizes that keep a test across all families short."""
-    small = {"AutoELM": {"n_hidden": 32, "evidence_steps": 6}, "StaELM": {"n_hidden": 24}}
-    return regressor(family, **small.get(family, {}) | parameters)
+    return regressor(family, **SMALL.get(family, {}) | parameters)
 
 
 def answers(model, X):

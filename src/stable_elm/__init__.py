@@ -20,11 +20,15 @@ if TYPE_CHECKING:
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
     from stable_elm.estimators.bayesian_elm import BayesianELMClassifier as BayesianELMClassifier
     from stable_elm.estimators.bayesian_elm import BayesianELMRegressor as BayesianELMRegressor
+    from stable_elm.estimators.deep_elm import DeepELMClassifier as DeepELMClassifier
+    from stable_elm.estimators.deep_elm import DeepELMRegressor as DeepELMRegressor
     from stable_elm.estimators.elm import ELMClassifier as ELMClassifier
     from stable_elm.estimators.elm import ELMRegressor as ELMRegressor
     from stable_elm.estimators.hidden_layer import HiddenLayer as HiddenLayer
     from stable_elm.estimators.hnbkm import HNBKMClassifier as HNBKMClassifier
     from stable_elm.estimators.hnbkm import HNBKMRegressor as HNBKMRegressor
+    from stable_elm.estimators.kernel_elm import KernelELMClassifier as KernelELMClassifier
+    from stable_elm.estimators.kernel_elm import KernelELMRegressor as KernelELMRegressor
     from stable_elm.estimators.staelm import StaELMClassifier as StaELMClassifier
     from stable_elm.estimators.staelm import StaELMRegressor as StaELMRegressor
     from stable_elm.estimators.well_conditioned import (

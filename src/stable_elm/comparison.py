@@ -107,7 +107,7 @@ def compare(
     Parameters
     ----------
     estimators : dict of name to estimator, or None
-        None means the six families, a linear model and boosted trees.
+        None means every family, a linear model and boosted trees.
     X, y : a table and one target
     datasets : dict of name to (X, y) or (X, y, groups), optional
         In place of X and y. The models are then ranked across the data sets.

@@ -254,7 +254,11 @@ def test_compare(cli):
         "r.html",
     )
     summary = pd.read_csv("s.csv").set_index("model")
-    assert len(summary) == 8 and summary.failure.isna().all() and "Nadeau" in done.stdout
+    assert (
+        len(summary) == len(BY_FLAG) + 2
+        and summary.failure.isna().all()
+        and "Nadeau" in done.stdout
+    )
     assert summary.test_error["AutoELM"] < summary.test_error["linear"]
 
 

@@ -1,6 +1,7 @@
 """scikit-learn's own checks, and refusals that leave a model as it was."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import check_estimator
-from support import BAYESIAN, FAMILIES, PAPER_FAMILIES, classifier, regressor, surface
+from support import BAYESIAN, FAMILIES, PAPER_FAMILIES, SMALL, classifier, regressor, surface
 
 import stable_elm
 
@@ -22,11 +23,12 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", [*ESTIMATORS, "HiddenLayer", "TableEncoder"])
 def test_check_estimator(name):
-    statuses = [result["status"] for result in check_estimator(getattr(stable_elm, name)())]
+    model = getattr(stable_elm, name)(**SMALL.get(re.sub("Regressor|Classifier", "", name), {}))
+    statuses = [result["status"] for result in check_estimator(model)]
     assert set(statuses) <= {"passed", "skipped"} and statuses.count("passed") > 40
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [own for own in FAMILIES if own != "KernelELM"])
 @pytest.mark.parametrize("value", [0, -3, 2.5, True, "many"])
 def test_a_bad_size_is_named_with_its_range(family, value):
     with pytest.raises(ValueError, match=r"n_hidden must be an integer >= \d"):

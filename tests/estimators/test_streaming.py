@@ -132,7 +132,8 @@ def test_partial_fit_continues_and_fit_starts_afresh(family):
     model = regressor(family).fit(X[:40], y[:40])
     early, layer = rmse(model.predict(NEW), Y_NEW), model.hidden_output(NEW)
     assert rmse(model.partial_fit(X[40:400], y[40:400]).predict(NEW), Y_NEW) < early
-    assert_array_equal(model.hidden_output(NEW), layer)
+    if family != "KernelELM":  # whose units are its rows
+        assert_array_equal(model.hidden_output(NEW), layer)
     assert rmse(model.fit(X[:40], y[:40]).predict(NEW), Y_NEW) == early
 
 

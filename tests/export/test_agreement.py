@@ -49,7 +49,7 @@ def test_regressors(model, target, tmp_path):
     ids=["int", "text", "bool"],
 )
 def test_classifiers(family, labels, tmp_path):
-    model = classifier(family, n_hidden=12).fit(X, labels)
+    model = classifier(family, **{"n_hidden": 12} if family != "KernelELM" else {}).fit(X, labels)
     found = run_onnx(model, NEW, tmp_path)
     assert_array_equal(found["label"], model.predict(NEW))
     for chances in (found["probabilities"], run_c(model, NEW, tmp_path)[0]):

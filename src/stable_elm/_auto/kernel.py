@@ -158,6 +158,14 @@ class AutoLayer(Part):
     def n_units(self) -> int:
         return self.width
 
+    @property
+    def weights(self) -> Array:
+        """Of every unit's tanh, on the warped inputs. The last row holds the biases."""
+        steps, d = self.steps, len(self.components[0].weights)
+        of_steps = np.vstack([np.eye(d)[:, steps.inputs], -steps.places]) / steps.widths
+        dense = (np.vstack([own.weights, own.biases]) for own in self.components)
+        return np.hstack([part for own in dense for part in (own, of_steps)])
+
     def by_component(self, ops: Ops, x: Value) -> list[Value]:
         z = self.warp.evaluate(ops, x)
         steps = self.steps.evaluate(ops, z)

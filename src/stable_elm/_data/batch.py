@@ -79,6 +79,7 @@ class Batch:
     target_range: Array  # (2, t), of the targets as given
     forgetting: float = 1.0
     n_groups: int = 0  # where the user gave each row a group
+    is_projected: bool = False  # whether its inputs are already the hidden units' z W + b
 
     @classmethod
     def survey(cls, source: Source[Rows], sample_size: int, forgetting: float) -> Self:

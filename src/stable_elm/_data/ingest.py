@@ -6,13 +6,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from stable_elm._data.batch import Batch, Survey
+from stable_elm._data.batch import Batch, NoRowsError, Survey
 from stable_elm._data.cluster import ClusterSource, dask_source, warn_of_lone_shuffles
 from stable_elm._data.sources import InMemory, Source, Streamed, merge_present
 from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.fingerprints import position_keys
+from stable_elm._numerics.projection import sparse_summary
 from stable_elm._numerics.sampling import Sample, smallest
+from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.tables.encode.columns import plain_table
 from stable_elm.tables.encode.encoder import TableEncoder
 from stable_elm.tables.encode.frames import (
@@ -32,6 +34,7 @@ from stable_elm.tables.encode.notices import (
     warn_of_novelties,
     warn_of_twins,
 )
+from stable_elm.tables.encode.sparse import checked_csr, is_sparse, row_blocks
 from stable_elm.tables.encode.table_rows import TableRows
 
 Chunk = tuple[Any, Any, Any]  # X, y and sample_weight, as given
@@ -42,7 +45,14 @@ _LARGEST = 1e150
 _SOURCES = (Streamed, ClusterSource)
 
 
-def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
+def source_of(
+    owner: str,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    is_projected: bool = False,
+    is_whole: bool = False,
+) -> Source[Chunk]:
     if isinstance(X, _SOURCES):
         return X
     if y is None:
@@ -51,7 +61,36 @@ def source_of(owner: str, X: Any, y: Any, sample_weight: Any) -> Source[Chunk]:
         return dask_source(X, y, sample_weight)
     if is_dask(y) or is_dask(sample_weight):
         warn_of_lone_shuffles(X, y, sample_weight)
-    return InMemory((in_memory(X), in_memory(y), in_memory(sample_weight)))
+    chunk = in_memory(X), in_memory(y), in_memory(sample_weight)
+    return _sparse_source(chunk, is_projected, is_whole) if is_sparse(X) else InMemory(chunk)
+
+
+def _sparse_source(chunk: Chunk, is_projected: bool, is_whole: bool) -> Source[Chunk]:
+    """Blocks of rows, so that neither their columns nor their units are ever held for all."""
+    X, y, sample_weight = checked_csr(chunk[0]), chunk[1], chunk[2]
+    y = y if hasattr(y, "__len__") else np.asarray(y)
+    if np.ndim(y) == 0 or len(y) != X.shape[0]:
+        raise ValueError(f"X has {X.shape[0]} rows, but y has shape {np.shape(y)}.")
+    blocks, weights = row_blocks(X, is_projected), row_weights(sample_weight, X.shape[0])
+
+    def block(rows: slice) -> Chunk:
+        own = X[rows] if is_projected else X[rows].toarray()
+        return own, getattr(y, "iloc", y)[rows], weights[rows]
+
+    if is_whole or len(blocks) == 1:
+        return InMemory(block(slice(None)))
+    return Streamed(lambda: ((block(own), own.stop - own.start) for own in blocks), X.shape[0])
+
+
+def source_summary(source: Source[Chunk]) -> ColumnSummary:
+    """Of sparse rows."""
+
+    def summarise(chunk: Chunk, start: int) -> ColumnSummary | None:
+        return sparse_summary(chunk[0], chunk[2]) if chunk[2].any() else None
+
+    if (summary := source.fold(summarise, ColumnSummary.merge, "Reading")) is None:
+        raise NoRowsError("There are no rows to learn: all weights are zero.")
+    return summary
 
 
 def row_count(X: Any) -> int:
@@ -90,6 +129,8 @@ def describe(
 
     def look(chunk: Chunk, start: int) -> _Description:
         X, y, sample_weight = chunk
+        if is_sparse(X):
+            return _Description(None, X.shape[1], kind.of(y), None, None)
         table = as_table(X)
         sample = None if encoder is None else _encoder_sample(table, sample_weight, start)
         unit = time_unit(table) if encoder is None else None

@@ -64,7 +64,7 @@ class GroupedRows:
         chosen = present[shuffled_positions(len(present))[:_MOST_GROUPS]]
         at = np.flatnonzero(np.isin(numbers, chosen) & (weights > 0))
         at = at[np.argsort(numbers[at], kind="stable")]
-        table = X if as_frame(X) is not None or isinstance(X, np.ndarray) else np.array(X, object)
+        table = X if as_frame(X) is not None or hasattr(X, "shape") else np.array(X, object)
         rows = Rows(inputs.read(take_rows(table, at)).matrix, Y[at].astype(float), weights[at])
         cuts = np.flatnonzero(np.diff(numbers[at])) + 1
         return cls([rows[own] for own in np.split(np.arange(len(at)), cuts)], len(present))
@@ -82,6 +82,8 @@ def warn_of_subjects(rows: Rows, inputs: Inputs) -> None:
 
 def sign_of_subjects(rows: Rows, inputs: Inputs) -> str:
     """In words; empty if there is none."""
+    if inputs.projection:
+        return ""
     numbers = [j for j, kind in enumerate(inputs.kinds) if kind == "number"][:_MOST_COLUMNS]
     if len(rows) < 2 * _FEWEST_SUBJECTS or len(numbers) < _FEWEST_SHARED:
         return ""

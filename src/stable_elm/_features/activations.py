@@ -3,7 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stable_elm._numerics.ops import Ops, Value
+import numpy as np
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY, Ops, Value
+
+Unit = str | Callable[[Array], Array]  # a name, or the user's function
 
 
 def _tanh(ops: Ops, z: Value) -> Value:
@@ -30,4 +35,27 @@ ACTIVATIONS = {
     "relu": Activation(lambda ops, z: ops.maximum(z, 0.0, out=z)),
     "sine": Activation(lambda ops, z: ops.sin(z, out=z)),
     "linear": Activation(lambda ops, z: z),
+    "hardlim": Activation(lambda ops, z: ops.as_type(1.0 - ops.greater(0.0, z), z.dtype)),
+    "tribas": Activation(lambda ops, z: ops.maximum(1 - ops.abs(z), 0.0), gain=0.5),
+    "rbf": Activation(lambda ops, z: ops.exp(z, out=z)),  # of -b ‖z - w‖², as `Layer` forms it
 }
+
+
+def activation_of(unit: Unit) -> Activation:
+    if isinstance(unit, str):
+        return ACTIVATIONS[unit]
+
+    def finish(ops: Ops, z: Value) -> Value:
+        if ops is not NUMPY:
+            raise ValueError(
+                "This model's activation is a Python function, which cannot be exported, "
+                "differentiated or run on a device. Use one of the named activations."
+            )
+        hidden = np.array(unit(z), dtype=z.dtype)
+        if hidden.shape != z.shape:
+            raise ValueError(f"activation must keep the shape {z.shape}; it gave {hidden.shape}.")
+        if not np.isfinite(hidden).all():
+            raise ValueError("activation gave NaN or infinity. It must take any real numbers.")
+        return hidden
+
+    return Activation(finish)

@@ -1,4 +1,7 @@
-"""The random hidden layer: h(x) = g(z W + b), with z the scaled inputs."""
+"""The random hidden layer: h(x) = g(z W + b), with z the scaled inputs.
+
+Radial units are exp(-b ‖z - w‖²) instead, for each column w of W (Huang et al. 2006).
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,22 +9,23 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._features.activations import ACTIVATIONS
+from stable_elm._features.activations import Unit, activation_of
 from stable_elm._features.parts import FeatureMap
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.scaling import Scaling
 from stable_elm._runtime import compiled
 
-DISTRIBUTIONS = ("normal", "uniform", "positive")
+DISTRIBUTIONS = ("normal", "uniform", "positive", "orthogonal")
 _SATURATION_MARGIN = 1e-6
+_RADIAL_JITTER = 0.3
 
 
 @dataclass(frozen=True)
 class Layer(FeatureMap):
     scaling: Scaling
     weights: Array  # (d + 1, L); the last row holds the biases
-    activation: str
+    activation: Unit
     direct_links: bool = False
     dtype: str = "float64"
 
@@ -48,15 +52,21 @@ class Layer(FeatureMap):
 
     @cached_property
     def _sloped_weights(self) -> Array:
-        return (ACTIVATIONS[self.activation].slope * self.weights).astype(self.dtype)
+        if self.activation == "rbf":  # the square written out, for [z | ‖z‖² | 1]
+            centres, b = self.weights[:-1], self.weights[-1]
+            return (b * np.vstack([2 * centres, -np.ones(len(b)), -np.sum(centres**2, 0)])).astype(
+                self.dtype
+            )
+        return (activation_of(self.activation).slope * self.weights).astype(self.dtype)
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         z = self.scaling.evaluate(ops, x)  # in float64, so a large offset costs no precision
-        hidden = ACTIVATIONS[self.activation].finish(ops, ops.affine(z, self._sloped_weights))
+        terms = ops.join([z, ops.row_squares(z)]) if self.activation == "rbf" else z
+        hidden = activation_of(self.activation).finish(ops, ops.affine(terms, self._sloped_weights))
         return ops.join([hidden, ops.as_type(z, self.dtype)]) if self.direct_links else hidden
 
     def write_shifted(self, X: Array, shift: Array, out: Array) -> None:
-        loops, bounds = compiled.loops(), ACTIVATIONS[self.activation].bounds
+        loops, bounds = compiled.loops(), activation_of(self.activation).bounds
         if not (loops and bounds):
             return super().write_shifted(X, shift, out)
         # Both bounded activations are least + height / (1 + exp(·)).
@@ -70,7 +80,7 @@ class Layer(FeatureMap):
             np.subtract(z[:, :-1], shift[n:], out=out[:, n : self.width])
 
     def saturated_share(self, X: Array) -> float:
-        bounds = ACTIVATIONS[self.activation].bounds
+        bounds = activation_of(self.activation).bounds
         if bounds is None or self.n_units == 0:
             return 0.0
         hidden = self(X)[:, : self.n_units]
@@ -85,18 +95,44 @@ def draw_weights(
     n_units: int,
     distribution: str,
     scale: float | str,
-    activation: str,
+    activation: Unit,
     bias_scale: float | str = "auto",
 ) -> Array:
     """Weights and biases, unit by unit, so that a larger layer extends a smaller one."""
     shape = (n_units, n_inputs + 1)
-    if distribution == "normal":
+    if distribution in ("normal", "orthogonal"):
         weights, deviation = rng.standard_normal(shape), 1.0
     else:
         weights, deviation = rng.uniform(-1.0 * (distribution == "uniform"), 1.0, shape), 3**-0.5
+    if distribution == "orthogonal" and n_units:
+        weights[:, :-1] = _orthonormal(weights[:, :-1])
+        weights[:, -1] /= np.linalg.norm(weights[:, -1])
+        if isinstance(scale, str):  # to the size of normal weights
+            weights *= np.sqrt(np.r_[np.full(n_inputs, max(n_inputs, n_units)), n_units])
     if isinstance(scale, str):
         weights[:, :-1] /= np.sqrt(n_inputs)
-        scale = ACTIVATIONS[activation].gain / deviation
+        scale = activation_of(activation).gain / deviation
     weights[:, :-1] *= scale
     weights[:, -1] *= scale if isinstance(bias_scale, str) else bias_scale
     return np.ascontiguousarray(weights.T)
+
+
+def _orthonormal(matrix: Array) -> Array:
+    """Gram-Schmidt on the rows or on the columns, whichever are fewer."""
+    is_wide = len(matrix) < matrix.shape[1]
+    axes, triangle = np.linalg.qr(matrix.T if is_wide else matrix)
+    axes *= np.sign(triangle.diagonal())
+    return axes.T if is_wide else axes
+
+
+def draw_radial_weights(
+    rng: np.random.Generator, Z: Array, n_units: int, scale: float | str
+) -> Array:
+    """Centres on the scaled rows, and widths near the typical distance between them."""
+    rows = rng.permutation(np.unique(Z, axis=0))
+    variance = float(rows.var(axis=0).sum()) or 1.0
+    centres = np.resize(rows, (n_units, Z.shape[1])).astype(float)
+    extra = centres[len(rows) :]  # more units than rows
+    extra += _RADIAL_JITTER * np.sqrt(variance / Z.shape[1]) * rng.standard_normal(extra.shape)
+    sharpness = (1 if isinstance(scale, str) else scale) ** 2 / variance
+    return np.vstack([centres.T, sharpness * 2 ** rng.uniform(-2, 1, n_units)])

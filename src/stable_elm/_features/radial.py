@@ -20,8 +20,13 @@ class RadialKernel(Kernel):
         return (self.layer.evaluate(ops, x) - self.centre) / self.length
 
     def evaluate(self, ops: Ops, embedded: Value, stored: Array) -> Value:
-        exponent = embedded @ stored.T
-        exponent -= ops.row_squares(embedded) / 2
-        exponent -= row_squares(stored) / 2
-        exponent = ops.minimum(exponent, 0.0, out=exponent)
-        return ops.exp(exponent, out=exponent)
+        return bell(ops, embedded, stored)
+
+
+def bell(ops: Ops, rows: Value, stored: Array) -> Value:
+    """exp(-‖a - b‖² / 2), for each of these rows and each stored one."""
+    exponent = rows @ stored.T
+    exponent -= ops.row_squares(rows) / 2
+    exponent -= row_squares(stored) / 2
+    exponent = ops.minimum(exponent, 0.0, out=exponent)
+    return ops.exp(exponent, out=exponent)

@@ -1,19 +1,22 @@
 """The parameters of a random layer, checked and drawn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 
-from stable_elm._features.activations import ACTIVATIONS
-from stable_elm._features.layer import DISTRIBUTIONS, Layer, draw_weights
+from stable_elm._features.activations import ACTIVATIONS, Unit
+from stable_elm._features.layer import DISTRIBUTIONS, Layer, draw_radial_weights, draw_weights
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.row_pass import strip_rows
-from stable_elm._numerics.scaling import SCALINGS, ColumnSummary
+from stable_elm._numerics.scaling import SCALINGS, ColumnSummary, Scaling
 from stable_elm._runtime.checks import check_choice, check_flag, check_integer, check_number
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.warnings import ModelWarning, warn
 
+Distribution = str | Callable[[np.random.Generator, Array, int], tuple[Any, Any]]
 _SATURATED_SHARE = 0.5
 
 
@@ -26,8 +29,8 @@ def precision_name(dtype: Any) -> str:
 @dataclass(frozen=True)
 class RandomLayer:
     n_hidden: int
-    activation: str
-    weight_distribution: str
+    activation: Unit
+    weight_distribution: Distribution
     weight_scale: float | str
     bias_scale: float | str
     direct_links: bool
@@ -43,29 +46,56 @@ class RandomLayer:
     def check(self, n_hidden_keyword: str | None = None) -> None:
         check_flag("direct_links", self.direct_links)
         check_integer("n_hidden", self.n_hidden, 0 if self.direct_links else 1, n_hidden_keyword)
-        check_choice("activation", self.activation, ACTIVATIONS)
-        check_choice("weight_distribution", self.weight_distribution, DISTRIBUTIONS)
+        for name, choices in (("activation", ACTIVATIONS), ("weight_distribution", DISTRIBUTIONS)):
+            if not callable(value := getattr(self, name)):
+                check_choice(name, value, choices, "a function")
         check_number("weight_scale", self.weight_scale, "(0, inf)", "auto")
         check_number("bias_scale", self.bias_scale, "[0, inf)", "auto")
         check_choice("input_scaling", self.input_scaling, SCALINGS)
         precision_name(self.dtype)
 
     def draw(self, summary: ColumnSummary, X: Array, rng: np.random.Generator) -> Layer:
-        """``X`` is a sample of the rows, on which saturation is looked for."""
-        d, n_units = X.shape[1], int(self.n_hidden)
+        """``X`` is a sample of the rows."""
+        scaling = summary.scaling(self.input_scaling)
+        return self._checked(scaling, self._weights(X.shape[1], lambda: scaling(X), rng), X)
+
+    def projection(self, summary: ColumnSummary, rng: np.random.Generator) -> Projection:
+        """z W + b, for sparse rows too wide to hold. `after_projection` completes the layer."""
+        if self.direct_links or self.activation == "rbf" or callable(self.weight_distribution):
+            raise ValueError(
+                f"A sparse X of {len(summary.mean):,} columns is never made dense, as "
+                "direct_links, activation='rbf' or a weight_distribution function would need."
+            )
+        weights = self._weights(len(summary.mean), lambda: np.empty(0), rng)
+        return Projection(summary.scaling(self.input_scaling), weights)
+
+    def after_projection(self, X: Array) -> Layer:
+        n = X.shape[1]
+        return self._checked(Scaling(np.zeros(n), np.ones(n)), np.eye(n + 1, n), X)
+
+    def _weights(self, d: int, scaled: Callable[[], Array], rng: np.random.Generator) -> Array:
+        n_units, distribution = int(self.n_hidden), self.weight_distribution
         require_memory(24 * (d + 1) * n_units, f"A layer of {n_units:,} units", "Lower n_hidden.")
-        weights = draw_weights(
-            rng,
-            d,
-            n_units,
-            self.weight_distribution,
-            self.weight_scale,
-            self.activation,
-            self.bias_scale,
+        if callable(distribution):
+            return _stacked(distribution(rng, scaled(), n_units), d, n_units)
+        if self.activation == "rbf":
+            return draw_radial_weights(rng, scaled(), n_units, self.weight_scale)
+        return draw_weights(
+            rng, d, n_units, distribution, self.weight_scale, self.activation, self.bias_scale
         )
-        scaling, dtype = summary.scaling(self.input_scaling), precision_name(self.dtype)
+
+    def _checked(self, scaling: Scaling, weights: Array, X: Array) -> Layer:
+        dtype = precision_name(self.dtype)
         layer = Layer(scaling, weights, self.activation, bool(self.direct_links), dtype)
         few = X[:: 1 + len(X) // min(100, strip_rows(layer.width))]
+        if callable(self.activation) and not np.allclose(
+            layer(few)[:1], layer(few[:1]), 1e-3, 1e-4
+        ):
+            raise ValueError(
+                "activation must give a row the same result each time, whatever rows come with it."
+            )
+        if self.activation == "rbf" and (weights[-1] <= 0).any():
+            raise ValueError("For activation='rbf', weight_distribution must give positive b.")
         if layer.saturated_share(few) > _SATURATED_SHARE:
             warn(
                 "Most hidden units are saturated, so rows look alike to the model. Use "
@@ -73,3 +103,16 @@ class RandomLayer:
                 ModelWarning,
             )
         return layer
+
+
+def _stacked(drawn: Any, d: int, n_units: int) -> Array:
+    shapes = tuple(map(np.shape, drawn)) if isinstance(drawn, tuple | list) else np.shape(drawn)
+    if shapes != ((d, n_units), (n_units,)):
+        raise ValueError(
+            f"weight_distribution must return (W, b), of shapes {(d, n_units)} and {(n_units,)}; "
+            f"got {shapes}."
+        )
+    weights = np.vstack(drawn, dtype=float)
+    if not np.isfinite(weights).all():
+        raise ValueError("weight_distribution gave NaN or infinity.")
+    return weights

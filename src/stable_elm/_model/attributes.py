@@ -50,3 +50,8 @@ def solver(model: Estimator) -> str:
 def error_bound(model: Estimator) -> float:
     """trace(K - K̃) / n for the low-rank K̃ on the training rows; 0 for an exact solver."""
     return read_out_of(model).state.residual_trace
+
+
+def penalty(model: Estimator) -> float:
+    """The penalty in use."""
+    return read_out_of(model).posterior.tuning.penalty

@@ -112,10 +112,12 @@ class Fitted:
 
     @property
     def layer_and_read_out(self) -> tuple[Layer, LinearPosterior] | None:
-        """Where those two make the whole prediction."""
+        """Where those two make the whole prediction, as a named activation of z W + b."""
         posterior = self.predictors[0].read_out.posterior
         if isinstance(posterior, LinearPosterior) and isinstance(posterior.features, Layer):
-            return None if self.bounds else (posterior.features, posterior)
+            unit = posterior.features.activation
+            is_plain = isinstance(unit, str) and unit != "rbf" and not self.inputs.projection
+            return (posterior.features, posterior) if is_plain and not self.bounds else None
         return None
 
     @cached_property

@@ -5,7 +5,7 @@ from operator import le
 
 import numpy as np
 
-from stable_elm._features.activations import ACTIVATIONS, Activation
+from stable_elm._features.activations import Activation, activation_of
 from stable_elm._features.layer import Layer
 from stable_elm._numerics.arrays import Array, pad_columns
 from stable_elm._numerics.ops import NUMPY
@@ -19,7 +19,7 @@ OneRow = Callable[[Array], Array | None]
 def one_row(layer: Layer, posterior: LinearPosterior, limits: tuple[Array, Array]) -> OneRow:
     """From a (1, d) array to its (t,) predictions; None for a row beyond the limits, or NaN."""
     weights, coef, direct = posterior.affine_parts(layer)
-    offset, activation = layer.scaling.offset, ACTIVATIONS[layer.activation]
+    offset, activation = layer.scaling.offset, activation_of(layer.activation)
     reach = np.abs(np.array(limits) - offset).max(axis=0)
     through_units = _through(activation, activation.slope * weights, coef, direct[-1], reach)
     links = direct[:-1] if layer.direct_links or layer.is_affine else None

@@ -55,9 +55,14 @@ def checked_levels(name: str, value: Any) -> Any:
     return np.array(levels, dtype=float)
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: Any, choices: Collection[str], other: str = "") -> None:
     if not (isinstance(value, str) and value in choices):
-        _refuse(name, value, "one of " + ", ".join(map(repr, choices)), None)
+        _refuse(
+            name,
+            value,
+            "one of " + ", ".join(map(repr, choices)) + (other and f" or {other}"),
+            None,
+        )
 
 
 def check_flag(name: str, value: Any) -> None:

@@ -86,6 +86,11 @@ def _parameter_names(kind: Any) -> list[str]:
     return [field.name for field in fields(kind)]
 
 
+def function_name(function: Any) -> str:
+    """What stands for a user's function in a model's settings."""
+    return f"function {getattr(function, '__name__', type(function).__name__)}"
+
+
 def _plain_value(value: Any) -> Any:
     if type(value) in _PLAIN:
         return value
@@ -97,6 +102,8 @@ def _plain_value(value: Any) -> Any:
         return np.dtype(value).name
     if isinstance(value, Estimator):
         return type(value).__name__
+    if callable(value):
+        return function_name(value)
     if isinstance(value, Mapping):
         return _plain_value(value.items())
     if np.iterable(value) and not isinstance(value, str):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stable_elm._features.parts import Kernel
-from stable_elm._numerics import triangular
+from stable_elm._numerics import devices, triangular
 from stable_elm._numerics.arrays import EPSILON, Array, Rows, row_squares
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY, Ops, Value
@@ -205,7 +205,7 @@ def kernel_spectrum(
         weighted -= (weighted @ shares)[:, None]
     weighted *= scale
     weighted *= scale[:, None]
-    values, vectors = np.linalg.eigh(weighted)
+    values, vectors = devices.eigh(weighted)
     values = np.maximum(values, 0)
     cross = np.sqrt(values)[:, None] * (vectors.T @ (scale[:, None] * targets))
     total = weights @ targets**2 + groups.scatter.sum(axis=0)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import EPSILON, Array
 from stable_elm._numerics.moments import Moments
 
@@ -22,11 +23,11 @@ class Eigensystem:
         """``moments`` are of ``p`` features, computed in ``dtype``, and then the targets."""
         matrix = moments.matrix
         if moments.is_root:
-            vectors, singular, left = np.linalg.svd(matrix[:, :p].T, full_matrices=False)
+            vectors, singular, left = devices.thin_svd(matrix[:, :p].T)
             values, cross = singular**2, singular[:, None] * (left @ matrix[:, p:])
             total = (matrix[:, p:] ** 2).sum(axis=0)
         else:
-            values, vectors = np.linalg.eigh(matrix[:p, :p])
+            values, vectors = devices.eigh(matrix[:p, :p])
             cross, total = vectors.T @ matrix[:p, p:], np.maximum(np.diag(matrix)[p:], 0)
         roundoff = _roundoff(values, moments, p, float(np.finfo(dtype).eps))
         return cls(np.maximum(values, 0), vectors, cross, total, roundoff)

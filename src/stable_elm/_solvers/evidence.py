@@ -80,6 +80,9 @@ class Prior:
 
         So their number and the penalty are found in turn, from a middling fit on.
         """
+        if self.criterion == "leave_one_out" and self.penalty is None and probe:
+            best = probe().best_penalty(spectrum.values, spectrum.floor)[1]
+            return replace(self, penalty=best).tune(spectrum, observations, None)
         charge = _GCV_CHARGE if self.criterion == "gcv" else 1.0
 
         def effective(penalty: float) -> tuple[float, float]:

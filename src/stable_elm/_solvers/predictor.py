@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from stable_elm._data.batch import Batch
+from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.observations import FEWEST_TO_LEAD
-from stable_elm._numerics.ops import Ops, Part, Value
+from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.row_pass import strip_rows
 from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import LINK_OFFSET, HeldOut, Link
@@ -71,7 +72,11 @@ class Predictor(Part):
         return self.read_out.known_targets
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
-        mean = ops.by_rows(partial(self.read_out.posterior.evaluate, ops), x, self._strip_rows)
+        posterior = self.read_out.posterior
+        if ops is NUMPY and (device := devices.current()):
+            (mean,) = device.evaluated(posterior.evaluate, x)
+        else:
+            mean = ops.by_rows(partial(posterior.evaluate, ops), x, self._strip_rows)
         for correction in self.read_out.corrections:
             mean = mean + correction.evaluate(ops, x)
         return self.mean_in_user_units(ops, self.smoothed(ops, mean))
@@ -79,7 +84,10 @@ class Predictor(Part):
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         """Of the targets as the read-out learns them, with the variance in units of the noise."""
         posterior = self.read_out.posterior
-        both = ops.by_rows(partial(posterior.mean_and_variance, ops), x, 2 * self._strip_rows)
+        if ops is NUMPY and (device := devices.current()):
+            both = device.evaluated(posterior.mean_and_variance, x)
+        else:
+            both = ops.by_rows(partial(posterior.mean_and_variance, ops), x, 2 * self._strip_rows)
         for correction in self.read_out.corrections:
             both = correction.corrected(ops, x, *both)
         return self.smoothed(ops, both[0]), both[1]

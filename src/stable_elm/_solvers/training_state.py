@@ -10,6 +10,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._data.sources import InMemory
 from stable_elm._features.inducing import InducingFeatures
 from stable_elm._features.parts import FeatureMap, HiddenUnits, Kernel
+from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.moments import Moments
@@ -133,10 +134,12 @@ class MomentState:
         features, block_size, aged = self.features, self.block_size, batch.aging
         if len(batch) > FEW_ROWS:
             features = features.in_precision(self.dtype)
-        n_cells = len(batch) * features.width
+        n_cells, device = len(batch) * features.width, devices.current()
 
         def summarise(rows: Rows, start: int) -> Moments | None:
             rows = aged(rows, start)
+            if device and len(rows):
+                return device.moments(features, rows, as_root)
             with compiled.for_work(n_cells):  # here, since this may run on a worker
                 return accumulate(features, rows, block_size, as_root) if len(rows) else None
 

@@ -37,13 +37,21 @@ def command(
 
     from stable_elm.cli.folds import recall_note
     from stable_elm.cli.matching import labelled_for, load_table_model, open_for
+    from stable_elm.cli.sparse_files import SparseRows
     from stable_elm.studies.cautions import about_results, about_rows
     from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled, score_rows
     from stable_elm.studies.validation import Validation, make_splits
 
     check_outputs([report], [model_file, data])
     model = load_table_model(model_file)
-    table = labelled_for(model, open_for(model, data, read_options), targets, read_options, weight)
+    file = open_for(model, data, read_options)
+    if rows := SparseRows.for_model(model, file, read_options, targets, weight, report):
+        found = outcomes_of(model, rows.X, rows.typed_for(model), COVERAGES[-1:])
+        scores = score_rows({type(model).__name__: found})
+        result = {"n_rows": len(rows.y), "targets": rows.y.column_names, "scores": scores}
+        print_result(as_json, result, f"The saved model on {len(rows.y):,} rows:")
+        return
+    table = labelled_for(model, file, targets, read_options, weight)
     parts = []
     for read in table.readers():
         for (X, y, weights), _ in read():

@@ -4,6 +4,7 @@ import ast
 import json
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,7 @@ from stable_elm.estimators.registry import BY_FLAG
     "--model",
     "family",
     type=click.Choice(list(BY_FLAG)),
-    default="auto",
-    show_default=True,
-    help="Model family.",
+    help="Model family. Default: auto, or elm for a LIBSVM file that uses over 2,000 columns.",
 )
 @click.option(
     "--set",
@@ -64,7 +63,7 @@ def command(
     data: Path,
     class_weight: str | None,
     threshold: float | None,
-    family: str,
+    family: str | None,
     settings: tuple[str, ...],
     output: Path | None,
     report: Path | None,
@@ -81,6 +80,7 @@ def command(
     files, or - for standard input.
     """
     from stable_elm.cli.folds import Estimate, check_roles, groups_of, times_of
+    from stable_elm.cli.sparse_files import SparseRows, is_wide
     from stable_elm.studies.outcomes import score_rows
     from stable_elm.tables.encode.roles import Roles
     from stable_elm.tables.io.reading import open_table
@@ -92,18 +92,32 @@ def command(
     check_roles(roles := Roles(**flags))
     if roles.group and scheduler:
         raise click.UsageError("--group needs the rows in memory, so it cannot use --scheduler.")
-    file = open_table(data, read_options)
+    by_class = {"class_weight": class_weight, "threshold": threshold}
+    needs_columns = report or scheduler or roles != Roles(task=roles.task)
+    keeps_sparse = not needs_columns and (family is None or BY_FLAG[family].takes_wide_rows)
+    file = open_table(data, replace(read_options, keeps_sparse=keeps_sparse))
+    if keeps_sparse and is_wide(file):
+        rows, task = SparseRows.for_training(file, roles.task, read_options)
+        rows.fit(model := build_model(family or "elm", task, seed, settings, **by_class))
+        n_rows, n_inputs = rows.X.shape
+        console.note(
+            f"Fitted {type(model).__name__} to {n_rows:,} sparse rows of {n_inputs:,} inputs."
+        )
+        if output:
+            stable_elm.save(model, output)
+        results, method = rows.estimate(model, folds, seed)
+        console.saved(output)
+        result = {"task": task, "n_rows": n_rows, "targets": ["label"], "inputs": []}
+        result |= {"model": family or "elm", "validation": method, "scores": score_rows(results)}
+        print_result(as_json, result, method)
+        return
+    family = family or "auto"
     table, task = training_table(file, roles, read_options)
     table = table.whole() if roles.group else table
     times_of(table, roles)  # so that a bad column is refused before the fit
     if report and table.n_rows < 2:
         raise ValueError("A report needs at least two rows.")
-    model = build_model(family, task, seed, settings)
-    for name, value in (("class_weight", class_weight), ("threshold", threshold)):
-        if value is not None:
-            if task != "classification":
-                raise click.UsageError(f"--{name.replace('_', '-')} is for classes; see --task.")
-            model.set_params(**{name: value})
+    model = build_model(family, task, seed, settings, **by_class)
     _fit(console, model, file, table, scheduler, groups_of(table, roles))
     if output:
         stable_elm.save(model, output)
@@ -128,12 +142,19 @@ def command(
     )
 
 
-def build_model(family: str, task: str, seed: int, settings: tuple[str, ...] = ()) -> Any:
+def build_model(
+    family: str, task: str, seed: int, settings: tuple[str, ...] = (), **by_class: Any
+) -> Any:
     kind = BY_FLAG[family].estimator(task == "classification")
     model = kind(encoder=stable_elm.TableEncoder(), random_state=seed)
     for setting in settings:
         name, _, text = setting.partition("=")
         model.set_params(**{name: _value(text)})
+    for name, value in by_class.items():
+        if value is not None:
+            if task != "classification":
+                raise click.UsageError(f"--{name.replace('_', '-')} is for classes; see --task.")
+            model.set_params(**{name: value})
     return model
 
 

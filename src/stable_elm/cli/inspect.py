@@ -15,6 +15,8 @@ from stable_elm.cli.console import show
 _ATTRIBUTES = (
     "n_samples_seen_",
     "n_hidden_",
+    "depth_",
+    "gamma_",
     "solver_",
     "condition_number_",
     "alpha_",
@@ -48,7 +50,9 @@ def command(model_file: Path, as_json: bool) -> None:
     facts["parameters"] = {
         name: _plain(value) for name, value in model.get_params(deep=False).items()
     }
-    inputs = [] if is_dynamic else _inputs(model, state.inputs, state.seen)
+    inputs = (
+        [] if is_dynamic or state.inputs.projection else _inputs(model, state.inputs, state.seen)
+    )
     if as_json:
         show(json.dumps({"inputs": inputs} | facts))
         return

@@ -28,7 +28,11 @@ def load_table_model(path: Path) -> BaseELM:
 
 def open_for(model: BaseELM, path: Path, options: ReadOptions) -> TableFile:
     """The file, with what it leaves in doubt read as in the model's training file."""
-    return open_table(path, replace(options, known_styles=state_of(model).file_styles))
+    fitted = state_of(model)
+    is_sparse = bool(fitted.inputs.projection)
+    return open_table(
+        path, replace(options, known_styles=fitted.file_styles, keeps_sparse=is_sparse)
+    )
 
 
 def input_kinds(fitted: Fitted) -> dict[str, str | None]:

@@ -54,13 +54,19 @@ def command(
     from stable_elm._runtime.progress import advancing
     from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
     from stable_elm.cli.predictions import carried, prediction_columns, with_carried
+    from stable_elm.cli.sparse_files import SparseRows
+    from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
 
     check_outputs([output], [model_file, data])
     model = load_table_model(model_file)
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
-    pieces = select_as(file, state_of(model), input_kinds(state_of(model)), read_options)
     kept = carried(file, keep)
+    if rows := SparseRows.for_model(model, file, read_options):
+        table = pa.table(prediction_columns(model, rows.X, coverage, quantiles, flag_outside))
+        write_tables([with_carried(gather(kept), table) if keep else table], output)
+        return
+    pieces = select_as(file, state_of(model), input_kinds(state_of(model)), read_options)
 
     def tables() -> Iterator[pa.Table]:
         extras, n_rows = (table for piece in kept for table in piece()), 0

@@ -11,10 +11,11 @@ from stable_elm.tables.io.reading import find_columns
 
 
 def prediction_columns(
-    model: Any, X: pa.Table, coverage: float, quantiles: list[float], flag_outside: bool
+    model: Any, X: Any, coverage: float, quantiles: list[float], flag_outside: bool
 ) -> dict[str, Any]:
     """With several targets, each column's name starts with its target's."""
-    predicted = model.predict(X).reshape(len(X), -1)
+    n_rows = X.shape[0]
+    predicted = model.predict(X).reshape(n_rows, -1)
     if is_classifier(model):
         if quantiles:
             raise ValueError("A classifier gives probabilities: leave out --quantiles.")
@@ -29,10 +30,10 @@ def prediction_columns(
             for c, own in pairs
         ]
     else:
-        ends = (end.reshape(len(X), -1).T for end in model.predict_interval(X, coverage))
+        ends = (end.reshape(n_rows, -1).T for end in model.predict_interval(X, coverage))
         details = [{"lower": lower, "upper": upper} for lower, upper in zip(*ends, strict=True)]
     if quantiles:
-        found = model.predict_quantiles(X, quantiles).reshape(len(X), -1, len(quantiles))
+        found = model.predict_quantiles(X, quantiles).reshape(n_rows, -1, len(quantiles))
         for target, detail in enumerate(details):
             detail |= {f"quantile_{q}": found[:, target, i] for i, q in enumerate(quantiles)}
     names = state_of(model).targets.names or [f"y{j}" for j in range(len(details))]

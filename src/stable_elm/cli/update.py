@@ -45,18 +45,21 @@ def command(
     from stable_elm._runtime.estimator import set_state, state_of
     from stable_elm.cli.learning import training_data
     from stable_elm.cli.matching import labelled_for, load_table_model, open_for
+    from stable_elm.cli.sparse_files import SparseRows
 
     output = output or model_file
     check_outputs([output], [data])
     with locked(output, lambda: console.note(f"Waiting for another update of {output}.")):
         model: Any = load_table_model(model_file)
-        table = labelled_for(
-            model, open_for(model, data, read_options), targets, read_options, weight
-        )
-        with training_data(table, scheduler) as (X, y, weights):
-            model.partial_fit(X, y, sample_weight=weights, forgetting=forgetting)
+        file = open_for(model, data, read_options)
+        if rows := SparseRows.for_model(model, file, read_options, targets, weight, scheduler):
+            model.partial_fit(rows.X, rows.typed_for(model), forgetting=forgetting)
+            n_rows = len(rows.y)
+        else:
+            table = labelled_for(model, file, targets, read_options, weight)
+            with training_data(table, scheduler) as (X, y, weights):
+                model.partial_fit(X, y, sample_weight=weights, forgetting=forgetting)
+            n_rows = table.n_rows
         set_state(model, state_of(model).closed())  # so that the file need not hold the rows
         stable_elm.save(model, output)
-    console.note(
-        f"Added {table.n_rows:,} rows; {output} has now learned {model.n_samples_seen_:,}."
-    )
+    console.note(f"Added {n_rows:,} rows; {output} has now learned {model.n_samples_seen_:,}.")

@@ -28,6 +28,7 @@ class Quantity:
     def of(cls, model: Any, target: Any, purpose: str) -> Self:
         model = single_estimator(model, purpose)
         fitted: Fitted = state_of(model)
+        fitted.inputs.require_columns(purpose)
         is_classes = isinstance(fitted.targets, Labels)
         if is_classes and len(fitted.targets.classes) > 1:
             raise ValueError(f"{purpose} takes a classifier of one target; fit one for each.")

@@ -1,6 +1,7 @@
 """The fit sequence that every family shares: describe, freeze, accumulate, solve."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from operator import add
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from stable_elm._data.ingest import (
     describe,
     row_count,
     source_of,
+    source_summary,
     surveyed,
     warn_of_columns,
     with_new_classes,
@@ -29,9 +31,12 @@ from stable_elm._model.fitted import Fitted
 from stable_elm._model.joint import mixing_across
 from stable_elm._model.known_range import warn_of_drift
 from stable_elm._model.profile import InputProfile
-from stable_elm._numerics.arrays import Array, all_finite
+from stable_elm._numerics import devices
+from stable_elm._numerics.arrays import Array, all_finite, read_only
 from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows, strip_rows
+from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import RowError, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
@@ -41,8 +46,9 @@ from stable_elm._solvers.predictor import Predictor
 from stable_elm.tables.encode.encoder import TableEncoder
 from stable_elm.tables.encode.frames import column_names, in_memory, is_dask, select_by_name
 from stable_elm.tables.encode.inputs import Inputs, feature_names_in, n_features_in
+from stable_elm.tables.encode.sparse import WIDEST_EXPANDED, in_blocks, is_wide
 
-_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "drop_outliers", "threshold")
+_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "device", "drop_outliers", "threshold")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -74,6 +80,15 @@ class BaseELM(Estimator):
             warn_of_kept(rows)
         return tuple(predictor.learn(batch) for predictor in predictors)
 
+    def _projection(self, summary: ColumnSummary, rng: np.random.Generator) -> Projection:
+        raise ValueError(
+            f"{type(self).__name__} takes at most {WIDEST_EXPANDED:,} sparse columns, and X has "
+            f"{len(summary.mean):,}. Use ELM, BayesianELM, StaELM or HNBKM, which take any number."
+        )
+
+    def _on_device(self) -> AbstractContextManager[None]:
+        return devices.using(getattr(self, "device", None))
+
     def _encoder(self) -> TableEncoder | None:
         return self.encoder
 
@@ -103,7 +118,7 @@ class BaseELM(Estimator):
 
         Parameters
         ----------
-        X : array or data frame of shape (n_rows, n_inputs), in memory or on Dask
+        X : array, sparse matrix or data frame of shape (n_rows, n_inputs), in memory or on Dask
         y : array, series or data frame of shape (n_rows,) or (n_rows, n_targets)
         sample_weight : array of shape (n_rows,), optional
             How much each row's error matters. A weight of 3 equals three copies of the row,
@@ -112,7 +127,9 @@ class BaseELM(Estimator):
             The subject, batch or site of each row. Intervals and probabilities are then calibrated
             for rows of new groups.
         """
-        self._fitted = self._started(X, y, sample_weight, 1.0, lambda own: own, groups).closed()
+        with self._on_device():
+            fitted = self._started(X, y, sample_weight, 1.0, lambda own: own, groups)
+            self._fitted = fitted.closed()
         return self
 
     def _partial_fit(
@@ -122,7 +139,8 @@ class BaseELM(Estimator):
         if forgetting != 1 and is_dask(X):
             raise ValueError("forgetting needs rows in time order, so it cannot be used with Dask.")
         learn = self._continued if self.__sklearn_is_fitted__() else self._started
-        self._fitted = learn(X, y, sample_weight, float(forgetting), declare)
+        with self._on_device():
+            self._fitted = learn(X, y, sample_weight, float(forgetting), declare)
         return self
 
     def _started(
@@ -136,15 +154,18 @@ class BaseELM(Estimator):
     ) -> Fitted:
         self._check_parameters()
         rng, owner = make_rng(self.random_state), type(self).__name__
-        source = source_of(owner, X, y, sample_weight)
+        source = source_of(owner, X, y, sample_weight, is_wide(X), groups is not None)
         inputs, targets = describe(owner, source, self._target_kind, self._encoder())
         targets = declare(targets)
         source, totals = self._weighted(source, targets, None)
+        if is_wide(X):
+            inputs = changed(inputs, projection=self._projection(source_summary(source), rng))
         with compiled.for_work(self._cells_per_row() * row_count(X)):
             batch = surveyed(source, inputs, targets, self._sample_size(), forgetting)
         if not 1e-100 < batch.summary.weight < 1e100:  # the squares of sums would leave float64
             raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
         warn_of_columns(inputs, targets, batch.sample)
+        batch = changed(batch, is_projected=bool(inputs.projection))
         if groups is not None:
             grouped = GroupedRows.of(source, inputs, targets, groups)
             batch = changed(batch, n_groups=grouped.n_groups)
@@ -186,7 +207,7 @@ class BaseELM(Estimator):
     ) -> Fitted:
         old: Fitted = self._state
         self._refuse_changed_settings(old.settings, _FREE_BETWEEN_BATCHES)
-        source = source_of(old.inputs.owner, X, y, sample_weight)
+        source = source_of(old.inputs.owner, X, y, sample_weight, bool(old.inputs.projection))
         targets = with_new_classes(source, declare(old.targets))
         source = self._weighted(source, targets, old.class_totals)[0]
         batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
@@ -218,18 +239,21 @@ class BaseELM(Estimator):
         self._check_fitted(fitted)
         return fitted
 
-    def _apply(self, function: Callable[[Array], tuple[Array, ...]], X: Any) -> tuple[Any, ...]:
+    def _apply(
+        self, function: Callable[[Array], tuple[Array, ...]], X: Any, is_joint: bool = False
+    ) -> tuple[Any, ...]:
         """``function`` of the checked, encoded X; lazily if X is on Dask."""
-        fitted: Fitted = self._state
+        fitted, device = self._state, getattr(self, "device", None)
 
         def checked(part: Any) -> tuple[Array, ...]:
             encoded = fitted.inputs(part).matrix
             fitted.known_range.warn_of(encoded)
-            return tuple(map(refuse_overflow, function(encoded)))
+            with devices.using(device):
+                return tuple(map(refuse_overflow, function(encoded)))
 
         if is_dask(X):  # the example also solves the model before it is sent
             return map_lazily(checked, X, examples=function(fitted.seen.mean[None]))
-        return checked(X)
+        return checked(X) if is_joint else in_blocks(checked, X, bool(fitted.inputs.projection))
 
     def _scored(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         """``metric`` of the predictions, with the targets matched by name and by partition."""
@@ -252,7 +276,7 @@ class BaseELM(Estimator):
 
     def hidden_output(self, X: Any) -> Array:
         """Return H, one row per row of X. Direct links, if any, are the last columns."""
-        layers = [predictor.read_out.state.layer for predictor in self._state.predictors]
+        layers = self._layers()
 
         def hidden(encoded: Array) -> tuple[Array]:
             parts = [map_rows(layer, encoded, strip_rows(layer.width)) for layer in layers]
@@ -274,12 +298,32 @@ class BaseELM(Estimator):
             encoded = fitted.inputs.read(part)
             return (outside(NUMPY, encoded.matrix)[0][:, 0] | encoded.is_novel,)
 
-        return (map_lazily(flags, X, (np.empty(0, bool),)) if is_dask(X) else flags(X))[0]
+        if is_dask(X):
+            return map_lazily(flags, X, (np.empty(0, bool),))[0]
+        return in_blocks(flags, X, bool(fitted.inputs.projection))[0]
+
+    @property
+    def hidden_weights_(self) -> Any:
+        """W, of shape (encoded inputs, units). It acts on the scaled inputs."""
+        return read_only(self._hidden_weights()[:-1])
+
+    @property
+    def hidden_biases_(self) -> Any:
+        """b, of shape (units,)."""
+        return read_only(self._hidden_weights()[-1])
+
+    def _hidden_weights(self) -> Array:
+        if projection := self._state.inputs.projection:
+            return projection.weights
+        return np.hstack([layer.weights for layer in self._layers()])
+
+    def _layers(self) -> list[Any]:
+        return [predictor.read_out.state.layer for predictor in self._state.predictors]
 
     @property
     def n_hidden_(self) -> int:
         """Number of hidden units in use."""
-        return sum(predictor.read_out.state.layer.n_units for predictor in self._state.predictors)
+        return sum(layer.n_units for layer in self._layers())
 
     @property
     def n_samples_seen_(self) -> int:
@@ -289,7 +333,7 @@ class BaseELM(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = self._encoder() is not None
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = tags.input_tags.sparse = True
         return tags
 
 

@@ -20,6 +20,7 @@ class _ELM(PaperFamily):
     dtype: str = "float64"
 
     _paper_settings: ClassVar[dict[str, Any]] = {"alpha": 0.0}
+    alpha_ = property(attributes.penalty)
     condition_number_ = property(attributes.condition_number)
     output_weights_ = property(attributes.output_weights)
     intercept_ = property(attributes.intercept)
@@ -32,11 +33,6 @@ class _ELM(PaperFamily):
         layer = self._draw_layer(batch, rng)
         prior = Prior(bool(self.fit_intercept), "gcv", given(self.alpha))
         return MomentState(layer, prior, self.block_size, layer.dtype, keeps_root=self.alpha == 0)
-
-    @property
-    def alpha_(self) -> float:
-        """The penalty in use."""
-        return attributes.read_out_of(self).posterior.tuning.penalty
 
 
 @dataclass(eq=False, repr=False)
@@ -61,6 +57,9 @@ class ELMRegressor(Regression, _ELM):
         Accept text, dates and missing cells.
     block_size : int, default=8192
         Rows per matrix product. It affects speed and memory, not the result.
+    device : str, optional
+        A PyTorch device, such as "cuda", for the pass over rows, the solve and prediction. It needs
+        the extra ``gpu``. None uses NumPy, as a loaded model does until this is set again.
 
     Attributes
     ----------

@@ -1,20 +1,24 @@
 """The random layer alone, as a transformer."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from stable_elm._features.activations import Unit
 from stable_elm._features.layer import Layer
-from stable_elm._features.random_layer import RandomLayer
+from stable_elm._features.random_layer import Distribution, RandomLayer
 from stable_elm._numerics.arrays import Array, read_only
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.projection import sparse_summary
 from stable_elm._numerics.row_pass import map_rows, strip_rows
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.checks import make_rng
 from stable_elm._runtime.estimator import Estimator
 from stable_elm.tables.encode.frames import column_names, finite_matrix, in_memory, time_unit
 from stable_elm.tables.encode.inputs import Inputs, feature_names_in, n_features_in
+from stable_elm.tables.encode.sparse import checked_csr, in_blocks, is_sparse, is_wide, row_blocks
 
 
 @dataclass(frozen=True)
@@ -23,23 +27,30 @@ class FittedLayer:
     layer: Layer
 
     def verify(self) -> None:
-        self.layer(np.zeros((1, self.inputs.n_columns)))
+        self.layer(self.inputs.evaluate(NUMPY, np.zeros((1, self.inputs.n_columns))))
 
 
 @dataclass(eq=False, repr=False)
 class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
     """A random hidden layer, h(x) = g(z W + b), where z is the scaled input.
 
-    The five families from the papers take these parameters too, and draw the same layer from
+    All families but AutoELM and KernelELM take these parameters too, and draw the same layer from
     the same ``random_state``.
 
     Parameters
     ----------
     n_hidden : int, default=200
         Number of units. With ``direct_links`` it may be 0, which gives a linear model.
-    activation : {"sigmoid", "tanh", "relu", "sine", "linear"}, default="sigmoid"
-    weight_distribution : {"normal", "uniform", "positive"}, default="normal"
-        Of W and b: standard normal, uniform on [-1, 1], or uniform on [0, 1].
+    activation : str or function, default="sigmoid"
+        "sigmoid", "tanh", "relu", "sine", "linear", "hardlim" (1 from 0 up, else 0), "tribas"
+        (max(1 - |a|, 0)), or "rbf". That is exp(-b ‖z - w‖²), with centres w on training rows and b
+        scaled by the square of ``weight_scale``. A function takes a matrix z W + b and returns one
+        of the same shape; such a model can be pickled, but not saved, exported or differentiated.
+    weight_distribution : str or function, default="normal"
+        Of W and b: "normal", "uniform" on [-1, 1], "positive" on [0, 1], or "orthogonal", which at
+        ``weight_scale=1`` has orthonormal rows or columns and ‖b‖ = 1. A function
+        ``g(rng, scaled_X, n_hidden)`` gets a sample of the rows and returns (W, b), which are used
+        as they are. "rbf" ignores the named ones.
     weight_scale : float or "auto", default="auto"
         A factor on W and b. "auto" shrinks W with the number of inputs, so that units are
         nonlinear but not saturated.
@@ -55,8 +66,8 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
 
     n_hidden: int = 200
     _: KW_ONLY
-    activation: str = "sigmoid"
-    weight_distribution: str = "normal"
+    activation: Unit = "sigmoid"
+    weight_distribution: Distribution = "normal"
     weight_scale: float | str = "auto"
     bias_scale: float | str = "auto"
     direct_links: bool = False
@@ -71,6 +82,9 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
         """Freeze the scaling and draw the weights."""
         RandomLayer.of(self).check()
         X = in_memory(X)
+        if is_sparse(X):
+            self._fitted = self._on_sparse(checked_csr(X))
+            return self
         matrix, rng = finite_matrix(X), make_rng(self.random_state)
         summary = ColumnSummary.of(matrix, np.ones(len(matrix)))
         layer = RandomLayer.of(self).draw(summary, matrix, rng)
@@ -78,10 +92,28 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
         self._fitted = FittedLayer(inputs, layer)
         return self
 
+    def _on_sparse(self, X: Any) -> FittedLayer:
+        settings, rng = RandomLayer.of(self), make_rng(self.random_state)
+        summary, inputs = (
+            sparse_summary(X, np.ones(X.shape[0])),
+            Inputs("HiddenLayer", X.shape[1], None),
+        )
+        first = X[:: len(row_blocks(X, is_wide(X)))]
+        if not is_wide(X):
+            return FittedLayer(inputs, settings.draw(summary, first.toarray(), rng))
+        projection = settings.projection(summary, rng)
+        return FittedLayer(
+            replace(inputs, projection=projection), settings.after_projection(projection(first))
+        )
+
     def transform(self, X: Any) -> Array:
         """Return H, one row per row of X."""
-        layer = self._state.layer
-        return map_rows(layer, self._state.inputs(X).matrix, strip_rows(layer.width))
+        layer, inputs = self._state.layer, self._state.inputs
+
+        def hidden(rows: Any) -> tuple[Array]:
+            return (map_rows(layer, inputs(rows).matrix, strip_rows(layer.width)),)
+
+        return in_blocks(hidden, X, bool(inputs.projection))[0]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """``hidden0``, ``hidden1`` and so on, then the inputs that are linked directly."""
@@ -92,9 +124,14 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
     @property
     def weights_(self) -> Array:
         """W, of shape (n_inputs, n_hidden). It acts on the scaled inputs."""
-        return read_only(self._state.layer.weights[:-1])
+        return read_only((self._state.inputs.projection or self._state.layer).weights[:-1])
 
     @property
     def biases_(self) -> Array:
         """b, of shape (n_hidden,)."""
-        return read_only(self._state.layer.weights[-1])
+        return read_only((self._state.inputs.projection or self._state.layer).weights[-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

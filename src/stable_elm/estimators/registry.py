@@ -8,6 +8,7 @@ class Family(NamedTuple):
     name: str  # its module defines NAMERegressor and NAMEClassifier
     module: str
     flag: str
+    takes_wide_rows: bool = False  # sparse ones, of any width
 
     def estimator(self, is_classes: bool) -> Any:
         module = import_module(f"stable_elm.estimators.{self.module}")
@@ -16,10 +17,12 @@ class Family(NamedTuple):
 
 FAMILIES = (
     Family("AutoELM", "auto_elm", "auto"),
-    Family("StaELM", "staelm", "staelm"),
-    Family("HNBKM", "hnbkm", "hnbkm"),
-    Family("BayesianELM", "bayesian_elm", "bayesian"),
-    Family("ELM", "elm", "elm"),
+    Family("StaELM", "staelm", "staelm", True),
+    Family("HNBKM", "hnbkm", "hnbkm", True),
+    Family("BayesianELM", "bayesian_elm", "bayesian", True),
+    Family("ELM", "elm", "elm", True),
     Family("WellConditionedELM", "well_conditioned", "well-conditioned"),
+    Family("KernelELM", "kernel_elm", "kernel"),
+    Family("DeepELM", "deep_elm", "deep"),
 )
 BY_FLAG = {family.flag: family for family in FAMILIES}

@@ -68,7 +68,11 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         fitted: Fitted = self._state
         is_array = type(X) is np.ndarray and X.dtype.char in "fd"
         is_one_row = is_array and X.shape == (1, fitted.inputs.n_columns)
-        if is_one_row and (mean := fitted.one_row(X)) is not None:
+        if (
+            is_one_row
+            and not getattr(self, "device", None)
+            and (mean := fitted.one_row(X)) is not None
+        ):
             return mean if fitted.targets.is_flat else mean[None]
         return self._apply(lambda rows: (fitted.targets.shaped(fitted.mean(rows)),), X)[0]
 
@@ -122,7 +126,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
             refuse_overflow(fitted.deviation(rows))
             return (draws(fitted, rows, n_samples, noise, calibrate, rng),)
 
-        return _shaped(self, drawn, in_memory(X))[0]
+        return _shaped(self, drawn, in_memory(X), is_joint=True)[0]
 
     def predict_gradient(self, X: Any) -> Any:
         """Return the derivative of the prediction by each column, in the columns' own units.
@@ -131,6 +135,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         date counts in seconds. A category, or a missing cell, gets NaN.
         """
         fitted: Fitted = self._state
+        fitted.inputs.require_columns("A gradient")
         is_category = np.array(fitted.inputs.kinds) == "category"
 
         def slopes(cells: Array) -> tuple[Array]:
@@ -168,9 +173,9 @@ def _calibrates(model: BaseELM) -> bool:
     return calibrate
 
 
-def _shaped(model: BaseELM, answer: Answer, X: Any) -> tuple[Any, ...]:
+def _shaped(model: BaseELM, answer: Answer, X: Any, is_joint: bool = False) -> tuple[Any, ...]:
     targets = model._state.targets
-    return model._apply(lambda rows: tuple(map(targets.shaped, answer(NUMPY, rows))), X)
+    return model._apply(lambda rows: tuple(map(targets.shaped, answer(NUMPY, rows))), X, is_joint)
 
 
 def predict_with_std(self: Any, X: Any, return_std: bool = False) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stable_elm._data.batch import Batch
+from stable_elm._features.activations import Unit
 from stable_elm._features.layer import Layer
 from stable_elm._features.pruning import select_units
 from stable_elm._features.weight_selection import cross_validated_count, orthogonal_weights
@@ -18,6 +19,7 @@ from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm._solvers.evidence import Prior
 from stable_elm._solvers.training_state import MomentState
+from stable_elm.estimators.base import BaseELM
 from stable_elm.estimators.paper_family import PaperFamily
 from stable_elm.estimators.tasks import Classification, Regression
 
@@ -28,13 +30,14 @@ _SELECTION_ROWS = 10_000
 class _WellConditionedELM(PaperFamily):
     n_hidden: int | str = "auto"  # type: ignore[assignment]
     _: KW_ONLY
-    activation: str = "linear"
+    activation: Unit = "linear"
     n_folds: int = 5
     minimum_norm: bool = True
     pool_size: int = 500
     max_condition: float = 1000.0
 
     _n_hidden_keyword = "auto"
+    _projection = BaseELM._projection
     _paper_settings: ClassVar[dict[str, Any]] = {"input_scaling": "unit", "minimum_norm": False}
     condition_number_ = property(attributes.condition_number)
     output_weights_ = property(attributes.output_weights)

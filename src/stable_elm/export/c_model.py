@@ -44,7 +44,7 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
     if isinstance(model, Plant):
         if coverage is not None:
             raise ValueError(
-                "A plant's bands come from sampled runs, not steps: leave out coverage."
+                "The bands of a NARX or StateSpaceELM come from sampled runs: leave out coverage."
             )
         definitions, declarations = _add_plant(source, state_of(model))
     else:

@@ -39,6 +39,8 @@ def check_single_precision(program: Program) -> None:
 def _typical_cells(fitted: Fitted) -> Array:
     """Stored rows, near which a kernel loses most digits; and rows drawn column by column."""
     seen, rng = fitted.seen, np.random.default_rng(0)
+    if fitted.inputs.projection:
+        return fitted.inputs.projection.scaling.offset[None]
     drawn = seen.mean + seen.deviation * rng.standard_normal((_N_ROWS, len(seen.mean)))
     stored = rng.permutation(fitted.stored_rows)[:_N_ROWS]
     encoded = np.vstack([np.clip(drawn, seen.low, seen.high), stored])

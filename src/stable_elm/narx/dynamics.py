@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stable_elm._features.activations import ACTIVATIONS
+from stable_elm._features.activations import activation_of
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
@@ -25,7 +25,7 @@ def transition(fitted: Fitted, lags: Lags, n_inputs: int, n_outputs: int) -> Tra
 
     layer = parts[0]
     weights, coef, direct = parts[1].affine_parts(layer)
-    activation, n_units = ACTIVATIONS[layer.activation], weights.shape[1]
+    activation, n_units = activation_of(layer.activation), weights.shape[1]
     finish = activation.finish
     if layer.activation == "tanh":  # 2 / (1 + e) - 1, with the 2 and the 1 folded into the read-out
         direct[-1] -= coef.sum(axis=0)

@@ -114,7 +114,8 @@ def _structure(
     if not (can_validate and (is_open or estimator is None)):
         return Structure(choices.lags(1, 1), gain=None), can_validate
     linear_only = estimator is not None and (
-        getattr(estimator, "activation", None) == "linear" or estimator.n_hidden == 0
+        getattr(estimator, "activation", None) == "linear"
+        or getattr(estimator, "n_hidden", None) == 0
     )
     selector = Selector(Blocks.of(judged, depth), choices, orders, seed, horizon)
     return selector.select(linear_only), True

@@ -69,6 +69,17 @@ class Free(Entry):
         return store.get(node)
 
 
+class NameOrFunction(Entry):
+    """A pickle can hold the function. A model file refuses it."""
+
+    def write(self, value: Any, store: Store) -> Any:
+        return store.put(value)
+
+    def read(self, node: Any, store: Store) -> Any:
+        _require(isinstance(node, str) or callable(node), "str", node)
+        return node
+
+
 @dataclass(frozen=True)
 class Maybe(Entry):
     entry: Entry

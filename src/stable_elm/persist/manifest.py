@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 import stable_elm
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.estimator import Estimator, set_state, settings_of, state_of
+from stable_elm._runtime.estimator import Estimator, function_name, set_state, settings_of, state_of
 from stable_elm.persist.entries import Store
 from stable_elm.persist.format_1.migration import migrated
 from stable_elm.persist.format_1.records import old_record
@@ -62,6 +62,17 @@ class FileStore(Store):
             parameters["random_state"] = None  # the weights that it drew are stored
         if (bounds := parameters.get("target_bounds")) is not None:
             parameters["target_bounds"] = tuple(np.asarray(side).tolist() for side in bounds)
+        if callable(parameters.get("activation")):
+            raise ValueError(
+                "Cannot save a model whose activation is a function, since a model file holds no "
+                "code. Use a named activation, or pickle the model."
+            )
+        if callable(distribution := parameters.get("weight_distribution")):
+            parameters["weight_distribution"] = function_name(
+                distribution
+            )  # its weights are stored
+        if "device" in parameters:
+            parameters["device"] = None  # so that the file works anywhere
         if "dtype" in parameters:
             parameters["dtype"] = np.dtype(parameters["dtype"]).name
         is_fitted = estimator.__sklearn_is_fitted__()

@@ -16,7 +16,7 @@ from stable_elm.narx.state_space.shooting import Curvature, Prior, Shots, Signal
 
 _MOST_SAMPLES, _POLISHING_STEPS, _FOLD_STEPS = 100_000, 30, 20
 _POLISHING_STRENGTH = 0.1  # of the prior, which flattens the ends of the range
-_AS_GOOD, _MOST_PEERS, _BEYOND = 1.1, 5, 1.6
+_AS_GOOD, _MOST_PEERS, _BEYOND = 0.1, 5, 1.6  # a gap in score, a count, a factor on the input
 _TYING_STEPS, _TYING_ERRORS = 20, 5
 _SAMPLES_PER_PARAMETER = 5  # with fewer independent samples, the starts disagree
 _N_BLOCKS, _BLOCKS_PER_RECORD, _MADE_UP_WEIGHT, _IMITATING_STEPS = 24, 8, 0.3, 60
@@ -43,7 +43,9 @@ class Finished:
         if len(members) > 2 and _is_short(members[0], signals):
             return cls(_consensus(members, signals, made_up, advance), members, made_up.doubt)
         bounded = list(compress(members, made_up.is_bounded)) or members
-        peers = [own for own in bounded if (own.error <= _AS_GOOD * bounded[0].error).all()]
+        peers = [own for own in bounded if own.score <= bounded[0].score + _AS_GOOD]
+        fewest = min(own.shots.system.n_states for own in peers)  # spare states extrapolate badly
+        peers = [own for own in peers if own.shots.system.n_states == fewest]
         polished = map_threads(lambda own: _polished(own, signals, advance), peers[:_MOST_PEERS])
         best = _most_central(polished, made_up.u)
         return cls(best, [best], sure)

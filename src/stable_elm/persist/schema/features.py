@@ -7,7 +7,9 @@ from typing import Any, get_type_hints
 from stable_elm._auto.kernel import AutoKernel, AutoLayer, Component, Steps
 from stable_elm._auto.trend import Trend
 from stable_elm._auto.warps import InputWarp
+from stable_elm._features.autoencoders import DeepLayers
 from stable_elm._features.correlation import CorrelationKernel, QuadraticFeatures
+from stable_elm._features.gaussian import GaussianKernel
 from stable_elm._features.inducing import InducingFeatures
 from stable_elm._features.layer import Layer
 from stable_elm._features.parts import FeatureMap, Kernel
@@ -27,13 +29,19 @@ from stable_elm.persist.entries import (
     Kinds,
     ListOf,
     Maybe,
+    NameOrFunction,
     OneOf,
     Record,
 )
 
 SCALING = Record(Scaling, offset=VECTOR, scale=VECTOR)
 LAYER = Record(
-    Layer, scaling=SCALING, weights=MATRIX, activation=TEXT, direct_links=FLAG, dtype=TEXT
+    Layer,
+    scaling=SCALING,
+    weights=MATRIX,
+    activation=NameOrFunction(),
+    direct_links=FLAG,
+    dtype=TEXT,
 )
 _CORRELATION = Record(CorrelationKernel, layer=LAYER, flatness=NUMBER)
 STEPS = Record(Steps, inputs=POSITIONS, places=VECTOR, widths=VECTOR, heights=VECTOR, lifts=VECTOR)
@@ -90,6 +98,10 @@ KERNEL = OneOf(
     {
         "correlation": (CorrelationKernel, _CORRELATION),
         "radial": (RadialKernel, Record(RadialKernel, layer=LAYER, length=NUMBER, centre=VECTOR)),
+        "gaussian": (
+            GaussianKernel,
+            Record(GaussianKernel, scaling=SCALING, centre=VECTOR, gamma=NUMBER),
+        ),
         "auto": (AutoKernel, AUTO_KERNEL),
     },
     partial(_self_described, Kernel),
@@ -99,6 +111,7 @@ FEATURES = OneOf(
     {
         "layer": (Layer, LAYER),
         "quadratic": (QuadraticFeatures, Record(QuadraticFeatures, kernel=_CORRELATION)),
+        "deep": (DeepLayers, Record(DeepLayers, random=LAYER, stack=ListOf(LAYER))),
         "inducing": (InducingFeatures, _INDUCING),
     },
     partial(_self_described, FeatureMap),

@@ -7,6 +7,7 @@ from stable_elm._model.bounds import Bounds
 from stable_elm._model.fitted import Fitted
 from stable_elm._model.known_range import OutsideRule
 from stable_elm._model.profile import InputProfile
+from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.estimators.hidden_layer import FittedLayer
 from stable_elm.persist.entries import (
@@ -25,7 +26,7 @@ from stable_elm.persist.entries import (
     Record,
     Store,
 )
-from stable_elm.persist.schema.features import LAYER
+from stable_elm.persist.schema.features import LAYER, SCALING
 from stable_elm.persist.schema.plants import PLANTS
 from stable_elm.persist.schema.predictors import PREDICTOR
 from stable_elm.tables.encode.codes import ColumnCode
@@ -52,6 +53,7 @@ _INPUTS = Record(
     names=NAMES,
     encoding=Maybe(Record(Encoding, columns=ListOf(_COLUMN))),
     time_unit=Maybe(TEXT),
+    projection=Maybe(Record(Projection, scaling=SCALING, weights=MATRIX)),
 )
 _NUMBERS = Record(RealTargets, names=NAMES, is_flat=FLAG, width=WHOLE, time_unit=Maybe(TEXT))
 _LABELS = Record(

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from stable_elm._numerics.arrays import Array, all_finite
 from stable_elm._runtime.checks import RowError, listing, suggestion
+from stable_elm.tables.encode.sparse import is_sparse
 
 
 def is_dask(data: Any) -> bool:
@@ -111,6 +112,8 @@ def shape_of(table: Any) -> tuple[int, int]:
 
 
 def take_rows(table: Any, positions: Array) -> Any:
+    if is_sparse(table):
+        return table[positions]
     frame = as_frame(table)
     return np.asarray(table)[positions] if frame is None else frame[positions].to_native()
 

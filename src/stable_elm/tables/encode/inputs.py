@@ -7,6 +7,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._numerics.ops import Ops, Value
+from stable_elm._numerics.projection import Projection
 from stable_elm._runtime.estimator import Estimator, set_state, state_of
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.tables.encode.encoding import Encoded, Encoding
@@ -19,6 +20,7 @@ from stable_elm.tables.encode.frames import (
     shape_of,
 )
 from stable_elm.tables.encode.notices import warn_of_novelties
+from stable_elm.tables.encode.sparse import WIDEST_EXPANDED, checked_csr, is_sparse
 
 _ENCODER_HINT = " For text, dates or missing cells, pass encoder=TableEncoder() or use AutoELM."
 
@@ -30,6 +32,7 @@ class Inputs:
     names: tuple[str, ...] | None
     encoding: Encoding | None = None
     time_unit: str | None = None  # of an array of dates or durations, with no encoding
+    projection: Projection | None = None  # in place of an encoding, for wide sparse rows
 
     def __call__(self, X: Any) -> Encoded:
         """`read`, with a warning of whatever the encoding does not know."""
@@ -39,14 +42,25 @@ class Inputs:
         return encoded
 
     def evaluate(self, ops: Ops, cells: Value) -> Value:
-        return self.encoding.evaluate(ops, cells) if self.encoding else cells
+        first = self.encoding or self.projection
+        return first.evaluate(ops, cells) if first else cells
+
+    def require_columns(self, purpose: str) -> None:
+        if self.projection:
+            raise ValueError(
+                f"{purpose} works column by column, and this model has {self.n_columns:,} "
+                f"sparse ones. The limit for that is {WIDEST_EXPANDED:,}."
+            )
 
     def read(self, X: Any) -> Encoded:
         """A frame's columns are matched by name."""
         X = select_by_name(in_memory(X), self.names)
-        table = (
-            as_table(X) if self.encoding else finite_matrix(X, "X", _ENCODER_HINT, self.time_unit)
-        )
+        if is_sparse(X):
+            table = checked_csr(X) if self.projection else checked_csr(X).toarray()
+        elif self.encoding:
+            table = as_table(X)
+        else:
+            table = finite_matrix(X, "X", _ENCODER_HINT, self.time_unit)
         if (width := shape_of(table)[1]) != self.n_columns:
             raise ValueError(
                 f"X has {width} features, but {self.owner} is expecting {self.n_columns} "
@@ -58,6 +72,8 @@ class Inputs:
                 "names. Its columns are taken in the order of feature_names_in_.",
                 DataWarning,
             )
+        if self.projection:
+            return Encoded(table, self.projection(table))
         return self.encoding.read(table) if self.encoding else Encoded(table, table)
 
     def renamed(self, names: tuple[str, ...] | None) -> "Inputs":
@@ -68,7 +84,8 @@ class Inputs:
         return replace(inputs, encoding=Encoding(tuple(replace(c, name=n) for c, n in pairs)))
 
     def verify(self) -> None:
-        if not len(self.labels) == len(self.spans) == self.n_columns:
+        n_read = len(self.projection.weights) - 1 if self.projection else len(self.spans)
+        if not len(self.labels) == n_read == self.n_columns:
             raise ValueError("the columns do not match their names")
 
     @property
@@ -93,6 +110,8 @@ class Inputs:
 
     @property
     def spans(self) -> list[slice]:
+        if self.projection:
+            return [slice(0, self.projection.weights.shape[1])]
         return (
             self.encoding.spans
             if self.encoding
@@ -101,7 +120,7 @@ class Inputs:
 
     def columns_of(self, is_chosen: Array) -> list[str]:
         """The labels of the columns that make any of these encoded columns."""
-        pairs = zip(self.labels, self.spans, strict=True)
+        pairs = zip(["X"] if self.projection else self.labels, self.spans, strict=True)
         return [label for label, span in pairs if is_chosen[span].any()]
 
     def checked_labels(self, input_features: Any) -> list[str]:

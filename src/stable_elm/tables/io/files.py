@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -37,6 +38,7 @@ class ReadOptions:
     rows_are_consecutive: bool = False  # samples in time, where an empty row is a gap
     keeps_empty_rows: bool = False  # for predictions, which must line up with the file
     known_styles: Collection[str] = ()  # those of a model's training file
+    keeps_sparse: bool = False  # whether the caller can do without names for a wide LIBSVM file
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class TableFile:
     omits_zero_columns: bool = False
     left_out: dict[str, str] = field(default_factory=dict)  # no inputs by default, each with why
     styles: set[str] = field(default_factory=set)  # of numbers and dates, found by ``select``
+    matrix: Any = None  # a LIBSVM file's inputs, sparse, with index j in column j
 
 
 def check_size(n_rows: int, n_columns: int) -> None:

@@ -21,6 +21,7 @@ from stable_elm.tables.io.files import (
     ReadOptions,
     TableError,
     TableFile,
+    check_size,
 )
 from stable_elm.tables.io.formats import unread
 from stable_elm.tables.io.formats.arff import is_arff, read_arff
@@ -99,6 +100,9 @@ def read_table(
         logging.getLogger("stable_elm").info,
     )
     file = open_table(path, options)
+    if file.matrix is not None:
+        with _naming(Path(path)):
+            check_size(*file.matrix.shape)
     as_text = set(
         find_columns([categorical] if isinstance(categorical, str) else categorical, file.names)
     )
@@ -204,7 +208,7 @@ def _open_file(content: Bytes, options: ReadOptions) -> TableFile:
         return read_arff(text.head(-1), options)
     if options.delimiter is None and is_libsvm(opening):
         check_fits()
-        return read_libsvm(text.head(-1))
+        return read_libsvm(text.head(-1), options)
     return table_of_grids(
         [delimited_grid(text, options, "Line")], options, size > STREAM_ABOVE_BYTES
     )

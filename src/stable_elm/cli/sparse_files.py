@@ -1,0 +1,115 @@
+"""LIBSVM files that are too wide for a table. They reach the model as one sparse matrix."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import clone, is_classifier
+
+from stable_elm._runtime.estimator import set_state, state_of
+from stable_elm.tables.encode.columns import as_text
+from stable_elm.tables.encode.roles import Roles
+from stable_elm.tables.encode.sparse import WIDEST_EXPANDED
+from stable_elm.tables.io.files import ReadOptions, TableError, TableFile, in_memory
+from stable_elm.tables.io.reading import gather
+from stable_elm.tables.io.training import training_table
+
+_FIRST_INDEX = {"indices from 0": 0, "indices from 1": 1}
+_MOST_ROWS_TO_CROSS_VALIDATE = 3000
+
+
+def lacks_names(file: TableFile) -> bool:
+    return file.matrix is not None and len(file.names) == 1
+
+
+def is_wide(file: TableFile) -> bool:
+    if file.matrix is None:
+        return False
+    return lacks_names(file) or len(np.unique(file.matrix.indices)) > WIDEST_EXPANDED
+
+
+def _first_index(file: TableFile) -> int:
+    """As scikit-learn's reader decides, so that a model takes its matrices too."""
+    return int(file.matrix.indices.min(initial=1) > 0)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    X: Any
+    y: pa.Table
+    first_index: int
+
+    @classmethod
+    def for_training(
+        cls, file: TableFile, task: str | None, options: ReadOptions
+    ) -> tuple[Self, str]:
+        """And the task. It is judged as for any table, with one input that stands for them all."""
+        labels = gather(file.select({"label": None}))
+        if labels["label"].is_null(nan_is_null=True).to_numpy().any():
+            raise TableError("A label is NaN. Remove such rows.")
+        stand_in = in_memory(labels.append_column("x", pa.repeat(0.0, len(labels))), ["label"])
+        table, task = training_table(stand_in, Roles(task=task), options)
+        first = _first_index(file)
+        return cls(file.matrix[:, first:], table.in_hand()[1], first), task
+
+    @classmethod
+    def for_model(
+        cls, model: Any, file: TableFile, options: ReadOptions, *flags: Any
+    ) -> Self | None:
+        """None unless the model was fitted on such rows. Indices that it never had are ignored."""
+        fitted = state_of(model)
+        if not fitted.inputs.projection:
+            return None
+        if any(flags):
+            raise TableError(
+                "--target, --weight, --report and --scheduler are not for wide sparse rows."
+            )
+        if file.matrix is None:
+            raise TableError("This model was fitted on sparse rows, so give it a LIBSVM file.")
+        first = next((_FIRST_INDEX[own] for own in fitted.file_styles if own in _FIRST_INDEX), None)
+        if first is None:
+            options.note(
+                f"Index {(first := _first_index(file))} is taken as the model's first column."
+            )
+        X = file.matrix[:, first:]
+        X.resize(X.shape[0], fitted.inputs.n_columns)
+        labels = gather(file.select({"label": None}))["label"]
+        return cls(X, pa.table({(fitted.targets.names or ["label"])[0]: labels}), first)
+
+    def typed_for(self, model: Any) -> pa.Table:
+        """The labels, as the model's classes are written."""
+        if not is_classifier(model):
+            return self.y
+        kind, name = model.classes_.dtype, self.y.column_names[0]
+        if kind.kind in "OU":
+            return pa.table({name: as_text(self.y[name].combine_chunks())})
+        return pa.table({name: self.y[name].cast(pa.from_numpy_dtype(kind))})
+
+    def fit(self, model: Any) -> None:
+        model.fit(self.X, self.y)
+        style = [name for name, first in _FIRST_INDEX.items() if first == self.first_index]
+        set_state(model, state_of(model).as_read_from_file(None, style))
+
+    def estimate(self, model: Any, folds: int, seed: int) -> tuple[dict[str, list[Any]], str]:
+        """The error on unseen rows, and its method in words."""
+        from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled
+        from stable_elm.studies.validation import make_splits
+
+        if not folds or len(self.y) < 2:
+            return {}, ""
+        splits = make_splits(self.y, is_classifier(model), folds, np.random.default_rng(seed))
+        method = f"{len(splits)}-fold cross-validation on {len(self.y):,} rows:"
+        if len(self.y) > _MOST_ROWS_TO_CROSS_VALIDATE:
+            splits = splits[:1]
+            method = f"Tested on {len(splits[0][1]):,} rows, after a fit to the others:"
+        parts = [
+            outcomes_of(
+                clone(model).fit(self.X[a], self.y.take(a)),
+                self.X[b],
+                self.y.take(b),
+                COVERAGES[-1:],
+            )
+            for a, b in splits
+        ]
+        return {type(model).__name__: pooled(parts)}, method
