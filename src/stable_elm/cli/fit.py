@@ -80,7 +80,7 @@ def command(
     files, or - for standard input.
     """
     from stable_elm.cli.folds import Estimate, check_roles, groups_of, times_of
-    from stable_elm.cli.sparse_files import SparseRows, is_wide
+    from stable_elm.cli.sparse_files import SparseRows, is_wide, lacks_names
     from stable_elm.studies.outcomes import score_rows
     from stable_elm.tables.encode.roles import Roles
     from stable_elm.tables.io.reading import open_table
@@ -94,9 +94,11 @@ def command(
         raise click.UsageError("--group needs the rows in memory, so it cannot use --scheduler.")
     by_class = {"class_weight": class_weight, "threshold": threshold}
     needs_columns = report or scheduler or roles != Roles(task=roles.task)
+    needs_columns = needs_columns or any("direct_links" in own or "rbf" in own for own in settings)
     keeps_sparse = not needs_columns and (family is None or BY_FLAG[family].takes_wide_rows)
     file = open_table(data, replace(read_options, keeps_sparse=keeps_sparse))
-    if keeps_sparse and is_wide(file):
+    is_set_for_auto = bool(settings) and family is None
+    if keeps_sparse and (lacks_names(file) if is_set_for_auto else is_wide(file)):
         rows, task = SparseRows.for_training(file, roles.task, read_options)
         rows.fit(model := build_model(family or "elm", task, seed, settings, **by_class))
         n_rows, n_inputs = rows.X.shape

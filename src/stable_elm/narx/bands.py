@@ -64,10 +64,8 @@ def calibrated(state: State, folds: Folds, errors: Array, doubt: Array | float) 
 
     A new record may be like any one of the quarters, so the band is made for the worst.
     """
-    error, scatter = (
-        np.sqrt(np.mean(errors**2, axis=0)),
-        _scatter(state, map(folds.samples, folds.stretches)),
-    )
+    error = np.sqrt(np.mean(errors**2, axis=0))
+    scatter = _scatter(state, map(folds.samples, folds.stretches))
     quarters = np.array_split(errors, min(N_FOLDS, len(errors)))
     worst = np.max([np.sqrt(np.mean(own**2, axis=0)) for own in quarters], axis=0)
     # A few slow swings say little of the error's size, and its tails may be heavy.

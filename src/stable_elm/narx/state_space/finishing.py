@@ -35,9 +35,8 @@ class Finished:
         members = [own for own in finalists if own.integrates == finalists[0].integrates]
         sure = np.zeros(signals.y.shape[1])
         if members[0].integrates:
-            best = min(
-                map_threads(lambda own: _tied(own, signals), members), key=lambda own: own.score
-            )
+            tied = map_threads(lambda own: _tied(own, signals), members)
+            best = min(tied, key=lambda own: own.score)
             return cls(best, [best], sure)
         made_up = _MadeUp.of(members, signals, np.random.default_rng(seed))
         if len(members) > 2 and _is_short(members[0], signals):
@@ -84,9 +83,8 @@ class _MadeUp:
 
 def _is_short(own: Candidate, signals: Signals) -> bool:
     n_independent = signals.y.size / own.memory
-    return len(signals.y) <= ROUNDS[0].n_samples and n_independent < _SAMPLES_PER_PARAMETER * len(
-        own.widths
-    )
+    is_thin = n_independent < _SAMPLES_PER_PARAMETER * len(own.widths)
+    return is_thin and len(signals.y) <= ROUNDS[0].n_samples
 
 
 def _most_central(peers: list[Candidate], u: Array) -> Candidate:

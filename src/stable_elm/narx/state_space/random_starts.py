@@ -66,12 +66,8 @@ def with_units(
         gains[0] = gains[n:] = 0
     beta, W = np.zeros((n_directions, n_hidden)), _units(n_directions, n_hidden, rng)
     system = System(n, np.hstack([linear, gains]), Z, beta, W)
-    is_free = np.hstack(
-        [
-            fit.widths.reshape(linear.shape) > 0,
-            (gains != 0) | (n_repeats == 1 or not fit.integrates),
-        ]
-    )
+    has_free_gains = (gains != 0) | (n_repeats == 1 or not fit.integrates)
+    is_free = np.hstack([fit.widths.reshape(linear.shape) > 0, has_free_gains])
     widths = replace(
         system,
         M=scales * is_free,

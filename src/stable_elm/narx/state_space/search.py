@@ -64,7 +64,6 @@ class Search:
         if self.n_hidden == 0 or any(own.error.max() < _EXACT for own in linear):
             return linear, []
         plans = [(0, fits[0], 1)] if is_cycle else list(product(_ADDED_STATES, fits, _DIRECTIONS))
-
         n_repeats = len(self.signals.y) / self.period if self.period and is_cycle else 1
 
         def start(number: int) -> Candidate:
