@@ -28,16 +28,16 @@ class Finished:
 
     candidate: Candidate
     members: list[Candidate]
-    doubt: Array  # the error of the members' median, as their disagreement shows it
+    doubt: Array  # the error, per output, that runs through held-out quarters do not show
 
     @classmethod
     def of(cls, finalists: list[Candidate], signals: Signals, seed: int, advance: Advance) -> Self:
         members = [own for own in finalists if own.integrates == finalists[0].integrates]
-        sure = np.zeros(signals.y.shape[1])
         if members[0].integrates:
             tied = map_threads(lambda own: _tied(own, signals), members)
             best = min(tied, key=lambda own: own.score)
-            return cls(best, [best], sure)
+            # An integrator's error adds up over runs longer than a quarter, even in training.
+            return cls(best, [best], np.median([_whole(own, signals)[1] for own in tied], axis=0))
         made_up = _MadeUp.of(members, signals, np.random.default_rng(seed))
         if len(members) > 2 and _is_short(members[0], signals):
             return cls(_consensus(members, signals, made_up, advance), members, made_up.doubt)
@@ -47,7 +47,7 @@ class Finished:
         peers = [own for own in peers if own.shots.system.n_states == fewest]
         polished = map_threads(lambda own: _polished(own, signals, advance), peers[:_MOST_PEERS])
         best = _most_central(polished, made_up.u)
-        return cls(best, [best], sure)
+        return cls(best, [best], np.zeros(signals.y.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -108,19 +108,24 @@ def _polished(best: Candidate, signals: Signals, advance: Advance) -> Candidate:
     return found if np.isfinite(found.score) else best
 
 
+def _whole(own: Candidate, signals: Signals) -> tuple[Shots, Array]:
+    """Runs through whole records, and their RMSE."""
+    with np.errstate(all="ignore"):
+        shots = own.on(signals.segments(_MOST_SAMPLES, _MOST_SAMPLES), signals).shots
+        return shots, np.fmin(np.sqrt(np.mean(np.vstack(shots.errors(signals)) ** 2, 0)), RUNAWAY)
+
+
 def _tied(own: Candidate, signals: Signals) -> Candidate:
     """Short segments set an integrator's dynamics, but leave a bias that a long run adds up.
 
     So one more fit, to whole records, has all that the segments said as its prior.
     """
-    shots, prior = own.shots, own.prior()
+    shots, prior, (whole, error) = own.shots, own.prior(), _whole(own, signals)
     with np.errstate(all="ignore"):
         information = Curvature(shots, own.weighted(signals), prior).information()
-        whole = own.on(signals.segments(_MOST_SAMPLES, _MOST_SAMPLES), signals)
         known = Prior(shots.system.parameters, information, prior.is_free)
-        error = np.sqrt(np.mean(np.vstack(whole.shots.errors(signals)) ** 2, axis=0))
         long = signals.weighted(1 / (_TYING_ERRORS * np.maximum(error, own.error)))
-        tied = refined(whole.shots, long, known, _TYING_STEPS)
+        tied = refined(whole, long, known, _TYING_STEPS)
         score = np.log(np.mean(np.vstack(tied.errors(signals)) ** 2)) / 2 + own.bulk
     score = (np.nan_to_num(score, nan=np.inf, posinf=np.inf) + own.score) / 2
     return replace(own, shots=tied.moved_to(shots.segments, signals), score=float(score))
