@@ -10,6 +10,8 @@ nav:
   - experiments.md
   - streaming.md
   - system-identification.md
+  - soft-sensors.md
+  - forecasting.md
   - deployment.md
   - comparing.md
   - methods.md

@@ -24,7 +24,7 @@ def examples(page):
         yield from (
             [text]
             if language == "python"
-            else (shlex.split(line, comments=True)[1:] for line in lines)
+            else ((shlex.split(line, comments=True)[1:], "# status" in line) for line in lines)
         )
 
 
@@ -39,7 +39,7 @@ def test_examples(page, cli, tmp_path, monkeypatch):
         if isinstance(example, str):
             exec(example, namespace)
         else:
-            cli(*example)
+            cli(*example[0], fails=example[1])
 
 
 NEW_FAMILY_IN_USE = """

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from stable_elm._runtime.warnings import ModelWarning as ModelWarning
     from stable_elm.comparison import compare as compare
     from stable_elm.decisions.experiments import suggest as suggest
+    from stable_elm.decisions.monitoring import monitor as monitor
     from stable_elm.decisions.optimum import optimize as optimize
     from stable_elm.decisions.shapley import explain as explain
     from stable_elm.decisions.sobol import sensitivity as sensitivity
@@ -72,6 +73,7 @@ _MODULE_OF = {
     "suggest": "decisions.experiments",
     "explain": "decisions.shapley",
     "sensitivity": "decisions.sobol",
+    "monitor": "decisions.monitoring",
     "compare": "comparison",
     "DataWarning": "_runtime.warnings",
     "ExtrapolationWarning": "_runtime.warnings",

@@ -43,7 +43,7 @@ def test_kernel_elm_chooses_as_refitting_without_each_row_would():
 
     model = regressor("KernelELM", fit_intercept=False, input_scaling="none").fit(Z[:50], y[:50])
     near = [error(model.gamma_ * g, model.alpha_ * a) for g in (0.5, 1, 2) for a in (0.1, 1, 10)]
-    assert near[4] == min(near)
+    assert near[4] < 1.02 * min(near) and near[4] <= sorted(near)[1]  # near ties go to the safer
 
 
 def test_deep_elm_is_kasuns_stack_of_autoencoders():

@@ -81,3 +81,17 @@ def assert_exports_agree(model, X, folder, tolerance, coverage=0.9):
             np.testing.assert_allclose(found, expected[i], rtol=0, atol=tolerance, err_msg=name)
     np.testing.assert_array_equal(onnx["outside"], model.outside_training(X))
     np.testing.assert_array_equal(outside, model.outside_training(X))
+
+
+def run_c_plant(model, folder, u, y, is_measured=False, **options):
+    """The step function's outputs after the first ``n_initial_`` samples. y may be None."""
+    library, n = c_library(model, folder / "m.c", **options), model.n_initial_
+    u = np.ascontiguousarray(u, float)
+    y = None if y is None else np.ascontiguousarray(y, float)
+    n_outputs = int(re.search(r"M_N_OUTPUTS (\d+)", (folder / "m.h").read_text())[1])
+    state, out = np.zeros(100_000), np.zeros((len(u), n_outputs))
+    library.m_start(pointer(state), pointer(u), pointer(y))
+    for t in range(n, len(u)):
+        previous = pointer(y[t - 1 :]) if is_measured else None
+        assert library.m_step(pointer(state), pointer(u[t:]), previous, pointer(out[t:])) >= 0
+    return out[n:].squeeze()

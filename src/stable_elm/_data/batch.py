@@ -161,6 +161,10 @@ class Batch:
         assert found is not None
         return found
 
+    def shifted(self, offset: Array) -> Self:
+        moved = self.map_targets(lambda Y: Y + offset)
+        return changed(moved, target_range=self.target_range + offset)
+
     def map_targets(self, function: Callable[[Array], Array]) -> Self:
         keeps_prints = self.forgetting != 1  # only then are rows gathered from a large source
 

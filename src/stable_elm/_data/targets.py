@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
+from stable_elm.tables.encode.columns import arrow_columns
 from stable_elm.tables.encode.frames import (
     as_frame,
     column_names,
@@ -52,12 +54,12 @@ class RealTargets:
     def order(self) -> list[int]:
         return list(range(self.width))
 
-    def encode(self, y: Any) -> Array:
+    def encode(self, y: Any, has_gaps: bool = False) -> Array:
         y = select_by_name(y, self.names, "y")
         if as_frame(y) is None:
             y = np.asanyarray(y)
             y = y[:, None] if y.ndim == 1 else y
-        matrix = finite_matrix(y, "y", unit=self.time_unit)
+        matrix = finite_matrix(y, "y", unit=self.time_unit, has_gaps=has_gaps)
         _check_width(matrix.shape[1], self.width)
         return matrix
 
@@ -119,6 +121,17 @@ class Labels:
         for classes, columns, column in zip(self.classes, self.columns, labels, strict=True):
             one_hot[np.arange(len(column)), np.take(columns, np.searchsorted(classes, column))] = 1
         return one_hot
+
+    def read(self, y: Any) -> list[Array]:
+        """Each output's labels as objects, with None where one is missing."""
+        y = select_by_name(y, self.names, "y")
+        table = y if as_frame(y) is not None else np.asarray(y, object).reshape(len(y), -1)
+        columns = arrow_columns(table)
+        present = [own.filter(pc.invert(own.is_null(nan_is_null=True))) for own in columns]
+        if all(map(len, present)):  # which refuses text for numbers, and a wrong width
+            self.with_classes([own.to_numpy(zero_copy_only=False) for own in present])
+        cells = (np.array(own.to_pylist(), object) for own in columns)
+        return [np.where(own != own, np.array(None), own) for own in cells]
 
     def decode(self, votes: Iterable[Array]) -> Array:
         """From a matrix for each output, with a column for each of its classes."""

@@ -29,7 +29,9 @@ def output_weights(model: Estimator) -> Array:
 
 def intercept(model: Estimator) -> Array:
     """One for each target or class."""
-    return read_only(read_out_of(model).posterior.intercept[state_of(model).targets.order])
+    fitted = state_of(model)
+    offset = fitted.level.offset if fitted.level else 0.0
+    return read_only(read_out_of(model).posterior.intercept[fitted.targets.order] + offset)
 
 
 def noise_variance(model: Estimator) -> Any:

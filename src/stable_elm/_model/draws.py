@@ -40,7 +40,7 @@ def draws(
             normal += np.sqrt(1 - share) * errors[:, i * width : (i + 1) * width]
             scores = predictor.scores_like(normal, mean, calibrate)
             found.append(predictor.in_user_units(NUMPY, mean[:, :, None] + scale * scores))
-    return fitted.bounded(NUMPY, np.hstack(found).swapaxes(1, 2)).swapaxes(1, 2)
+    return fitted.finished(NUMPY, np.hstack(found).swapaxes(1, 2)).swapaxes(1, 2)
 
 
 def _noise_free(predictor: Predictor, mean: Array, scaled_normal: Array) -> Array:

@@ -12,6 +12,7 @@ from stable_elm._features.layer import Layer
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.joint import coverage_of_each, half_widths_of_all, mixing
 from stable_elm._model.known_range import KnownRange, OutsideRule
+from stable_elm._model.level import Level
 from stable_elm._model.one_row import MOST_COLUMNS, OneRow, one_row
 from stable_elm._model.profile import InputProfile
 from stable_elm._numerics.arrays import EPSILON, Array
@@ -49,6 +50,7 @@ class Fitted:
     mixing_across: Array | None = None  # of the errors, where each target has its own predictor
     profile: InputProfile | None = None
     class_totals: Array | None = None  # the first batch's weight in each one-hot column
+    level: Level | None = None  # from updates of the offset alone
 
     @cached_property
     def known_range(self) -> KnownRange:
@@ -102,9 +104,11 @@ class Fitted:
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         """The predictions, or the classes' scores."""
-        return self.bounded(ops, ops.join([each.evaluate(ops, x) for each in self.predictors]))
+        return self.finished(ops, ops.join([each.evaluate(ops, x) for each in self.predictors]))
 
-    def bounded(self, ops: Ops, values: Value) -> Value:
+    def finished(self, ops: Ops, values: Value) -> Value:
+        """A predictor's values, moved by any offset and held within any bounds."""
+        values = values + self.level.offset if self.level else values
         return self.bounds.evaluate(ops, values) if self.bounds else values
 
     def mean(self, X: Array) -> Array:
@@ -117,7 +121,11 @@ class Fitted:
         if isinstance(posterior, LinearPosterior) and isinstance(posterior.features, Layer):
             unit = posterior.features.activation
             is_plain = isinstance(unit, str) and unit != "rbf" and not self.inputs.projection
-            return (posterior.features, posterior) if is_plain and not self.bounds else None
+            return (
+                (posterior.features, posterior)
+                if is_plain and not (self.bounds or self.level)
+                else None
+            )
         return None
 
     @cached_property
@@ -134,7 +142,7 @@ class Fitted:
     def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, ...]:
         both = (each.mean_and_deviation(ops, x) for each in self.predictors)
         mean, deviation = _side_by_side(ops, both)
-        return self.bounded(ops, mean), deviation
+        return self.finished(ops, mean), deviation
 
     def deviation(self, X: Array) -> Array:
         return self.mean_and_deviation(NUMPY, X)[1]
@@ -166,7 +174,7 @@ class Fitted:
         def answer(ops: Ops, x: Value) -> tuple[Value, ...]:
             pairs = zip(self.predictors, tables, strict=True)
             found = _side_by_side(ops, (each.quantiles(ops, x, table) for each, table in pairs))
-            return tuple(self.bounded(ops, values) for values in found)
+            return tuple(self.finished(ops, values) for values in found)
 
         return answer
 

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._numerics.arrays import Array, Rows, whole_columns
+from stable_elm._data.batch import Batch
+from stable_elm._numerics.arrays import Array, whole_columns
+from stable_elm._numerics.repeats import longest_holds
 from stable_elm._numerics.sampling import thinned
 from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.values import changed
@@ -20,16 +22,20 @@ class InputProfile:
     dependence: Array  # of each column: the share of its variance that the others explain
     n_rows: int  # on which that was judged
     rows: Array  # a uniform sample; none unless the model holds training rows anyway
+    holds: Array  # of each encoded column, as `longest_holds` gives them
 
     @classmethod
-    def of(cls, sample: Rows, spans: list[slice], keeps_rows: bool) -> Self:
+    def of(cls, batch: Batch, spans: list[slice], keeps_rows: bool) -> Self:
+        sample = batch.sample
         X = thinned(sample, _ROWS_TO_JUDGE).X
         kept = thinned(sample, _ROWS_KEPT).X if keeps_rows else X[:0].copy()
-        return cls(whole_columns(sample.X), dependence(X, spans), len(X), kept)
+        holds = longest_holds(sample.X, len(batch) / len(sample))
+        return cls(whole_columns(sample.X), dependence(X, spans), len(X), kept, holds)
 
-    def after(self, sample: Rows, spans: list[slice]) -> Self:
+    def after(self, batch: Batch, spans: list[slice]) -> Self:
+        sample = batch.sample
         if min(len(sample), _ROWS_TO_JUDGE) > self.n_rows:
-            fresh = self.of(sample, spans, len(self.rows) > 0)
+            fresh = self.of(batch, spans, len(self.rows) > 0)
             return changed(fresh, is_whole=self.is_whole & fresh.is_whole)
         if not np.count_nonzero(self.is_whole):
             return self

@@ -76,6 +76,12 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
     help="Choose the model for predictions up to H samples ahead. Default: for a free run.",
 )
 @click.option(
+    "--season",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Samples in a season, or 1 for a trend alone. Default: found from the data.",
+)
+@click.option(
     "--model",
     "family",
     type=click.Choice(list(BY_FLAG)),
@@ -107,7 +113,10 @@ def command(
     read_options: Any,
     **lags: Any,
 ) -> None:
-    """Identify a dynamic model from records of inputs and outputs, one file each."""
+    """Identify a dynamic model from records of inputs and outputs, one file each.
+
+    An output that is mostly blank gives a soft sensor, and a file with no inputs a forecast model.
+    """
     from stable_elm._runtime.estimator import set_state, state_of
     from stable_elm.cli.plant_files import PlantColumns, open_record
     from stable_elm.studies.plant_checks import run_against, scores_ahead
@@ -127,9 +136,16 @@ def command(
         stable_elm.save(model, output)
     console.saved(output)
 
-    tested, record, n_initial, where = _test(model, identified, records, test, columns.outputs)
-    u, y = record.signals(columns.inputs, "u"), record.signals(columns.outputs, "y")
-    method, horizon = f"Free run on {where}", lags["horizon"]
+    try:
+        tested, record, n_initial, where = _test(model, identified, records, test, columns.outputs)
+    except ValueError as error:
+        raise ValueError(f"The model was identified, but cannot be tested. {error}") from None
+    is_sensor = state_of(tested).is_sensor
+    u, y = (
+        record.signals(own, role, is_sensor)
+        for own, role in ((columns.inputs, "u"), (columns.outputs, "y"))
+    )
+    method, horizon = f"Free run on {where}", None if is_sensor else lags["horizon"]
     if report or not horizon:
         run = run_against(tested, u, y, record.stamps(model), n_initial, 0.95)
         scores = run.scores(columns.outputs)
@@ -148,6 +164,7 @@ def command(
         "structure": "state-space" if hasattr(model, "n_states_") else "narx",
         "output_lags": getattr(model, "output_lags_", []),
         "input_lags": getattr(model, "input_lags_", []),
+        "season": getattr(model, "season_", None),
         "is_linear": model.is_linear_,
         "scores": scores,
     }
@@ -155,17 +172,28 @@ def command(
 
 
 def _fitter(
-    structure: str, family: str | None, seed: int, horizon: int | None, **lags: Any
+    structure: str,
+    family: str | None,
+    seed: int,
+    horizon: int | None,
+    season: int | None,
+    **lags: Any,
 ) -> Callable[..., Any]:
     is_lagged = family or lags != {"output_lags": "auto", "input_lags": "auto", "dead_time": 0}
     if structure == "state-space":
-        if is_lagged:
-            raise click.UsageError("Lags, --dead-time and --model are for --structure narx.")
+        if is_lagged or season:
+            raise click.UsageError(
+                "Lags, --dead-time, --season and --model are for --structure narx."
+            )
         return lambda *u_y, time: stable_elm.StateSpaceELM(random_state=seed).fit(*u_y, time=time)
     if structure == "auto" and not is_lagged:
-        return partial(stable_elm.identify, horizon=horizon, random_state=seed)
+        return partial(
+            stable_elm.identify, season=season or "auto", horizon=horizon, random_state=seed
+        )
     estimator = BY_FLAG[family].estimator(is_classes=False)() if family else None
-    narx = partial(stable_elm.NARX, estimator, **lags, horizon=horizon, random_state=seed)
+    narx = partial(
+        stable_elm.NARX, estimator, **lags, horizon=horizon, season=season, random_state=seed
+    )
     return lambda *u_y, time: narx().fit(*u_y, time=time)
 
 
@@ -185,11 +213,18 @@ def _test(
     outputs: list[str],
 ) -> tuple[Any, "PlantRecord", int, str]:
     """A model that has not seen the test, the test with its initial samples, and it in words."""
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
+
     record = records[-1]
     if test is not None:
+        record = record.scorable(model)
         return model, record, record.n_to_start(model, outputs), str(test)
     cut = int(len(record.table) * (1 - _TESTED_SHARE))
-    tested = identified([*records[:-1], record.part(0, cut)])
-    n_initial = record.n_to_start(tested, outputs)
+    with unsaid(DataWarning, ModelWarning):  # what holds of the saved model has been said
+        tested = identified([*records[:-1], record.part(0, cut)])
+    is_sensor = state_of(tested).is_sensor
+    n_before = tested.n_initial_ if is_sensor else record.n_to_start(tested, outputs)
+    record = record.part(max(cut - n_before, 0)).scorable(tested)
     where = "the last quarter, by a model identified in the same way without it"
-    return tested, record.part(cut - n_initial), n_initial, where
+    return tested, record, 0 if is_sensor else n_before, where

@@ -26,6 +26,7 @@ _ATTRIBUTES = (
     "output_lags_",
     "input_lags_",
     "n_states_",
+    "season_",
     "is_linear_",
 )
 
@@ -45,8 +46,14 @@ def command(model_file: Path, as_json: bool) -> None:
     facts: dict[str, Any] = {"model": type(model).__name__}
     facts |= _channels(state.channels) if is_dynamic else _targets(model, state.targets)
     facts |= {
-        name[:-1]: _plain(getattr(model, name)) for name in _ATTRIBUTES if hasattr(model, name)
+        name[:-1]: _plain(getattr(model, name))
+        for name in _ATTRIBUTES
+        if getattr(model, name, None) is not None
     }
+    if is_dynamic:
+        facts["summary"] = model.summary_
+    if state.level:
+        facts["offset"] = _plain(state.level.offset)
     facts["parameters"] = {
         name: _plain(value) for name, value in model.get_params(deep=False).items()
     }

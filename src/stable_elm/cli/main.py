@@ -18,8 +18,10 @@ from stable_elm.cli import (
     explain,
     export,
     fit,
+    forecast,
     identify,
     inspect,
+    monitor,
     optimize,
     predict,
     reproduce,
@@ -99,6 +101,8 @@ for module in (
     compare,
     identify,
     simulate,
+    forecast,
+    monitor,
     reproduce,
 ):
     main.add_command(module.command)

@@ -15,8 +15,8 @@ from stable_elm.estimators.base import BaseELM
 from stable_elm.export.pipelines import single_estimator
 from stable_elm.persist.model_file import load
 from stable_elm.tables.io.files import INDEX, Piece, ReadOptions, TableError, TableFile
-from stable_elm.tables.io.labelled import LabelledTable
-from stable_elm.tables.io.reading import find_columns, match_columns, open_table
+from stable_elm.tables.io.labelled import LabelledTable, inputs_and_targets
+from stable_elm.tables.io.reading import find_columns, gather, match_columns, open_table
 
 
 def load_table_model(path: Path) -> BaseELM:
@@ -104,6 +104,44 @@ def labelled_for(
 ) -> LabelledTable:
     """The file's rows with the model's inputs and targets, under the model's names."""
     fitted: Fitted = state_of(model)
+    names, types, kinds = _target_columns(fitted, file, named)
+    if weight:
+        (weight,) = find_columns([weight], file.names)
+        kinds[weight] = "number"
+    pieces = select_as(file, fitted, input_kinds(fitted) | kinds, options)
+    own = list(fitted.targets.names or names)
+
+    def renamed(piece: Piece) -> Iterator[pa.Table]:
+        return (table.rename_columns(dict(zip(names, own, strict=True))) for table in piece())
+
+    table = LabelledTable.survey([partial(renamed, p) for p in pieces], own, file.is_large, options)
+    return replace(
+        table,
+        inputs=fitted.inputs.labels,
+        targets=dict(zip(own, types, strict=True)),
+        weight=weight,
+    )
+
+
+def with_any_targets(
+    model: BaseELM, file: TableFile, named: tuple[str, ...], options: ReadOptions
+) -> tuple[pa.Table, pa.Table | None]:
+    """All the rows' inputs; and their targets, blanks included, if the file has such columns."""
+    fitted: Fitted = state_of(model)
+    inputs, known = input_kinds(fitted), list(fitted.targets.names or ())
+    has_more = len(file.names) > len(inputs) and not (known and file.has_header)
+    if not (named or has_more or any(match_columns(known, file.names).values())):
+        return gather(select_as(file, fitted, inputs, options)), None
+    names, types, kinds = _target_columns(fitted, file, named)
+    table = gather(select_as(file, fitted, inputs | kinds, options))
+    X, y = inputs_and_targets(table, list(inputs), dict(zip(names, types, strict=True)))
+    return X, y.rename_columns(known or names)
+
+
+def _target_columns(
+    fitted: Fitted, file: TableFile, named: tuple[str, ...]
+) -> tuple[list[str], list[pa.DataType], dict[str, str]]:
+    """Their names, their types, and the kinds to read them as."""
     targets = fitted.targets
     types = [pa.float64()] * targets.width
     if isinstance(targets, Labels):
@@ -126,19 +164,4 @@ def labelled_for(
         raise TableError(
             "A file with no header must follow the training file's layout; leave out --target."
         )
-    if weight:
-        (weight,) = find_columns([weight], file.names)
-        kinds[weight] = "number"
-    pieces = select_as(file, fitted, input_kinds(fitted) | kinds, options)
-    own = list(targets.names or names)
-
-    def renamed(piece: Piece) -> Iterator[pa.Table]:
-        return (table.rename_columns(dict(zip(names, own, strict=True))) for table in piece())
-
-    table = LabelledTable.survey([partial(renamed, p) for p in pieces], own, file.is_large, options)
-    return replace(
-        table,
-        inputs=fitted.inputs.labels,
-        targets=dict(zip(own, types, strict=True)),
-        weight=weight,
-    )
+    return names, types, kinds

@@ -9,13 +9,19 @@ import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.warnings import DataWarning, unsaid
+from stable_elm.narx.gaps import bridged, runs_of
 from stable_elm.narx.held_out import N_SETTLING
-from stable_elm.narx.timing import check_sample_time, timing
+from stable_elm.narx.plant import Plant
+from stable_elm.narx.timing import check_sample_time, read_stamps, timing
+from stable_elm.persist.model_file import load
 from stable_elm.tables.encode.frames import finite_matrix
 from stable_elm.tables.io.files import ReadOptions, TableFile
-from stable_elm.tables.io.reading import find_columns, gather, open_table
+from stable_elm.tables.io.reading import find_columns, gather, match_columns, open_table
 
 _TIME_NAMES = ("t", "time", "timestamp", "date", "datetime", "seconds", "sample", "step")
+_PERIOD_NAMES = ("year", "quarter", "month", "week", "day", "period")
 
 
 @dataclass(frozen=True)
@@ -28,18 +34,36 @@ class PlantRecord:
             self.table[start:stop], None if self.time is None else self.time[start:stop]
         )
 
-    def signals(self, names: list[str], role: str) -> Array:
+    def signals(self, names: list[str], role: str, has_gaps: bool = False) -> Array:
         return (
-            finite_matrix(self.table.select(names), role)
+            finite_matrix(self.table.select(names), role, has_gaps=has_gaps)
             if names
             else np.empty((len(self.table), 0))
         )
+
+    def columns(self, names: list[str]) -> pa.Table | None:
+        return self.table.select(names) if names else None
+
+    def scorable(self, model: Any) -> "PlantRecord":
+        """With its short gaps bridged, the longest stretch that a run can be compared with."""
+        plant, names = state_of(model), self.table.column_names
+        if plant.is_sensor or self.has_all(names):
+            return self
+        with unsaid(DataWarning):
+            whole = bridged(self.signals(names, "The test", has_gaps=True), names)
+        runs = runs_of(~np.isnan(whole.sum(axis=1)))
+        if not len(runs):
+            raise ValueError("No row of the test has every signal.")
+        filled = PlantRecord(pa.table(list(whole.T), names=names), self.time)
+        return filled.part(*runs[np.argmax(np.diff(runs))].tolist())
 
     def has_all(self, names: list[str]) -> bool:
         return not any(self.table[n].is_null(nan_is_null=True).to_numpy().any() for n in names)
 
     def n_to_start(self, model: Any, outputs: list[str]) -> int:
         """A filter finds the state better from more samples than it needs."""
+        if state_of(model).is_sensor:
+            return 0
         if not hasattr(model, "n_states_"):
             return model.n_initial_
         counts = range(min(N_SETTLING, len(self.table) // 4), model.n_initial_, -1)
@@ -49,7 +73,7 @@ class PlantRecord:
         """Time stamps that agree with the model's sample time; else sample numbers."""
         if self.time is None:
             return np.arange(len(self.table))
-        check_sample_time(timing(self.time, None)[0], model.sample_time_)
+        check_sample_time(timing(self.time, None).sample_time, model.sample_time_)
         return self.time
 
 
@@ -90,6 +114,12 @@ class PlantColumns:
         return read_record(file, [*self.inputs, *self.outputs], clock)
 
 
+def load_plant(path: Path) -> Any:
+    if not isinstance(model := load(path), Plant):
+        raise ValueError(f"{path} is not a dynamic model: use stable-elm predict.")
+    return model
+
+
 def open_record(path: Path, options: ReadOptions) -> TableFile:
     return open_table(path, replace(options, rows_are_consecutive=True))
 
@@ -102,7 +132,50 @@ def time_column(file: TableFile, named: str | None, taken: list[str]) -> str | N
         for name in file.names
     }
     is_time = (n for n, stem in stems.items() if n.lower() in _TIME_NAMES or stem == ["time"])
-    return next((name for name in is_time if name not in taken and name != "T"), None)
+    if found := next((name for name in is_time if name not in taken and name != "T"), None):
+        return found
+    free = [name for name in file.names if name not in taken]
+    first_rows = next(iter(file.select(dict.fromkeys(free))[0]()), None) if free else None
+    return next(
+        (name for name in free if first_rows and _holds_times(name, first_rows[name])), None
+    )
+
+
+def _holds_times(name: str, column: pa.ChunkedArray) -> bool:
+    """Dates under any name; or numbers that rise evenly, under a name such as "year"."""
+    try:
+        kind = read_stamps(column, is_index=True).dtype.kind
+        return kind == "M" or (
+            name.lower() in _PERIOD_NAMES and bool(timing(column, None).sample_time)
+        )
+    except ValueError:
+        return False
+
+
+def read_for(
+    model: Any,
+    path: Path,
+    time: str | None,
+    options: ReadOptions,
+    needs_outputs: bool = True,
+    targets: tuple[str, ...] = (),
+) -> tuple[PlantColumns, PlantRecord]:
+    """A saved model's columns. Unless they are needed, the outputs are read only if present.
+
+    ``targets`` are the outputs' names in this file.
+    """
+    plant = state_of(model)
+    file = open_record(path, replace(options, known_styles=plant.file_styles))
+    inputs, outputs = plant.channels.input_labels, plant.channels.output_labels
+    if len(named := list(targets) or outputs) != len(outputs):
+        raise ValueError(f"The model has {len(outputs)} outputs; name each once with --target.")
+    if not (needs_outputs or targets or any(match_columns(outputs, file.names).values())):
+        named = outputs = []
+    taken = filter(None, match_columns([*inputs, *named], file.names).values())
+    clock = time_column(file, time, list(taken))
+    record = read_record(file, [*inputs, *named], clock)
+    record = replace(record, table=record.table.rename_columns([*inputs, *outputs]))
+    return PlantColumns(inputs, outputs, clock), record
 
 
 def read_record(file: TableFile, names: list[str], time: str | None) -> PlantRecord:
@@ -111,6 +184,6 @@ def read_record(file: TableFile, names: list[str], time: str | None) -> PlantRec
     stamps = table[time].to_numpy() if time else None
     if stamps is not None and all(isinstance(s, str) and s.isdecimal() for s in stamps):
         stamps = stamps.astype(float)  # sample numbers with leading zeros, which are read as codes
-    if stamps is not None and stamps.dtype.kind not in "fiuMm":
+    if stamps is not None and (stamps := read_stamps(stamps, True)).dtype.kind not in "fiuMm":
         raise ValueError(f"Column {time!r} does not hold times. Name the time column with --time.")
     return PlantRecord(table.select(list(kinds)).rename_columns(names), stamps)

@@ -1,18 +1,16 @@
 """``stable-elm simulate``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import stable_elm
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console
 
 if TYPE_CHECKING:
     from stable_elm._numerics.arrays import Array
-    from stable_elm.cli.plant_files import PlantColumns, PlantRecord
+    from stable_elm.cli.plant_files import PlantRecord
     from stable_elm.studies.plant_checks import Run
 
 
@@ -50,52 +48,51 @@ def command(
 ) -> None:
     """Run a dynamic model free on a record's inputs.
 
-    DATA needs the outputs for the initial samples only. If it has them all, the run is scored.
+    DATA needs the outputs for the initial samples only; without their column, the run starts from
+    rest. If it has them all, or any for a soft sensor, the run is scored.
     """
     import numpy as np
+    import pyarrow as pa
 
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm.cli.plant_files import load_plant, read_for
     from stable_elm.studies.plant_checks import run_against
+    from stable_elm.tables.io.writing import write_tables
 
     check_outputs([output, report], [model_file, data])
-    model = stable_elm.load(model_file)
-    if not hasattr(model, "simulate"):
-        raise ValueError(f"{model_file} is not a dynamic model: use stable-elm predict.")
-    columns, record = _read(model, data, time, read_options)
+    plant = state_of(model := load_plant(model_file))
+    needs_outputs = bool(report or initial or not plant.channels.n_inputs)
+    columns, record = read_for(model, data, time, read_options, needs_outputs)
+    labels = plant.channels.output_labels
     if steps and (columns.inputs or report):
         raise ValueError("--steps is for a model with no inputs, and leaves nothing to report on.")
-    u, stamps = record.signals(columns.inputs, "u"), record.stamps(model)
-    if initial is None:
-        initial = len(u) if steps else record.n_to_start(model, columns.outputs)
-    start = _initial_outputs(record, columns.outputs, initial, data)
+    u, stamps = record.signals(columns.inputs, "u", plant.is_sensor), record.stamps(model)
+    if plant.is_sensor or not columns.outputs:
+        initial = 0
+    elif initial is None:
+        initial = len(u) if steps else record.n_to_start(model, labels)
+    start = _initial_outputs(record, labels, initial, data)
+    if not (columns.outputs or plant.is_sensor):
+        console.note(f"{data} has no measured outputs, so the run starts from rest.")
 
-    if report or (record.has_all(columns.outputs) and initial < len(u) and not steps):
-        run = run_against(model, u, record.signals(columns.outputs, "y"), stamps, initial, coverage)
-        method = f"Free run on {data.name} from {initial} samples, with a {coverage:.0%} band."
-        _tell_of(run, model, columns.outputs, console, report, method)
+    y = record.signals(columns.outputs, "y", has_gaps=True)
+    is_known = np.isfinite(y).any() if plant.is_sensor else y.size and np.isfinite(y).all()
+    if report or (is_known and initial < len(u) and not steps):
+        run = run_against(model, u, y, stamps, initial, coverage)
+        origin = f"{initial} samples" if initial else "rest"
+        method = f"Free run on {data.name} from {origin}, with a {coverage:.0%} band."
+        _tell_of(run, model, labels, console, report, method)
         signals = [np.vstack([start, own]) for own in (run.simulated, run.lower, run.upper)]
     else:
         u = np.empty((len(u) + steps, 0)) if steps else u
-        found = model.simulate(u, start), *model.simulate_interval(u, start, coverage)
+        first = start if initial else None
+        found = model.simulate(u, first), *model.simulate_interval(u, first, coverage)
         signals = [own.reshape(len(u), -1) for own in found]
-    _write(
-        signals,
-        columns.outputs,
-        {columns.clock: stamps} if columns.clock and not steps else {},
-        output,
+    table = plant.channels.columns(dict(zip(("simulated", "lower", "upper"), signals, strict=True)))
+    table = ({columns.clock: stamps} if columns.clock and not steps else {}) | table
+    write_tables(
+        [pa.table({name: pa.array(own, from_pandas=True) for name, own in table.items()})], output
     )
-
-
-def _read(
-    model: Any, data: Path, time: str | None, read_options: Any
-) -> tuple["PlantColumns", "PlantRecord"]:
-    from stable_elm._runtime.estimator import state_of
-    from stable_elm.cli.plant_files import PlantColumns, open_record, time_column
-
-    plant = state_of(model)
-    file = open_record(data, replace(read_options, known_styles=plant.file_styles))
-    inputs, outputs = plant.channels.input_labels, plant.channels.output_labels
-    columns = PlantColumns(inputs, outputs, time_column(file, time, [*inputs, *outputs]))
-    return columns, columns.read(file)
 
 
 def _initial_outputs(record: "PlantRecord", outputs: list[str], n: int, data: Path) -> "Array":
@@ -116,16 +113,3 @@ def _tell_of(
         from stable_elm.report.plant_page import write_plant_page
 
         write_plant_page(report, model, run, method, console.warnings)
-
-
-def _write(
-    signals: list["Array"], outputs: list[str], columns: dict[str, "Array"], path: Path | None
-) -> None:
-    import pyarrow as pa
-
-    from stable_elm.tables.io.writing import write_tables
-
-    for j, name in enumerate(outputs):
-        for part, signal in zip(("simulated", "lower", "upper"), signals, strict=True):
-            columns[f"{name}_{part}" if len(outputs) > 1 else part] = signal[:, j]
-    write_tables([pa.table(columns)], path)

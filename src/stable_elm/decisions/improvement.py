@@ -36,7 +36,10 @@ class Improvement:
 
         Without any, it is the best that the model is fairly sure of in the ``pool``.
         """
-        (predictor, column), value = question.region.quantity.learner, question.value
+        quantity, value = question.region.quantity, question.value
+        predictor, column = quantity.learner
+        if value is not None and (level := quantity.fitted.level):
+            value -= level.offset[quantity.position]
         if value is not None and (warp := getattr(predictor, "warp", None)):
             value = float(warp(np.array([[value]]))[0, 0])
         start = cls(predictor, column, question.sign, value, pool[:0])

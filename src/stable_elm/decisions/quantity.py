@@ -100,7 +100,12 @@ def _names(fitted: Fitted) -> list[str]:
     targets = fitted.targets
     if isinstance(targets, Labels):
         return list(map(str, targets.classes[0].tolist()))
-    unnamed = ["y"] if targets.width == 1 else [f"y{j}" for j in range(targets.width)]
+    return target_labels(targets)
+
+
+def target_labels(targets: Any) -> list[str]:
+    n_targets = len(targets.classes) if isinstance(targets, Labels) else targets.width
+    unnamed = ["y"] if n_targets == 1 else [f"y{j}" for j in range(n_targets)]
     return list(targets.names or unnamed)
 
 

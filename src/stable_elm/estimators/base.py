@@ -196,7 +196,7 @@ class BaseELM(Estimator):
             fences,
             bounds=bounds,
             mixing_across=mixing_across(predictors, batch.sample) if predictors[1:] else None,
-            profile=InputProfile.of(batch.sample, inputs.spans, keeps_rows),
+            profile=InputProfile.of(batch, inputs.spans, keeps_rows),
             class_totals=totals,
         )
         self._check_fitted(fitted)
@@ -211,11 +211,12 @@ class BaseELM(Estimator):
         targets = with_new_classes(source, declare(old.targets))
         source = self._weighted(source, targets, old.class_totals)[0]
         batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
-        warn_of_drift(old.inputs, old.frozen_on, batch.summary)
+        warn_of_drift(old.inputs, old.frozen_on, (as_given := batch).summary)
         predictors, wild, fences, remembered = old.predictors, Wild(), None, None
         if isinstance(targets, RealTargets):
             if old.bounds:
                 old.bounds.check(batch, targets)
+            batch = batch.shifted(-old.level.offset) if old.level else batch
             wild, fences = screen(batch, old.target_fences, old.known_targets)
         elif targets.width > old.targets.width:
             predictors = tuple(predictor.widened(targets.width) for predictor in predictors)
@@ -233,8 +234,8 @@ class BaseELM(Estimator):
             predictors=self._next_predictors(predictors, batch, wild),
             remembered=remembered,
             target_fences=fences,
-            bounds=old.bounds and old.bounds.lifted(batch, wild),
-            profile=old.profile and old.profile.after(batch.sample, old.inputs.spans),
+            bounds=old.bounds and old.bounds.lifted(as_given, wild),
+            profile=old.profile and old.profile.after(batch, old.inputs.spans),
         )
         self._check_fitted(fitted)
         return fitted

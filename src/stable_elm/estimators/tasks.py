@@ -1,6 +1,7 @@
 """What makes a family a regressor or a classifier."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.draws import draws
 from stable_elm._model.fitted import Answer, Fitted
+from stable_elm._model.level import Level
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.checks import (
@@ -27,7 +29,7 @@ from stable_elm._runtime.checks import (
 )
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.estimators.base import BaseELM, refuse_overflow
-from stable_elm.tables.encode.frames import in_memory, is_dask
+from stable_elm.tables.encode.frames import in_memory, is_dask, row_weights
 
 # Parameters that a family's classifier shares with its regressor, and has no use for.
 _FOR_REGRESSORS = {
@@ -49,7 +51,13 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         return Bounds.stated(self.target_bounds, batch.sample.Y.shape[1])
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, forgetting: float = 1.0
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        forgetting: float = 1.0,
+        offset_only: bool = False,
     ) -> Self:
         """Add rows. The first call, like ``fit``, freezes the scaling and the hidden layer.
 
@@ -60,8 +68,23 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         forgetting : float in (0, 1], default=1
             Each new row multiplies the weight of all earlier rows by this factor, so the
             model remembers about ``1 / (1 - forgetting)`` rows.
+        offset_only : bool, default=False
+            Move the level of a fitted model by these rows' mean error, and learn nothing else.
+            NaN in y means "not measured". Each value fades the earlier such batches by 0.7, or
+            else all earlier values by ``forgetting``.
         """
-        return self._partial_fit(X, y, sample_weight, forgetting, lambda targets: targets)
+        check_flag("offset_only", offset_only)
+        if not offset_only:
+            return self._partial_fit(X, y, sample_weight, forgetting, lambda targets: targets)
+        check_number("forgetting", forgetting, "(0, 1]")
+        fitted: Fitted = self._state
+        mean, deviation = self._apply(partial(fitted.mean_and_deviation, NUMPY), in_memory(X))
+        errors = measured_at(fitted, y, len(mean)) - mean
+        weights = row_weights(in_memory(sample_weight), len(mean))
+        level = fitted.level or Level.unmoved(fitted.targets.width)
+        level = level.after(errors, weights, np.median(deviation, axis=0), forgetting)
+        self._fitted = replace(fitted, level=level)
+        return self
 
     def predict(self, X: Any) -> Any:
         """Return predictions with the columns of the training y."""
@@ -100,8 +123,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         ``quantiles`` lists levels in (0, 1). The shape is (n_rows, n_levels), or
         (n_rows, n_targets, n_levels) if y had columns.
         """
-        fitted: Fitted = self._state
-        answer = fitted.quantiles(checked_levels("quantiles", quantiles), _calibrates(self))
+        answer = quantiles_of(self, checked_levels("quantiles", quantiles))
         return _shaped(self, lambda ops, x: (np.stack(answer(ops, x), axis=-1),), X)[0]
 
     def sample(
@@ -156,6 +178,19 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 def interval_of(model: BaseELM, coverage: float, is_simultaneous: bool = False) -> Answer:
     check_number("coverage", coverage, "(0, 1)")
     return model._state.interval(coverage, _calibrates(model), is_simultaneous)
+
+
+def quantiles_of(model: BaseELM, levels: Array) -> Answer:
+    return model._state.quantiles(levels, _calibrates(model))
+
+
+def measured_at(fitted: Fitted, y: Any, n_rows: int) -> Array:
+    """The targets of so many rows, with NaN where they were not measured."""
+    if y is None:
+        raise ValueError("y is None, but the measured values are needed.")
+    if len(Y := fitted.targets.encode(in_memory(y), has_gaps=True)) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(Y)}.")
+    return Y
 
 
 def votes_of(model: Any) -> Answer:

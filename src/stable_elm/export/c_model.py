@@ -11,11 +11,17 @@ from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm.export.c_functions import Source
 from stable_elm.export.c_header import header, prefix_of, text_list
 from stable_elm.export.c_narx import add_narx
+from stable_elm.export.c_seasonal import add_seasonal
 from stable_elm.export.c_state_space import add_state_space
 from stable_elm.export.pipelines import single_estimator
-from stable_elm.export.precision import check_single_precision, check_single_precision_run
+from stable_elm.export.precision import (
+    check_single_precision,
+    check_single_precision_forecast,
+    check_single_precision_run,
+)
 from stable_elm.export.program import Program, recorded
 from stable_elm.narx.plant import Plant
+from stable_elm.narx.series.fitted import Seasonal
 from stable_elm.narx.state_space.fitted import Latent
 
 
@@ -69,6 +75,10 @@ def _add_plant(source: Source, plant: Any) -> tuple[list[str], str]:
         if source.dtype == np.float32:
             check_single_precision_run(plant)
         return add_state_space(source, plant)
+    if isinstance(plant, Seasonal):
+        if source.dtype == np.float32:
+            check_single_precision_forecast(plant)
+        return add_seasonal(source, plant)
     estimators = [plant.estimator, *[plant.near_estimator] * bool(plant.reach)]
     return add_narx(source, [_program(source, own, None) for own in estimators], plant)
 

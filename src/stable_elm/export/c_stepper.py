@@ -48,4 +48,5 @@ def interface(source: Source, plant: PlantState, members: str) -> tuple[list[str
         definitions.append(text_list(f"{upper}_INPUT_NAMES", channels.input_labels))
     if plant.sample_time:
         definitions.append(f"#define {upper}_SAMPLE_TIME {plant.sample_time:.10g}")
-    return definitions, _DECLARATIONS.format(members=members, **_names(source))
+    note = "\n\n/* A soft sensor ignores y_past and y_previous: pass NULL. */" * plant.is_sensor
+    return definitions, _DECLARATIONS.format(members=members, **_names(source)) + note

@@ -92,6 +92,7 @@ def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -
         settings=settings_of(small),
         target_fences=None,
         mixing_across=None,
+        level=None,  # it is in the answers that were imitated
         profile=teacher.profile and replace(teacher.profile, rows=teacher.profile.rows[:0].copy()),
     )
     set_state(small, fitted)

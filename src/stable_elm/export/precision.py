@@ -7,6 +7,7 @@ from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.recording import replay, rows_at_once, steps_to
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.export.program import Program
+from stable_elm.narx.series.fitted import Seasonal
 from stable_elm.narx.state_space.fitted import Latent
 
 _TOLERANCE = 1e-3
@@ -63,5 +64,17 @@ def check_single_precision_run(plant: Latent) -> None:
         warn(
             f"In float32 a run of {_N_STEPS:,} steps errs by about {error:.1g} standard deviations "
             "of the output. Use dtype='float64'.",
+            ModelWarning,
+        )
+
+
+def check_single_precision_forecast(plant: Seasonal) -> None:
+    """Rounding acts as one more noise on each step, of about this size."""
+    sizes = abs(plant.comparable(plant.tail.y)).max(axis=0, initial=0)
+    rounding = _SUMMING_IN_ORDER * np.finfo(np.float32).eps * sizes
+    if (share := np.max(rounding / np.maximum(plant.one_step_deviation, 1e-300))) > 10 * _TOLERANCE:
+        warn(
+            f"In float32 rounding is about {share:.1g} of this model's own one-step error. Use "
+            "dtype='float64'.",
             ModelWarning,
         )

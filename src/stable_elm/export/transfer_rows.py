@@ -37,7 +37,7 @@ def possible_targets(teacher: Fitted, X: Array, rng: np.random.Generator) -> Arr
         chances = np.empty((len(X), teacher.targets.width))
         chances[:, teacher.targets.order] = np.hstack(teacher.probabilities()(NUMPY, X))
         return chances
-    return teacher.bounded(NUMPY, np.hstack([_drawn(own, X, rng) for own in teacher.predictors]))
+    return teacher.finished(NUMPY, np.hstack([_drawn(own, X, rng) for own in teacher.predictors]))
 
 
 def _drawn(predictor: Predictor, X: Array, rng: np.random.Generator) -> Array:

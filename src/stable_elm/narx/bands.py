@@ -1,6 +1,7 @@
 """Uncertainty bands for a simulation: sampled trajectories, scaled to held-out free runs."""
 
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -11,16 +12,29 @@ from stable_elm._numerics.arrays import Array, slices
 from stable_elm.narx.held_out import N_FOLDS, Folds, correlation_time
 from stable_elm.narx.state import PlantState
 
-State = TypeVar("State", bound=PlantState)
+State = TypeVar("State", bound="Sampled")
+N_TRAJECTORIES = 200
 _STEPS_AT_ONCE, _CALIBRATION_TRAJECTORIES = 2000, 10
 _FEWEST_DEGREES = 3
 _FEWEST_LATE, _MOST_LATE = 20, 200
 
 
-def band(
-    state: PlantState, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
+class Sampled(PlantState):
+    @abstractmethod
+    def trajectories(
+        self, u: Array, run: Array, spans: list[slice], n: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """``n`` noisy versions of a free run, as (n, steps, outputs) for each span in turn."""
+
+    def band(
+        self, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
+    ) -> tuple[Array, Array]:
+        return _band(self, u, run, start, coverage, n_trajectories)
+
+
+def _band(
+    state: Sampled, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
 ) -> tuple[Array, Array]:
-    """Round a free run, whose first ``start`` samples were measured."""
     levels, edges = [(1 - coverage) / 2, (1 + coverage) / 2], np.array([run, run])
     spans, rng = _spans(start, len(run)), np.random.default_rng(state.seed)
     late_error, late_scatter = _of_late(state, u[:start], run[:start])
@@ -38,7 +52,7 @@ def band(
     return edges[0], edges[1]
 
 
-def _of_late(state: PlantState, u: Array, y: Array) -> tuple[Array | float, Array | float]:
+def _of_late(state: Sampled, u: Array, y: Array) -> tuple[Array | float, Array | float]:
     """The measured samples are held out too, and show a plant that has changed since the fit.
 
     Returns the error of a run through them, and the scatter that the model expects of it.
@@ -60,12 +74,22 @@ def _spans(start: int, stop: int) -> list[slice]:
 
 
 def calibrated(state: State, folds: Folds, errors: Array, doubt: Array | float) -> State:
-    """``errors`` are of free runs through the folds, by models that did not learn them.
-
-    A new record may be like any one of the quarters, so the band is made for the worst.
-    """
-    error = np.sqrt(np.mean(errors**2, axis=0))
+    """``errors`` are of free runs through the folds, by models that did not learn them."""
     scatter = _scatter(state, map(folds.samples, folds.stretches))
+    is_usable = np.isfinite(scatter) & (scatter > 0)
+    factor = band_deviation(errors, doubt) / np.where(is_usable, scatter, 1)
+    return replace(
+        state,
+        held_out_error=np.sqrt(np.mean(errors**2, axis=0)),
+        band_factor=np.where(is_usable, factor, 1.0),
+        drift=_drift(errors),
+        n_held_out=len(errors),
+    )
+
+
+def band_deviation(errors: Array, doubt: Array | float = 0.0) -> Array:
+    """A new record may be like any one of the quarters, so the band is made for the worst."""
+    error = np.sqrt(np.mean(errors**2, axis=0))
     quarters = np.array_split(errors, min(N_FOLDS, len(errors)))
     worst = np.max([np.sqrt(np.mean(own**2, axis=0)) for own in quarters], axis=0)
     # A few slow swings say little of the error's size, and its tails may be heavy.
@@ -75,18 +99,10 @@ def calibrated(state: State, folds: Folds, errors: Array, doubt: Array | float) 
         stdtrit(np.maximum(degrees, _FEWEST_DEGREES), 0.975) * np.hypot(worst, doubt),
         np.quantile(abs(errors), 0.95, axis=0),
     )
-    is_usable = np.isfinite(scatter) & (scatter > 0)
-    factor = np.where(is_usable, half_width / ndtri(0.975) / np.where(is_usable, scatter, 1), 1.0)
-    return replace(
-        state,
-        held_out_error=error,
-        band_factor=factor,
-        drift=_drift(errors),
-        n_held_out=len(errors),
-    )
+    return half_width / ndtri(0.975)
 
 
-def _scatter(state: PlantState, stretches: Iterable[tuple[Array, Array, int]]) -> Array:
+def _scatter(state: Sampled, stretches: Iterable[tuple[Array, Array, int]]) -> Array:
     variances, rng = [], np.random.default_rng(0)
     for u, y, start in stretches:
         with np.errstate(all="ignore"):

@@ -12,16 +12,20 @@ from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
 from stable_elm.narx.lags import Lags
+from stable_elm.narx.view import View, Viewed
 
 # Takes the last depth + 1 samples, each [y | u | 1], laid end to end, and writes the newest y.
 Transition = Callable[[Array, Array], object]
 
 
-def transition(fitted: Fitted, lags: Lags, n_inputs: int, n_outputs: int) -> Transition:
+def transition(
+    fitted: Fitted, view: View | None, lags: Lags, n_inputs: int, n_outputs: int
+) -> Transition:
     stride = n_outputs + n_inputs + 1
     positions = lags.positions(n_inputs, n_outputs, stride)
     if (parts := fitted.layer_and_read_out) is None:
-        return lambda window, out: np.copyto(out, fitted.mean(window[None, positions])[0])
+        mean = (Viewed(fitted, view) if view else fitted).mean
+        return lambda window, out: np.copyto(out, mean(window[None, positions])[0])
 
     layer = parts[0]
     weights, coef, direct = parts[1].affine_parts(layer)
@@ -31,8 +35,9 @@ def transition(fitted: Fitted, lags: Lags, n_inputs: int, n_outputs: int) -> Tra
         direct[-1] -= coef.sum(axis=0)
         coef = 2 * coef
     compact = np.hstack([activation.slope * weights, direct])
+    compact[-1] -= layer.scaling.offset @ compact[:-1]
     matrix = np.zeros(((lags.depth + 1) * stride, compact.shape[1]))
-    matrix[positions], matrix[-1] = compact[:-1], compact[-1] - layer.scaling.offset @ compact[:-1]
+    matrix[np.append(positions, -1)] = view.folded(compact) if view else compact
     if n_units == 0:
         return lambda window, out: np.copyto(out, window.dot(matrix))
 

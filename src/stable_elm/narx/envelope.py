@@ -22,8 +22,15 @@ class Envelope:
     diverged: float = 1e4
 
     def including(self, signals: Array) -> Self:
-        low, high = signals.min(axis=0), signals.max(axis=0)
-        return replace(self, low=np.minimum(self.low, low), high=np.maximum(self.high, high))
+        low, high = np.fmin.reduce(signals), np.fmax.reduce(signals)
+        return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
+
+    def widened(self, n_outputs: int, margin: float) -> Self:
+        low, high = (
+            np.append(wide[:n_outputs], own[n_outputs:])
+            for wide, own in zip(self.limits(margin), (self.low, self.high), strict=True)
+        )
+        return replace(self, low=low, high=high)
 
     def limits(self, margin: float) -> tuple[Array, Array]:
         width = np.where(self.high > self.low, self.high - self.low, np.abs(self.high) + 1e-12)

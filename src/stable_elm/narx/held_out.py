@@ -92,7 +92,7 @@ class Folds:
         return float(np.sqrt(np.mean((errors / self.scale) ** 2)))
 
 
-def _lagged_products(signal: Array) -> Array:
+def lagged_products(signal: Array) -> Array:
     spectrum = abs(np.fft.rfft(signal, 2 * len(signal), axis=0)) ** 2
     return np.fft.irfft(spectrum, axis=0)[: len(signal)]
 
@@ -102,7 +102,7 @@ def _period(u: Array) -> int | None:
     u = u[:, np.ptp(u, axis=0) > 0]
     if not u.size:
         return None
-    products = _lagged_products(u - u.mean(axis=0)) / np.arange(len(u), 0, -1)[:, None]
+    products = lagged_products(u - u.mean(axis=0)) / np.arange(len(u), 0, -1)[:, None]
     likeness = (products / products[0]).min(axis=1)[: int(0.55 * len(u))]
     is_back = (likeness > _REPEATS) & (np.minimum.accumulate(likeness) < 0.5)
     if not is_back.any():
@@ -114,7 +114,7 @@ def _period(u: Array) -> int | None:
 def correlation_time(errors: Array) -> float:
     """How many consecutive errors are worth one independent error, for the slowest output."""
     times = [1.0]
-    for products in _lagged_products(errors).T:
+    for products in lagged_products(errors).T:
         if products[0] > 0:
             n_lags = int(np.argmax(np.append(products, 0) < 0.05 * products[0]))
             times.append(2 * products[:n_lags].sum() / products[0] - 1)

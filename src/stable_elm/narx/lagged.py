@@ -7,22 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 
+from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array, slices
 from stable_elm.narx import dynamics, linear_system
+from stable_elm.narx.bands import Sampled
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Record
-from stable_elm.narx.state import Linearized, PlantState, Step
+from stable_elm.narx.state import Linearized, Step
+from stable_elm.narx.view import View, Viewed
 
 _WINDOW_CELLS = 2**21
 _SETTLING_STEPS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lagged(PlantState):
+class Lagged(Sampled):
     lags: Lags
     estimator: Any
     near_estimator: Any = None  # on the same lags, and better up to `reach` samples ahead
     reach: int = 0
+    view: View | None = None
 
     @property
     def n_initial(self) -> int:
@@ -45,22 +49,39 @@ class Lagged(PlantState):
         return fitted.deviation(fitted.seen.mean[None])[0]
 
     def verify(self) -> None:
-        width = self.lags.width(self.channels.n_inputs, self.channels.n_outputs)
+        width = self.width
+        if self.view:
+            is_right = (self.view.matrix.shape[1], self.view.n_outputs) == (
+                width,
+                self.channels.n_outputs,
+            )
+            width = self.view.n_features if is_right else -1
         if {self.estimator.n_features_in_, self.for_horizon(1).n_features_in_} != {width}:
             raise ValueError("the lags do not match the regressor")
+
+    @property
+    def feeds_back(self) -> bool:
+        return bool(self.lags.outputs)
+
+    @property
+    def width(self) -> int:
+        return self.lags.width(self.channels.n_inputs, self.channels.n_outputs)
+
+    def on_lags(self, estimator: Any) -> Fitted | Viewed:
+        return Viewed(estimator._state, self.view) if self.view else estimator._state
 
     def for_horizon(self, horizon: int) -> Any:
         return self.near_estimator if horizon <= self.reach else self.estimator
 
     def _transition(self, estimator: Any) -> dynamics.Transition:
         sizes = self.channels.n_inputs, self.channels.n_outputs
-        return dynamics.transition(estimator._state, self.lags, *sizes)
+        return dynamics.transition(estimator._state, self.view, self.lags, *sizes)
 
     def run(self, u: Array, y_initial: Array) -> Array:
         return dynamics.simulate(self._transition(self.estimator), self.lags.depth, u, y_initial)
 
     def ahead(self, u: Array, y: Array, horizon: int) -> Array:
-        lags, fitted = self.lags, self.for_horizon(horizon)._state
+        lags, fitted = self.lags, self.on_lags(self.for_horizon(horizon))
         predicted, horizon = y.copy(), min(horizon, len(y) - lags.depth)
         starts = np.arange(lags.depth, len(y) - horizon + 1) if horizon else np.empty(0, int)
         with np.errstate(all="ignore"):
@@ -76,7 +97,7 @@ class Lagged(PlantState):
         self, u: Array, run: Array, spans: list[slice], n: int, rng: np.random.Generator
     ) -> Iterator[Array]:
         """Each gets noise of the one-step standard deviation at every step, and feeds it back."""
-        fitted, lags, depth = self.estimator._state, self.lags, self.lags.depth
+        fitted, lags, depth = self.on_lags(self.estimator), self.lags, self.lags.depth
         low, high = (own[: run.shape[1]] for own in self.envelope.limits(self.envelope.held_within))
 
         def continued(recent: Array, span: slice) -> Array:
@@ -126,7 +147,7 @@ class Lagged(PlantState):
 
     def _slopes(self, x: Array, u: Array) -> tuple[Array, Array, Array]:
         """The next output, a and b, where every past sample is this one."""
-        (centre, swing), fitted, depth = self._swing, self.estimator._state, self.lags.depth
+        (centre, swing), fitted, depth = self._swing, self.on_lags(self.estimator), self.lags.depth
         inputs, outputs = (np.tile(own, (depth + 1, 1)) for own in (u, centre + swing * x))
         row = self.lags.regressors(inputs, outputs, np.array([depth]))
         return fitted.mean(row)[0], *linear_system.by_lag(
@@ -148,11 +169,26 @@ class Lagged(PlantState):
         if len(record.y) > self.lags.depth:
             X, y = regression_rows([record], self.lags)
             rest, is_moving = self._moving(np.hstack([y, record.u[self.lags.depth :]]), forgetting)
+            X, y = as_viewed(self.view, X, y)
             for own in (estimator, near):
                 if own is not None and is_moving.any():
                     own.partial_fit(X[is_moving], y[is_moving], forgetting=forgetting)
         tail = record.last(self.lags.depth)
         return replace(self, estimator=estimator, near_estimator=near, tail=tail, rest=rest)
+
+    def _shifted(self, shift: Array) -> Self:
+        lags_by = np.zeros(self.width)
+        lags_by[: len(self.lags.outputs) * len(shift)] = np.tile(shift, len(self.lags.outputs))
+        view = self.view or View.plain(self.width, len(shift))
+        return replace(self, view=view.shifted(lags_by, shift))
+
+
+def as_viewed(view: View | None, X: Array, y: Array) -> tuple[Array, Array]:
+    """The regressor's own inputs and targets."""
+    if view is None:
+        return X, y
+    features, baseline = view(X)
+    return features, y - baseline
 
 
 def regression_rows(records: list[Record], lags: Lags) -> tuple[Array, Array]:

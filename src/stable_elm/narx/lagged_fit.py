@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from stable_elm._data.subjects import SUBJECTS
+from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
 from stable_elm.estimators.elm import ELMRegressor
@@ -134,11 +135,20 @@ def _default_estimator(structure: Structure, width: int, seed: int) -> ELMRegres
 
 
 def _fitted(model: Regression, records: list[Record], lags: Lags, forgetting: float) -> Regression:
+    return fitted_quietly(model, *regression_rows(records, lags), forgetting)
+
+
+def fitted_quietly(model: Regression, X: Array, y: Array, forgetting: float) -> Regression:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", SUBJECTS)  # a plant at rest repeats its lags
         if forgetting == 1:
-            return clone(model).fit(*regression_rows(records, lags))
-        return clone(model).partial_fit(*regression_rows(records, lags), forgetting=forgetting)
+            return clone(model).fit(X, y)
+        return clone(model).partial_fit(X, y, forgetting=forgetting)
+
+
+def refitted(state: Lagged, record: Record) -> Lagged:
+    """The same structure, learned from this record alone."""
+    return replace(state, estimator=_fitted(state.estimator, [record], state.lags, 1.0))
 
 
 def _fitted_without(fold: int, model: Regression, folds: Folds, lags: Lags) -> Regression:

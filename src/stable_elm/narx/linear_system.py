@@ -5,6 +5,7 @@ import numpy as np
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm.narx.lags import Lags
+from stable_elm.narx.view import View
 
 
 def is_linear(fitted: Fitted) -> bool:
@@ -12,7 +13,9 @@ def is_linear(fitted: Fitted) -> bool:
     return parts is not None and parts[0].is_affine
 
 
-def difference_equation(fitted: Fitted, lags: Lags, n_inputs: int) -> tuple[Array, Array, Array]:
+def difference_equation(
+    fitted: Fitted, view: View | None, lags: Lags, n_inputs: int
+) -> tuple[Array, Array, Array]:
     """a (lags, outputs, outputs), b (lags, outputs, inputs) and c in y = Σ a y + Σ b u + c."""
     parts = fitted.layer_and_read_out
     if parts is None or not is_linear(fitted):
@@ -21,7 +24,9 @@ def difference_equation(fitted: Fitted, lags: Lags, n_inputs: int) -> tuple[Arra
             "estimator=WellConditionedELMRegressor()."
         )
     direct = parts[1].affine_parts(parts[0])[2]
-    return *by_lag(direct[:-1], lags, n_inputs), direct[-1] - parts[0].scaling.offset @ direct[:-1]
+    direct = np.vstack([direct[:-1], direct[-1] - parts[0].scaling.offset @ direct[:-1]])
+    direct = view.folded(direct) if view else direct
+    return *by_lag(direct[:-1], lags, n_inputs), direct[-1]
 
 
 def by_lag(slopes: Array, lags: Lags, n_inputs: int) -> tuple[Array, Array]:

@@ -16,6 +16,8 @@ from stable_elm.narx.lagged_fit import lagged_trial
 from stable_elm.narx.plant import Plant
 from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.selection import LagChoices
+from stable_elm.narx.sensor.fit import sensor_trial
+from stable_elm.narx.series.fit import seasonal_trial, with_season_noted
 from stable_elm.narx.trial import Trial
 
 
@@ -30,16 +32,20 @@ class NARX(Plant):
         sets the weight scale and the penalty, by free-run error on held-out blocks.
     output_lags, input_lags : int, list of int or "auto", default="auto"
         p means lags 1 to p. A list names lags singly, and for inputs may include 0. "auto"
-        chooses up to 40 by the same error.
+        chooses up to 40 by the same error. With ``output_lags=0``, NaN in y means "not measured",
+        and gives a soft sensor.
     dead_time : int, default=0
         Samples added to every input lag.
     horizon : int, optional
         Choose for predictions up to this many samples ahead, instead of for a free run.
+    season : int, optional
+        The samples in a season, or 1 for a trend alone. The model is then the mean of four linear
+        ones on seasonal differences, which set their own lags. `identify` finds the season.
     random_state : int, Generator, RandomState or None
 
     Attributes
     ----------
-    estimator_, output_lags_, input_lags_, and those of every plant model
+    estimator_, output_lags_, input_lags_, season_, and those of every plant model
     """
 
     estimator: Any = None
@@ -48,9 +54,14 @@ class NARX(Plant):
     _: KW_ONLY
     dead_time: int = 0
     horizon: int | None = None
+    season: int | None = None
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     __module__ = "stable_elm"  # which is the path that pickles hold
+
+    @property
+    def _gaps_in(self) -> str:
+        return "uy" * (_fixed_lags("output_lags", self.output_lags, least=1, shift=0) == ())
 
     def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
         if not (self.estimator is None or isinstance(self.estimator, Regression)):
@@ -62,12 +73,24 @@ class NARX(Plant):
             check_integer("horizon", self.horizon, 1)
         outputs = _fixed_lags("output_lags", self.output_lags, least=1, shift=0)
         inputs = _fixed_lags("input_lags", self.input_lags, least=0, shift=self.dead_time)
+        if self.season is not None:
+            check_integer("season", self.season, 1)
+            if (self.estimator, outputs, inputs, self.dead_time) != (None, None, None, 0):
+                raise ValueError("A seasonal model takes no estimator, lags or dead_time.")
+            season = int(self.season)
+            return seasonal_trial(season, channels, records, forgetting, self._seed(), self.horizon)
         choices = LagChoices(outputs, inputs if channels.n_inputs else (), self.dead_time)
         if choices.outputs == choices.inputs == ():
             raise ValueError("output_lags and input_lags leave the model nothing to look at.")
-        return lagged_trial(
+        if any(record.has_gaps for record in records):
+            return sensor_trial(
+                self.estimator, choices, channels, records, forgetting, self._seed()
+            )
+        trial = lagged_trial(
             self.estimator, choices, channels, records, forgetting, self._seed(), self.horizon
         )
+        is_series = self.estimator is None and not channels.n_inputs
+        return with_season_noted(trial, records, self.horizon) if is_series else trial
 
     def coefficients(self) -> tuple[Array, Array, Array]:
         """Return a, b and c of y[t] = Σ a y[t - output lag] + Σ b u[t - input lag] + c.
@@ -77,8 +100,10 @@ class NARX(Plant):
         per output.
         """
         state: Lagged = self._state
+        if self.season_:
+            raise ValueError("A seasonal model is the mean of several, so it has no one equation.")
         a, b, c = linear_system.difference_equation(
-            state.estimator._state, state.lags, state.channels.n_inputs
+            state.estimator._state, state.view, state.lags, state.channels.n_inputs
         )
         return (
             (a.ravel(), b.ravel(), c[0])
@@ -88,8 +113,16 @@ class NARX(Plant):
 
     @property
     def estimator_(self) -> Any:
-        """The fitted regressor. Its inputs are the lagged outputs, then the lagged inputs."""
-        return self._state.estimator
+        """The fitted regressor; None for a seasonal model, which has several.
+
+        Its inputs are the lagged outputs, then the lagged inputs; or a soft sensor's means.
+        """
+        return getattr(self._state, "estimator", None)
+
+    @property
+    def season_(self) -> int | None:
+        """The samples in a season; 1 for a trend alone, and None for a model with neither."""
+        return getattr(self._state, "season", None)
 
     @property
     def output_lags_(self) -> list[int]:

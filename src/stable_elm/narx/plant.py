@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array, read_only
-from stable_elm._runtime.checks import check_integer, check_number, make_rng
+from stable_elm._runtime.checks import check_flag, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
-from stable_elm.narx.bands import band
+from stable_elm.narx.bands import N_TRAJECTORIES
 from stable_elm.narx.equilibrium import equilibrium
+from stable_elm.narx.forecasts import forecast
 from stable_elm.narx.records import Channels, Record, read_records, split_records
+from stable_elm.narx.runs import FreeRun, check_initial, corrected
 from stable_elm.narx.state import PlantState
 from stable_elm.narx.stepper import Stepper
 from stable_elm.narx.timing import check_sample_time, timing
@@ -44,59 +47,84 @@ class Plant(Estimator):
         time : time stamps, or a list of them, optional
             Checked for even spacing, as a pandas index is.
         """
-        return self._accept(self._trial(*read_records(u, y, time), 1.0))
+        return self._started(u, y, time, 1.0)
+
+    def _started(self, u: Any, y: Any, time: Any, forgetting: float) -> Self:
+        return self._accept(self._trial(*read_records(u, y, time, self._gaps_in), forgetting))
+
+    @property
+    def _gaps_in(self) -> str:
+        """The signals that may hold NaN in a first fit."""
+        return ""
 
     def partial_fit(
-        self, u: Any, y: Any, *, forgetting: float = 1.0, new_record: bool = False, time: Any = None
+        self,
+        u: Any,
+        y: Any,
+        *,
+        forgetting: float = 1.0,
+        new_record: bool = False,
+        time: Any = None,
+        offset_only: bool = False,
     ) -> Self:
         """Learn further samples, which continue the last ones unless ``new_record`` is set.
 
-        Each sample multiplies the weight of the earlier ones by ``forgetting``. With that, a
-        plant at rest is neither learned nor forgotten. The first call chooses the structure, as
-        ``fit`` does.
+        Each measured sample multiplies the weight of the earlier ones by ``forgetting``. With
+        that, a plant at rest is neither learned nor forgotten. The first call chooses the
+        structure, as ``fit`` does.
+
+        ``offset_only`` moves the level by the mean error of a free run, as it does a regressor's,
+        and learns nothing else. NaN in y then means "not measured", as it does for a soft sensor.
         """
         check_number("forgetting", forgetting, "(0, 1]")
-        if not self.__sklearn_is_fitted__():
-            return self._accept(self._trial(*read_records(u, y, time), forgetting))
+        check_flag("offset_only", offset_only)
+        if not (offset_only or self.__sklearn_is_fitted__()):
+            return self._started(u, y, time, forgetting)
         state: PlantState = self._state
         self._refuse_changed_settings(state.settings)
+        gaps_in = "uy" if state.is_sensor else "y" * offset_only
         for number, parts in enumerate(split_records(u, y, time)):
-            state = state.continued(
-                state.channels.record(*parts), new_record or number > 0, forgetting
-            )
+            batch = state.channels.record(*parts, gaps_in), new_record or number > 0, forgetting
+            state = corrected(state, *batch) if offset_only else state.continued(*batch)
         self._fitted = state
         return self
 
-    def predict(self, u: Any, y: Any, horizon: int = 1) -> Array:
+    def predict(self, u: Any, y: Any = None, horizon: int = 1) -> Array:
         """Predict each y[t] from the outputs measured up to t - ``horizon``.
 
-        The result has one row per sample; the first ``n_initial_`` are the measured ones.
+        The result has one row per sample; the first ``n_initial_`` are the measured ones. A soft
+        sensor uses no outputs, so this is its ``simulate``.
         """
         check_integer("horizon", horizon, 1)
         state: PlantState = self._state
+        if state.is_sensor:
+            return self.simulate(u)
+        if y is None:
+            raise ValueError("predict needs the measured y. To run from u alone, call simulate.")
         record = state.channels.record(u, y)
         check_sample_time(record.sample_time, state.sample_time)
-        self._check_initial(len(record.y))
+        check_initial(state, len(record.y))
         predicted = state.ahead(record.u, record.y, horizon)
         state.envelope.check(np.hstack([predicted, record.u]), state.channels.n_outputs)
         return state.channels.shaped(predicted)
 
-    def simulate(self, u: Any, y_initial: Any, *, n_steps: int | None = None) -> Array:
+    def simulate(self, u: Any, y_initial: Any = None, *, n_steps: int | None = None) -> Array:
         """Run free: return ``len(u)`` outputs, of which the first are ``y_initial``.
 
-        A model with no inputs takes ``u=None`` and ``n_steps``, the total length. Leaving the
-        training range gives a warning, and diverging a ValueError; both name the step.
+        Without ``y_initial``, and always for a soft sensor, the plant starts from rest at its
+        first input. A model with no inputs takes ``u=None`` and ``n_steps``, the total length.
+        Leaving the training range gives a warning, and diverging a ValueError; both name the step.
         """
-        return self._state.channels.shaped(self._free_run(u, y_initial, n_steps)[1])
+        return self._state.channels.shaped(self._free_run(u, y_initial, n_steps).checked())
 
     def simulate_interval(
         self,
         u: Any,
-        y_initial: Any,
+        y_initial: Any = None,
         coverage: float = 0.95,
         *,
         n_steps: int | None = None,
-        n_trajectories: int = 200,
+        n_trajectories: int = N_TRAJECTORIES,
     ) -> tuple[Array, Array]:
         """Return the lower and upper edges of a band round ``simulate``'s result.
 
@@ -105,43 +133,53 @@ class Plant(Estimator):
         """
         check_number("coverage", coverage, "(0, 1)")
         check_integer("n_trajectories", n_trajectories, 2)
-        state: PlantState = self._state
-        lower, upper = band(state, *self._free_run(u, y_initial, n_steps), coverage, n_trajectories)
-        return state.channels.shaped(lower), state.channels.shaped(upper)
+        (run := self._free_run(u, y_initial, n_steps)).checked()
+        lower, upper = map(self._state.channels.shaped, run.band(coverage, n_trajectories))
+        return lower, upper
 
-    def _free_run(self, u: Any, y_initial: Any, n_steps: int | None) -> tuple[Array, Array, int]:
+    def _free_run(self, u: Any, y_initial: Any, n_steps: int | None) -> FreeRun:
         state: PlantState = self._state
         u = in_memory(u)
         if (u is None) == (n_steps is None):
             raise ValueError("Give either u or, for a model with no inputs, n_steps.")
         if n_steps is not None:
             check_integer("n_steps", n_steps, 1)
-        inputs, initial = (
-            state.channels.inputs(u, n_steps or 0),
-            state.channels.outputs(y_initial, "y_initial"),
-        )
-        check_sample_time(timing(None, u)[0], state.sample_time)
-        self._check_initial(len(initial))
-        if len(initial) > len(inputs):
+        inputs = state.channels.inputs(u, n_steps or 0, state.is_sensor)
+        check_sample_time(timing(None, u).sample_time, state.sample_time)
+        if y_initial is None or state.is_sensor:
+            return FreeRun.of(state, inputs, None)
+        if len(initial := state.channels.outputs(y_initial, "y_initial")) > len(inputs):
             raise ValueError(
                 f"y_initial has {len(initial)} samples, more than the {len(inputs)} to simulate."
             )
-        run = state.run(inputs, initial)
-        state.envelope.check(np.hstack([run, inputs]), state.channels.n_outputs)
-        return inputs, run, len(initial)
+        return FreeRun.of(state, inputs, initial)
 
-    def start(self, u_past: Any, y_past: Any) -> Stepper:
-        """Return a stepper whose ``step(u)`` continues these samples, for a control loop."""
+    def forecast(self, horizon: int, u: Any = None, coverage: float = 0.95) -> pa.Table:
+        """Continue the record that was last learned, for ``horizon`` samples.
+
+        ``u`` holds the inputs at those samples, if the model has any. The columns are ``time``,
+        ``prediction``, ``lower`` and ``upper``; with several outputs, the last three come for each,
+        after its name. ``time`` goes on from the record's stamps, or from its row numbers.
+        """
+        return forecast(self._state, horizon, u, coverage)
+
+    def start(self, u_past: Any, y_past: Any = None) -> Stepper:
+        """Return a stepper whose ``step(u)`` continues these samples, for a control loop.
+
+        Without ``y_past``, the plant starts from rest at the first of ``u_past``.
+        """
         state: PlantState = self._state
-        past = state.channels.record(u_past, y_past)
-        self._check_initial(len(past.y))
-        return Stepper(copy.copy(self), state.memory_after(past.u, past.y), len(past.y))
-
-    def _check_initial(self, n_samples: int) -> None:
-        if n_samples < self.n_initial_:
-            raise ValueError(
-                f"Too few initial samples: runs need {self.n_initial_}, but {n_samples} were given."
-            )
+        if y_past is None or state.is_sensor:
+            run = self._free_run(u_past, None, None)
+            u, y, n_samples = run.u, run.y, run.n_asked
+            if np.isnan(u[len(u) - state.n_initial :]).any():
+                raise ValueError(f"u_past has a long gap in its last {state.n_initial} samples.")
+            y = np.nan_to_num(y) if state.is_sensor else y
+        else:
+            past = state.channels.record(u_past, y_past)
+            check_initial(state, n_samples := len(past.y))
+            u, y = past.u, past.y
+        return Stepper(copy.copy(self), state.memory_after(u, y), n_samples)
 
     def linearize(self, u0: Any = (), dt: float | None = None) -> Any:
         """Return a discrete ``scipy.signal.StateSpace`` about the equilibrium for the input ``u0``.

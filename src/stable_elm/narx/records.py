@@ -8,13 +8,19 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
-from stable_elm.narx.timing import GAP_REMEDY, timing
+from stable_elm.narx.clock import Clock
+from stable_elm.narx.timing import timing
 from stable_elm.tables.encode.frames import (
     as_frame,
     column_names,
     finite_matrix,
     in_memory,
     select_by_name,
+)
+
+_GAP_REMEDY = (
+    " This model cannot have gaps: fill them, or split the record there. identify takes them, and "
+    "makes a soft sensor if y is seldom measured."
 )
 
 
@@ -24,9 +30,20 @@ class Record:
     y: Array
     sample_time: float | None = None
     end_time: float | None = None
+    clock: Clock | None = None
 
     def after(self, earlier: "Record") -> Self:
         return replace(self, u=np.vstack([earlier.u, self.u]), y=np.vstack([earlier.y, self.y]))
+
+    def part(self, start: int, stop: int) -> Self:
+        clock = (self.clock or Clock.of_rows(len(self.y))).advanced(stop - len(self.y))
+        end = None if self.end_time is None else float(clock.ahead(np.array([0]))[0])
+        u, y = self.u[start:stop], self.y[start:stop]
+        return replace(self, u=u, y=y, end_time=end, clock=clock)
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.u).any() or np.isnan(self.y).any())
 
     def last(self, n_samples: int) -> Self:
         start = max(len(self.y) - n_samples, 0)
@@ -44,9 +61,9 @@ class Channels:
     @classmethod
     def of(cls, u: Any, y: Any) -> Self:
         u, y = in_memory(u), in_memory(y)
-        n_inputs = 0 if u is None else _signal(u, "u").shape[1]
+        n_inputs = 0 if u is None else _signal(u, "u", True).shape[1]
         is_flat = as_frame(y) is None and np.ndim(y) == 1
-        return cls(_names(u), _names(y), n_inputs, _signal(y, "y").shape[1], is_flat)
+        return cls(_names(u), _names(y), n_inputs, _signal(y, "y", True).shape[1], is_flat)
 
     @property
     def input_labels(self) -> list[str]:
@@ -56,11 +73,11 @@ class Channels:
     def output_labels(self) -> list[str]:
         return list(self.output_names or (f"y{i}" for i in range(self.n_outputs)))
 
-    def inputs(self, u: Any, n_steps: int) -> Array:
+    def inputs(self, u: Any, n_steps: int, has_gaps: bool = False) -> Array:
         signal = (
             np.empty((n_steps, 0))
             if u is None
-            else _signal(select_by_name(u, self.input_names, "u"), "u")
+            else _signal(select_by_name(u, self.input_names, "u"), "u", has_gaps)
         )
         return _of_width(signal, "u", self.n_inputs)
 
@@ -68,17 +85,18 @@ class Channels:
         row = np.ravel(in_order(u, self.input_names, "u0"))[None]
         return _of_width(_signal(row, "u0"), "u0", self.n_inputs)[0]
 
-    def outputs(self, y: Any, role: str = "y") -> Array:
+    def outputs(self, y: Any, role: str = "y", has_gaps: bool = False) -> Array:
         return _of_width(
-            _signal(select_by_name(in_memory(y), self.output_names, role), role),
+            _signal(select_by_name(in_memory(y), self.output_names, role), role, has_gaps),
             role,
             self.n_outputs,
         )
 
-    def record(self, u: Any, y: Any, time: Any = None) -> Record:
+    def record(self, u: Any, y: Any, time: Any = None, gaps_in: str = "") -> Record:
+        """``gaps_in`` names the signals, of "u" and "y", that may hold NaN."""
         u, y = in_memory(u), in_memory(y)
-        outputs = self.outputs(y)
-        inputs = self.inputs(u, len(outputs))
+        outputs = self.outputs(y, has_gaps="y" in gaps_in)
+        inputs = self.inputs(u, len(outputs), "u" in gaps_in)
         if len(inputs) != len(outputs):
             raise ValueError(
                 f"u has {len(inputs)} samples but y has {len(outputs)}: the two signals of a "
@@ -103,6 +121,14 @@ class Channels:
     def shaped(self, y: Array) -> Array:
         return y[:, 0] if self.is_flat else y
 
+    def columns(self, signals: dict[str, Array]) -> dict[str, Array]:
+        """For a table: output by output, each with its name in front if there are several."""
+        return {
+            f"{label}_{name}" if self.n_outputs > 1 else name: signal[:, j]
+            for j, label in enumerate(self.output_labels)
+            for name, signal in signals.items()
+        }
+
 
 def split_records(u: Any, y: Any, time: Any) -> list[tuple[Any, Any, Any]]:
     """A list of arrays or frames is several records; anything else is one."""
@@ -118,10 +144,10 @@ def split_records(u: Any, y: Any, time: Any) -> list[tuple[Any, Any, Any]]:
     return list(zip(u or [None] * len(y), y, time or [None] * len(y), strict=True))
 
 
-def read_records(u: Any, y: Any, time: Any) -> tuple[Channels, list[Record]]:
+def read_records(u: Any, y: Any, time: Any, gaps_in: str = "") -> tuple[Channels, list[Record]]:
     parts = split_records(u, y, time)
     channels = Channels.of(*parts[0][:2])
-    return channels, [channels.record(*own) for own in parts]
+    return channels, [channels.record(*own, gaps_in) for own in parts]
 
 
 def _names(signal: Any) -> tuple[str, ...] | None:
@@ -133,16 +159,16 @@ def _names(signal: Any) -> tuple[str, ...] | None:
     )
 
 
-def _signal(values: Any, role: str) -> Array:
+def _signal(values: Any, role: str, has_gaps: bool = False) -> Array:
     if as_frame(values) is None:
         values = np.asanyarray(values)
         values = values.reshape(-1, 1) if values.ndim < 2 else values
         if values.size == 0:
             return np.empty(values.shape)
     try:
-        return np.ascontiguousarray(finite_matrix(values, role), dtype=float)
+        return np.ascontiguousarray(finite_matrix(values, role, has_gaps=has_gaps), dtype=float)
     except ValueError as error:
-        raise ValueError(f"{error}{GAP_REMEDY * ('NaN' in str(error))}") from None
+        raise ValueError(f"{error}{_GAP_REMEDY * ('NaN' in str(error))}") from None
 
 
 def _of_width(signal: Array, role: str, width: int) -> Array:

@@ -1,19 +1,23 @@
 """What every fitted plant model holds, and the arithmetic that each kind must supply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from stable_elm._model.level import Level
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.repeats import longest_holds
 from stable_elm._runtime.estimator import Settings
 from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.narx.clock import Clock
 from stable_elm.narx.envelope import Envelope
 from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.rest import Rest
-from stable_elm.narx.timing import check_continues, check_sample_time
+from stable_elm.narx.timing import check_sample_time
+from stable_elm.narx.usual import UsualErrors
 
 _STILL, _NOISES_TO_MOVE = 0.02, 6  # of a signal's range, and of an output's one-step error
 _RENEWED_BY_A_MOVE = 0.25
@@ -46,6 +50,12 @@ class PlantState(ABC):
     file_styles: tuple[str, ...] = ()  # of the training files' numbers and dates
     rest: Rest | None = None
     rivals: tuple[tuple[str, float], ...] = ()  # held-out error, in standard deviations
+    clock: Clock  # of the tail's last sample
+    usual: UsualErrors | None = None
+    holds: Array | None = None  # of each input, as `longest_holds` gives them
+    level: Level | None = None  # already built into the model
+
+    is_sensor: ClassVar[bool] = False  # then it takes gaps, and looks at no measured output
 
     @property
     @abstractmethod
@@ -76,10 +86,10 @@ class PlantState(ABC):
         """Each y[t] from the outputs up to t - ``horizon``, or from the first ``n_initial``."""
 
     @abstractmethod
-    def trajectories(
-        self, u: Array, run: Array, spans: list[slice], n: int, rng: np.random.Generator
-    ) -> Iterator[Array]:
-        """``n`` noisy versions of a free run, as (n, steps, outputs) for each span in turn."""
+    def band(
+        self, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
+    ) -> tuple[Array, Array]:
+        """Round a free run, whose first ``start`` samples were measured."""
 
     @abstractmethod
     def memory_after(self, u: Array, y: Array) -> Array: ...
@@ -102,6 +112,28 @@ class PlantState(ABC):
     @abstractmethod
     def _learned(self, record: Record, new_record: bool, forgetting: float) -> Self: ...
 
+    @abstractmethod
+    def _shifted(self, shift: Array) -> Self:
+        """The model of a plant whose outputs read so much higher."""
+
+    @property
+    def feeds_back(self) -> bool:
+        """Whether an output depends on the earlier ones."""
+        return True
+
+    @property
+    def latest(self) -> Record:
+        """The samples from which a forecast starts."""
+        return self.tail
+
+    def _passed(self, samples: Record) -> Self:
+        """With these as the latest, and nothing learned."""
+        return replace(self, tail=samples.last(self.n_initial))
+
+    def comparable(self, y: Array) -> Array:
+        """Outputs in the units in which the model's errors keep one size."""
+        return y
+
     def runner(self, horizon: int | None) -> Callable[[Array, Array, int], Array]:
         if horizon:
             return lambda u, y, _: self.ahead(u, y, horizon)
@@ -112,15 +144,43 @@ class PlantState(ABC):
         channels = replace(self.channels, is_flat=self.channels.n_outputs == 1)
         return replace(self, channels=channels, file_styles=tuple(sorted(styles)))
 
-    def continued(self, record: Record, new_record: bool, forgetting: float) -> Self:
+    def samples_before(self, end: float | None, n_samples: int) -> float | None:
+        """The gap between the tail and a batch whose last stamp is ``end``, if both have stamps."""
+        if end is None or self.tail.end_time is None or not self.sample_time:
+            return None
+        return float(end - self.clock.ahead(np.array([n_samples]))[0]) / self.sample_time
+
+    def clock_after(self, record: Record, new_record: bool) -> Clock:
+        """Raises if the record's stamps do not go on from the model's."""
         check_sample_time(record.sample_time, self.sample_time)
-        last, end = self.tail.end_time, record.end_time
-        if not new_record and self.sample_time and last is not None and end is not None:
-            check_continues(last, end, len(record.y), self.sample_time)
+        n, end = len(record.y), record.end_time
+        if end is None or not self.sample_time:
+            return (record.clock or Clock.of_rows(n)) if new_record else self.clock.advanced(n)
+        if not new_record and abs(gap := self.samples_before(end, n) or 0) > 0.5:
+            raise ValueError(
+                f"This batch is {gap:+.3g} samples from continuing the last. Pass new_record=True "
+                "(--new-record) if there is a gap."
+            )
+        return self.clock.ending_at(end)
+
+    def continued(self, record: Record, new_record: bool, forgetting: float) -> Self:
+        clock = self.clock_after(record, new_record)
         if not len(record.y):
             return self
         envelope = self.envelope.including(np.hstack([record.y, record.u]))
-        return replace(self._learned(record, new_record, forgetting), envelope=envelope)
+        learned = self._learned(record, new_record, forgetting)
+        return replace(learned, envelope=envelope, clock=clock)
+
+    def moved(self, level: Level, samples: Record) -> Self:
+        """To this level. ``samples`` are the latest, with the outputs as the model had them."""
+        shift = level.offset - (self.level.offset if self.level else 0)
+        limits = np.array([self.envelope.low, self.envelope.high]) + np.pad(
+            shift, (0, self.channels.n_inputs)
+        )
+        state = self._passed(replace(samples, y=samples.y + shift))._shifted(shift)
+        return replace(
+            state, level=level, envelope=replace(self.envelope, low=limits[0], high=limits[1])
+        )
 
     def _moving(self, signals: Array, forgetting: float) -> tuple[Rest | None, Array]:
         """After each move, samples are learned until a share of the memory has been renewed."""
@@ -151,8 +211,10 @@ def first_facts(channels: Channels, records: list[Record], seed: int) -> dict[st
     labels = (*channels.output_labels, *channels.input_labels)
     return {
         "channels": channels,
-        "envelope": Envelope(labels, signals.min(axis=0), signals.max(axis=0)),
+        "envelope": Envelope(labels, np.fmin.reduce(signals), np.fmax.reduce(signals)),
         "sample_time": sample_time,
+        "clock": records[-1].clock or Clock.of_rows(len(records[-1].y)),
+        "holds": longest_holds(signals[:, channels.n_outputs :]),
         "seed": seed,
         "band_factor": np.ones(channels.n_outputs),
         "drift": np.zeros(channels.n_outputs),

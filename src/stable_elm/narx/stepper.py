@@ -21,7 +21,7 @@ class Stepper:
         state = state_of(model)
         self._model, self._memory, self._time, self._has_warned = model, memory, time, has_warned
         self._envelope, self._channels = state.envelope, state.channels
-        self._step = state.stepping()
+        self._step, self._is_sensor = state.stepping(), state.is_sensor
         self._limits = [own.tolist() for own in self._envelope.limits(self._envelope.margin)]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -35,7 +35,9 @@ class Stepper:
         """
         if type(u) not in _NAMELESS:
             u = in_order(u, self._channels.input_names, "u")
-        if y_previous is not None and type(y_previous) not in _NAMELESS:
+        if self._is_sensor:
+            y_previous = None
+        elif y_previous is not None and type(y_previous) not in _NAMELESS:
             y_previous = in_order(y_previous, self._channels.output_names, "y_previous")
         with np.errstate(all="ignore"):
             memory, sample = self._step(self._memory, u, y_previous)

@@ -1,18 +1,20 @@
 """A fitted plant model, with the means to score it on samples that it did not learn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import warn
-from stable_elm.narx.bands import calibrated
+from stable_elm.narx.bands import Sampled, calibrated
 from stable_elm.narx.held_out import Folds
 from stable_elm.narx.state import PlantState
+from stable_elm.narx.usual import UsualErrors
 
 Note = tuple[str, type[UserWarning]]
+_FEWEST_SWINGS = 20
 
 
 @dataclass(frozen=True)
@@ -47,4 +49,14 @@ class Trial:
             warn(*note)
         if self.folds is None:
             return self.state
-        return calibrated(self.state, self.folds, self.free_run_errors, self.doubt)
+        assert isinstance(self.state, Sampled)
+        state = calibrated(self.state, self.folds, self.free_run_errors, self.doubt)
+        return replace(state, usual=self._usual())
+
+    def _usual(self) -> UsualErrors:
+        """A free run shows a drift best, unless its errors wander as an integrator's do."""
+        free = UsualErrors.of(self.free_run_errors, True)
+        n_swings = len(self.free_run_errors) / free.correlation_time.max()
+        if self.state.channels.n_inputs and n_swings >= _FEWEST_SWINGS:
+            return free
+        return UsualErrors.of(self.errors(1), False)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
@@ -190,3 +191,9 @@ def series_of(rows: list[dict[str, Any]], name: str, x: str, y: str) -> dict[str
             xs.append(row[x])
             ys.append(row[y])
     return series
+
+
+def time_axis(ax: Axes, time: Array) -> None:
+    ax.set(xlabel="sample" if time.dtype.kind == "i" else "time")
+    if time.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]

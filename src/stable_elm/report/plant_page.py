@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.estimator import state_of
 from stable_elm._runtime.files import PathLike
-from stable_elm.report.drawing import BLUE, GREY, label
+from stable_elm.report.drawing import BLUE, GREY, label, time_axis
 from stable_elm.report.page import Section, picture, write_page
 from stable_elm.report.plant_responses import response_section
 from stable_elm.studies.plant_checks import Run, correlations
@@ -29,6 +29,7 @@ def write_plant_page(
     ]
     for j, name in enumerate(channels.output_labels):
         residuals = run.residuals[:, j]
+        known = residuals[~np.isnan(residuals)]
         shown = f" The first {_MOST_SAMPLES_DRAWN:,} samples are drawn." * (
             len(run.time) > _MOST_SAMPLES_DRAWN
         )
@@ -45,8 +46,8 @@ def write_plant_page(
                 "Autocorrelation of one-step residuals. Bars beyond the grey band show coloured "
                 "noise or missed dynamics.",
                 _correlation,
-                residuals,
-                residuals,
+                known,
+                known,
             ),
         ]
         pictures += [
@@ -60,7 +61,7 @@ def write_plant_page(
             for source, u in zip(channels.input_labels, run.u.T, strict=True)
         ]
         sections.append(Section(name, pictures=pictures))
-    if channels.n_inputs:
+    if channels.n_inputs and run.repeated is None:
         sections.append(response_section(state_of(model)))
     write_page(path, "Dynamic model of " + ", ".join(channels.output_labels), summary, sections)
 
@@ -70,15 +71,20 @@ def _simulation(ax: Axes, run: Run, output: int, name: str) -> None:
     ax.fill_between(
         time, run.lower[shown], run.upper[shown], color=BLUE, alpha=0.2, linewidth=0, label="band"
     )
-    ax.plot(time, run.measured[shown], color="black", linewidth=0.8, label="measured")
+    dots = "." if np.isnan(run.measured[shown]).any() else ""
+    ax.plot(time, run.measured[shown], f"k-{dots}", linewidth=0.8, label="measured", zorder=3)
+    if run.repeated is not None:
+        ax.plot(time, run.repeated[shown], "--", color=GREY, linewidth=1, label="last season")
     ax.plot(time, run.simulated[shown], color=BLUE, linewidth=1.2, label="simulated")
-    ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-    ax.set(xlabel="sample" if time.dtype.kind == "i" else "time", ylabel=label(name))
+    ax.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
+    ax.set(ylabel=label(name))
+    time_axis(ax, time)
 
 
 def _correlation(ax: Axes, residuals: Array, other: Array) -> None:
     lags, values = correlations(residuals, other)
-    first, chance = int(other is residuals), 2.576 / np.sqrt(len(residuals))  # 99% if white
+    n_known = np.count_nonzero(~np.isnan(residuals))
+    first, chance = int(other is residuals), 2.576 / np.sqrt(n_known)  # 99% if white
     ax.axhspan(-chance, chance, color=GREY, alpha=0.18, linewidth=0)
     ax.bar(lags[first:], values[first:], color=BLUE, width=0.6)
     ax.set(xlabel="lag", ylabel="correlation")

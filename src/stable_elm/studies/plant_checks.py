@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._runtime.estimator import state_of
+from stable_elm.narx.series.origins import repeated
 
 _MOST_LAGS = 30
 
@@ -21,13 +23,16 @@ class Run:
     lower: Array
     upper: Array
     residuals: Array  # of one-step predictions
+    repeated: Array | None = None  # the last season before the run, over and over
 
     def scores(self, labels: list[str]) -> list[dict[str, Any]]:
         rows = []
         for j, label in enumerate(labels):
-            y = self.measured[:, j]
+            if not (is_known := ~np.isnan(self.residuals[:, j])).any():
+                raise ValueError(f"The test has no measured value of {label!r} to score.")
+            y, own = self.measured[is_known, j], (is_known, j)
             error, spread = (
-                root_mean_square(self.simulated[:, j] - y),
+                root_mean_square(self.simulated[own] - y),
                 root_mean_square(y - y.mean()),
             )
             rows.append(
@@ -35,10 +40,12 @@ class Run:
                     "output": label,
                     "fit_percent": 100 * (1 - error / spread) if spread else None,
                     "free_run_rmse": error,
-                    "one_step_rmse": root_mean_square(self.residuals[:, j]),
-                    "in_band": float(np.mean((self.lower[:, j] <= y) & (y <= self.upper[:, j]))),
+                    "one_step_rmse": root_mean_square(self.residuals[own]),
+                    "in_band": float(np.mean((self.lower[own] <= y) & (y <= self.upper[own]))),
                 }
             )
+            if self.repeated is not None:
+                rows[-1]["last_season_rmse"] = root_mean_square(self.repeated[own] - y)
         return rows
 
 
@@ -56,19 +63,20 @@ def run_against(
         upper,
         y - model.predict(u, y).reshape(y.shape),
     )
-    return Run(
-        time[n_initial:],
-        u[n_initial:],
-        y[n_initial:],
-        *(s.reshape(y.shape)[n_initial:] for s in signals),
-    )
+    simulated, lower, upper, residuals = (s.reshape(y.shape)[n_initial:] for s in signals)
+    if state_of(model).is_sensor:  # it has no history before these
+        residuals[: model.n_initial_] = np.nan
+    season = getattr(model, "season_", None)
+    naive = repeated(y[:n_initial], season, len(simulated)) if season else None
+    later = slice(n_initial, None)
+    return Run(time[later], u[later], y[later], simulated, lower, upper, residuals, naive)
 
 
 def correlations(residuals: Array, other: Array) -> tuple[Array, Array]:
     """Lags k, and the correlation of residuals[t] with other[t - k]."""
-    a, b = residuals - residuals.mean(), other - other.mean()
+    a, b = (np.nan_to_num(own - np.nanmean(own)) for own in (residuals, other))
     lags = np.arange(min(_MOST_LAGS, len(a) - 1) + 1)
-    size = np.linalg.norm(a) * np.linalg.norm(b) or 1.0
+    size = np.linalg.norm(a) * np.linalg.norm(b) * np.sqrt(np.mean(~np.isnan(residuals))) or 1.0
     return lags, np.array([a[k:] @ b[: len(b) - k] for k in lags]) / size
 
 

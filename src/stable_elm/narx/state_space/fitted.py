@@ -7,13 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, slices
+from stable_elm.narx.bands import Sampled
+from stable_elm.narx.held_out import N_SETTLING
 from stable_elm.narx.records import Record
-from stable_elm.narx.state import Linearized, PlantState, Step
+from stable_elm.narx.state import Linearized, Step
 from stable_elm.narx.state_space.observer import Observer, previous
 from stable_elm.narx.state_space.system import System, loops, plain
 from stable_elm.narx.state_space.updating import LONGEST_OPEN, Evidence
 
 _SETTLING_STEPS = 20_000
+N_RECENT = 4 * N_SETTLING
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,14 @@ class Standard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Latent(PlantState):
+class Latent(Sampled):
     """Its ``tail`` holds the open samples of its evidence."""
 
     inputs: Standard
     outputs: Standard
     observer: Observer
     evidence: Evidence
+    recent: Record
 
     @property
     def system(self) -> System:
@@ -76,6 +80,7 @@ class Latent(PlantState):
         ]
         n_open = len(evidence.open_weights)
         is_right = (self.tail.u.shape, self.tail.y.shape) == ((n_open, m), (n_open, k))
+        is_right &= self.recent.u.shape[1:] + self.recent.y.shape[1:] == (m, k)
         if not (is_right and all(set(own.shape) == {n} for n, found in expected for own in found)):
             raise ValueError("the parts of the state-space model do not match")
 
@@ -178,7 +183,18 @@ class Latent(PlantState):
             state = replace(state, tail=tail, evidence=evidence)
             if is_moving[part].any():
                 state = state.with_system(evidence.fitted(state.system, *state._open))
-        return replace(state, rest=rest)
+        recent = (record if new_record else record.after(self.recent)).last(N_RECENT)
+        return replace(state, rest=rest, recent=recent)
+
+    @property
+    def latest(self) -> Record:
+        return self.recent
+
+    def _passed(self, samples: Record) -> Self:
+        return replace(self._closed(), tail=samples.last(0), recent=samples.last(N_RECENT))
+
+    def _shifted(self, shift: Array) -> Self:
+        return replace(self, outputs=replace(self.outputs, mean=self.outputs.mean + shift))
 
     @property
     def _open(self) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.state import PlantState, first_facts
 from stable_elm.narx.state_space.candidate import Candidate
 from stable_elm.narx.state_space.finishing import Finished, without
-from stable_elm.narx.state_space.fitted import Latent, Standard
+from stable_elm.narx.state_space.fitted import N_RECENT, Latent, Standard
 from stable_elm.narx.state_space.observer import Observer
 from stable_elm.narx.state_space.search import Search
 from stable_elm.narx.state_space.shooting import Curvature, Signals
@@ -96,6 +96,7 @@ class StateSpaceELM(Plant):
         inputs, outputs = Standard.of(folds.u), Standard.of(folds.y)
         facts = first_facts(channels, records, seed)
         facts |= {"inputs": inputs, "outputs": outputs, "tail": records[-1].last(0)}
+        facts["recent"] = records[-1].last(N_RECENT)
         spans = [own for own in folds.records if own.stop > own.start]
         signals = Signals(inputs(folds.u), outputs(folds.y), np.ones(folds.y.shape), spans)
         with own_threads(), advancing("Fitting state-space models", None) as advance:

@@ -6,6 +6,7 @@ from stable_elm._model.fitted import Fitted
 from stable_elm._model.known_range import OutsideRule
 from stable_elm._runtime.estimator import Settings
 from stable_elm.estimators.hidden_layer import FittedLayer
+from stable_elm.narx.clock import Clock
 from stable_elm.narx.lagged import Lagged
 from stable_elm.persist.format_1.parts import part
 from stable_elm.persist.format_1.predictors import predictor
@@ -31,6 +32,7 @@ def migrated(old: Any, settings: Settings) -> Any:
                 drift=0 * old.band_factor,
                 tail=part(old.tail),
                 seed=old.seed,
+                clock=_clock(old.sample_time, old.tail.end_time),
                 settings=settings,
             )
     return Fitted(
@@ -43,3 +45,10 @@ def migrated(old: Any, settings: Settings) -> Any:
         outside_rule=OutsideRule(margin=0.25, least_share=0.25, usual_share=0.995),
         file_columns=old.file_columns,
     )
+
+
+def _clock(sample_time: float | None, end_time: float | None) -> Clock:
+    """It did not record whether its stamps were dates, nor how many rows it had seen."""
+    if sample_time is None or end_time is None:
+        return Clock.of_rows(0)
+    return Clock("number", sample_time, end_time)

@@ -15,6 +15,7 @@ from stable_elm.persist.entries import (
     MATRIX,
     NAMES,
     NUMBER,
+    POSITIONS,
     SETTINGS,
     TEXT,
     VECTOR,
@@ -27,7 +28,7 @@ from stable_elm.persist.entries import (
     Store,
 )
 from stable_elm.persist.schema.features import LAYER, SCALING
-from stable_elm.persist.schema.plants import PLANTS
+from stable_elm.persist.schema.plants import LEVEL, PLANTS
 from stable_elm.persist.schema.predictors import PREDICTOR
 from stable_elm.tables.encode.codes import ColumnCode
 from stable_elm.tables.encode.encoder import FittedEncoder
@@ -81,9 +82,17 @@ _TABLE_MODEL = Record(
     bounds=Maybe(Record(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
     mixing_across=Maybe(MATRIX),
     profile=Maybe(
-        Record(InputProfile, is_whole=ArrayOf("b", 1), dependence=VECTOR, n_rows=WHOLE, rows=MATRIX)
+        Record(
+            InputProfile,
+            is_whole=ArrayOf("b", 1),
+            dependence=VECTOR,
+            n_rows=WHOLE,
+            rows=MATRIX,
+            holds=POSITIONS,
+        )
     ),
     class_totals=Maybe(VECTOR),
+    level=LEVEL,
     settings=SETTINGS,
     file_columns=NAMES,
     file_styles=ListOf(TEXT),

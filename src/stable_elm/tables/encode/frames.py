@@ -122,8 +122,10 @@ def column_label(names: Sequence[str] | None, position: int) -> str:
     return f"column {position}" if names is None else f"column {names[position]!r}"
 
 
-def finite_matrix(data: Any, role: str = "X", remedy: str = "", unit: str | None = None) -> Array:
-    """A 2-D float array. The error for text, NaN or infinity names the column.
+def finite_matrix(
+    data: Any, role: str = "X", remedy: str = "", unit: str | None = None, has_gaps: bool = False
+) -> Array:
+    """A 2-D float array. Text, infinity and, unless it ``has_gaps``, NaN are refused by column.
 
     Dates and durations are counted in ``unit``, as `time_unit` gives it, or else in their own.
     """
@@ -141,9 +143,9 @@ def finite_matrix(data: Any, role: str = "X", remedy: str = "", unit: str | None
         if has_objects:  # NumPy turns a NaT among them into the least integer
             data = np.where(data == np.iinfo(np.int64).min, np.nan, data)
     matrix: Array = data
-    if all_finite(matrix):
+    if not np.isinf(matrix).any() if has_gaps else all_finite(matrix):
         return matrix
-    row, column = np.argwhere(~np.isfinite(matrix))[0]
+    row, column = np.argwhere(np.isinf(matrix) if has_gaps else ~np.isfinite(matrix))[0]
     is_missing = np.isnan(matrix[row, column])
     raise RowError(
         f"{role} contains {'NaN' if is_missing else 'infinity'} in {column_label(names, column)}, "

@@ -89,7 +89,7 @@ class LabelledTable:
 
     def in_hand(self, most: int | None = None) -> tuple[pa.Table, pa.Table]:
         """Inputs and targets of the rows in memory."""
-        return _split(self.thinned(most).sample, self.inputs, self.targets)
+        return inputs_and_targets(self.thinned(most).sample, self.inputs, self.targets)
 
     def thinned(self, most: int | None) -> Self:
         if most is None or len(self.sample) <= most:
@@ -138,7 +138,7 @@ def _labelled(table: pa.Table, targets: list[str]) -> pa.Table:
     return table.filter(pc.invert(is_missing)) if pc.any(is_missing).as_py() else table
 
 
-def _split(
+def inputs_and_targets(
     table: pa.Table, inputs: list[str], targets: Mapping[str, pa.DataType | None]
 ) -> tuple[pa.Table, pa.Table]:
     def typed(name: str) -> pa.Array:
@@ -170,4 +170,4 @@ def _chunks(
 ) -> Iterator[tuple[Chunk, int]]:
     for whole in piece():
         if len(table := _labelled(whole, list(targets))):
-            yield (*_split(table, inputs, targets), _weights(table, weight)), len(table)
+            yield (*inputs_and_targets(table, inputs, targets), _weights(table, weight)), len(table)

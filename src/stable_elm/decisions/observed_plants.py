@@ -1,0 +1,109 @@
+"""What `monitor` sees of a plant model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import ndtri
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm.decisions.observed import (
+    COVERAGE,
+    RANGE_MARGIN,
+    Observed,
+    ObservedInputs,
+    ObservedOutput,
+    unjudged,
+)
+from stable_elm.narx.gaps import bridged, runs_of
+from stable_elm.narx.records import Record
+from stable_elm.narx.runs import followed
+from stable_elm.narx.series.fitted import Seasonal
+from stable_elm.narx.state import PlantState
+from stable_elm.narx.timing import check_sample_time, timing
+from stable_elm.narx.usual import UsualErrors
+from stable_elm.tables.encode.frames import in_memory
+
+_LARGEST_SCORE = 3.0  # so that no lone gross error raises an alarm
+_MATCHED = 5
+
+
+def of_plant(state: PlantState, u: Any, y: Any, time: Any = None) -> Observed:
+    channels, k, u = state.channels, state.channels.n_outputs, in_memory(u)
+    if y is None and not channels.n_inputs:
+        raise ValueError("This model has no inputs, so monitor needs the measured y.")
+    if y is None:
+        check_sample_time(timing(time, u).sample_time, state.sample_time)
+        values = channels.inputs(u, 0, has_gaps=True)
+        outputs = [unjudged(label, len(values)) for label in channels.output_labels]
+    else:
+        record = channels.record(u, y, time, gaps_in="uy" if state.is_sensor else "y")
+        check_sample_time(record.sample_time, state.sample_time)
+        if not len(record.y):
+            raise ValueError("There are no rows to monitor.")
+        values, outputs = record.u, _plant_outputs(state, record)
+
+    def beyond(margin: float) -> Array:
+        low, high = (limit[k:] for limit in state.envelope.limits(margin))
+        return (values < low) | (values > high)
+
+    is_missing = np.isnan(
+        bridged(values, channels.input_labels, True) if state.is_sensor else values
+    )
+    outside = np.asarray((beyond(state.envelope.margin) | is_missing).any(axis=1))
+    inputs = channels.input_labels, values, state.holds, beyond(RANGE_MARGIN), is_missing, outside
+    return ObservedInputs(*inputs), outputs
+
+
+def _plant_outputs(state: PlantState, record: Record) -> list[ObservedOutput]:
+    if (usual := state.usual) is None:
+        warn(
+            "This model holds no held-out errors, so its false alarms may be more frequent than "
+            "stated. Identify it again, on a record long enough to hold samples out.",
+            ModelWarning,
+        )
+        usual = UsualErrors(False, state.one_step_deviation, np.ones(state.channels.n_outputs))
+    past = state.latest if _continues(state, record) else None
+    if usual.is_free_run:
+        errors = followed(state, record, past, is_checked=False)[1]
+    else:
+        errors = _one_step_errors(state, record.after(past) if past else record)[-len(record.y) :]
+    measured = state.comparable(record.y)
+    least = 1e-9 * np.fmax.reduce(abs(measured), initial=1e-290)
+    scores = (measured - state.comparable(record.y - errors)) / np.maximum(usual.deviation, least)
+    is_missed = np.where(np.isnan(scores), np.nan, abs(scores) > ndtri((1 + COVERAGE) / 2))
+    scores = np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
+    return [
+        ObservedOutput(
+            label, errors[:, j], is_missed[:, j], scores[:, j], None, usual.correlation_time[j]
+        )
+        for j, label in enumerate(state.channels.output_labels)
+    ]
+
+
+def _continues(state: PlantState, record: Record) -> bool:
+    """By its stamps. Without them, a seasonal series does unless it holds what was last learned."""
+    if (gap := state.samples_before(record.end_time, len(record.y))) is not None:
+        return abs(gap) < 0.5
+    if not isinstance(state, Seasonal):
+        return False
+    last = state.tail.y[-_MATCHED:]
+    if len(record.y) < len(last):
+        return True
+    return not (sliding_window_view(record.y, last.shape) == last).all(axis=(1, 2, 3)).any()
+
+
+def _one_step_errors(state: PlantState, record: Record) -> Array:
+    """Within each stretch that has every output."""
+    errors, n = np.full(record.y.shape, np.nan), state.n_initial
+    runs = runs_of(~np.isnan(record.y.sum(axis=1)))
+    if np.diff(runs).max(initial=0) <= n:
+        raise ValueError(
+            f"This model is judged one step ahead, which takes more than {n} measured outputs in "
+            "a row. Give more, or leave out y to judge the inputs alone."
+        )
+    for start, stop in runs[np.diff(runs)[:, 0] > n]:
+        u, y = record.u[start:stop], record.y[start:stop]
+        errors[start + n : stop] = (y - state.envelope.held(state.ahead(u, y, 1)))[n:]
+    return errors

@@ -1,0 +1,110 @@
+"""The rule by which a record's time stamps go on, so that a forecast has dates."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stable_elm._numerics.arrays import Array
+
+DAY = 86_400.0
+_NUMBERS = ("whole", "number")
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Dates and durations are held in seconds, and dates since 1970 in UTC.
+
+    The units are "whole", "number", "duration" and "date", whose steps are all equal; and "day",
+    "business_day", "month" and "month_end", which follow the calendar on the wall.
+    """
+
+    unit: str
+    step: float
+    last: float  # the last stamp that was given
+    zone: str | None = None
+    n_since: int = 0  # samples after it
+
+    @classmethod
+    def of_rows(cls, n_rows: int) -> Self:
+        return cls("whole", 1.0, n_rows - 1.0)
+
+    @classmethod
+    def of_dates(cls, seconds: Array, zone: str | None) -> Self:
+        wall, last = _on_the_wall(seconds, zone), float(seconds[-1])
+        days, months = wall.astype("datetime64[D]"), wall.astype("datetime64[M]")
+        steps, month_steps = np.diff(wall) / np.timedelta64(1, "D"), np.diff(months).astype(int)
+        if len(steps) and _are_business_days(days, steps):
+            return cls("business_day", 1.0, last, zone)
+        if len(steps) and np.ptp(month_steps) == 0 and steps.min() > 25:
+            is_one_day = np.ptp(days - months) == np.timedelta64(0)
+            are_ends = ((days + 3 * (not is_one_day) + 1).astype(months.dtype) > months).all()
+            if is_one_day or are_ends or np.ptp(steps) > 0.5:
+                return cls("month_end" if are_ends else "month", float(month_steps[0]), last, zone)
+        if len(steps) and np.ptp(steps) == 0 and steps[0] == round(steps[0]):
+            return cls("day", float(steps[0]), last, zone)
+        return cls("date", round(mean_step(seconds), 6), last, zone)
+
+    def advanced(self, n_samples: int) -> Self:
+        return replace(self, n_since=self.n_since + n_samples)
+
+    def ending_at(self, stamp: float) -> Self:
+        return replace(self, last=stamp, n_since=0)
+
+    def ahead(self, n_samples: Array) -> Array:
+        """The stamps so many samples after the latest, as numbers."""
+        steps = (self.n_since + n_samples) * self.step
+        if self.unit in (*_NUMBERS, "duration", "date"):
+            return self.last + steps
+        (wall,), whole = _on_the_wall(np.array([self.last]), self.zone), steps.astype(int)
+        day, month = wall.astype("datetime64[D]"), wall.astype("datetime64[M]")
+        if self.unit == "day":
+            days = day + whole
+        elif self.unit == "business_day":
+            days = np.busday_offset(day, whole, roll="backward")
+        else:
+            days = (month + whole + 1).astype(day.dtype) - 1
+            if self.unit == "month":
+                days = np.minimum(days, (month + whole).astype(day.dtype) + (day - month))
+        later = pa.array(days + (wall - day))
+        if self.zone:
+            later = pc.assume_timezone(later, self.zone, ambiguous="earliest", nonexistent="latest")
+        return later.cast(pa.int64()).to_numpy() / 1e6
+
+    def stamps(self, last: int, first: int = 1) -> pa.Array:
+        """Of the samples from ``first`` to ``last`` after the latest, in the record's own type."""
+        later = self.ahead(np.arange(first, last + 1))
+        if self.unit in _NUMBERS:
+            return pa.array(later.round().astype(np.int64) if self.unit == "whole" else later)
+        kind = pa.duration("us") if self.unit == "duration" else pa.timestamp("us", self.zone)
+        return pa.array(_microseconds(later), kind)
+
+    @property
+    def customary_seasons(self) -> list[int]:
+        """A day, a week and a year, in samples."""
+        if self.unit in _NUMBERS:
+            return []
+        cycles = {"business_day": [5, 261], "day": [7, 365.25], "month": [12], "month_end": [12]}
+        lengths = np.array(cycles.get(self.unit, [DAY, 7 * DAY])) / (self.step or np.inf)
+        return [round(n) for n in lengths if n >= 2 and abs(n - round(n)) < 0.01 * n]
+
+
+def mean_step(stamps: Array) -> float:
+    return float((stamps[-1] - stamps[0]) / max(len(stamps) - 1, 1))
+
+
+def _microseconds(seconds: Array) -> Array:
+    return np.round(seconds * 1e6).astype(np.int64)
+
+
+def _on_the_wall(seconds: Array, zone: str | None) -> Array:
+    return pc.local_timestamp(pa.array(_microseconds(seconds), pa.timestamp("us", zone))).to_numpy()
+
+
+def _are_business_days(days: Array, steps: Array) -> bool:
+    """Every weekday in turn, across at least one weekend."""
+    if set(steps.tolist()) != {1, 3}:
+        return False
+    return bool(np.is_busday(days).all() and (np.busday_count(days[:-1], days[1:]) == 1).all())

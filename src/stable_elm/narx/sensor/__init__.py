@@ -1,0 +1,1 @@
+"""Soft sensors: fast measurements, averaged over windows, predict a slow one."""

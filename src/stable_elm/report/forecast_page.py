@@ -1,0 +1,54 @@
+"""The page for a forecast: the latest samples, what follows, and the naive rival."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from matplotlib.axes import Axes
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.files import PathLike
+from stable_elm.narx.series.origins import repeated
+from stable_elm.report.drawing import BLUE, GREY, label, time_axis
+from stable_elm.report.page import Section, picture, write_page
+
+_MOST_ROWS_LISTED = 60
+
+
+def write_forecast_page(
+    path: PathLike, model: Any, table: pa.Table, coverage: float, warnings: Sequence[str]
+) -> None:
+    state, horizon, season = state_of(model), len(table), getattr(model, "season_", None)
+    past = state.latest.y[:0] if state.is_sensor else state.latest.y
+    naive = repeated(past, season, horizon) if season else None
+    past = past[-3 * max(horizon, season or 0) :]
+    time, pictures = state.clock.stamps(horizon, 1 - len(past)).to_numpy(), []
+    for j, name in enumerate(state.channels.output_labels):
+        ahead = [own.to_numpy() for own in table.columns[1 + 3 * j : 4 + 3 * j]]
+        data = time, past[:, j], ahead, None if naive is None else naive[:, j], name
+        pictures.append(picture(f"With a {coverage:.0%} band.", _draw, *data, is_wide=True))
+    sections = [Section("Forecast", pictures=pictures, warnings=warnings)]
+    if state.rivals:
+        text = "The RMSE on held-out samples, in standard deviations of the record."
+        rows = [{"model": name, "rmse": error} for name, error in state.rivals]
+        sections.append(Section("Against its rivals", text, rows))
+    listed = table.slice(0, _MOST_ROWS_LISTED).to_pylist()
+    text = f"The first {len(listed)} rows." * (len(listed) < horizon)
+    sections.append(Section("Values", text, [row | {"time": str(row["time"])} for row in listed]))
+    title = "Forecast of " + ", ".join(state.channels.output_labels)
+    write_page(path, title, f"{horizon:,} samples ahead, by a {state.description}.", sections)
+
+
+def _draw(
+    ax: Axes, time: Array, past: Array, ahead: list[Array], naive: Array | None, name: str
+) -> None:
+    later, (predicted, lower, upper) = time[len(past) :], ahead
+    ax.fill_between(later, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label="band")
+    ax.plot(time[: len(past)], past, color="black", linewidth=0.9, label="measured")
+    if naive is not None:
+        ax.plot(later, naive, "--", color=GREY, linewidth=1, label="last season")
+    ax.plot(later, predicted, color=BLUE, marker="." * (len(later) < 40), label="forecast")
+    ax.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
+    ax.set(ylabel=label(name))
+    time_axis(ax, time)
