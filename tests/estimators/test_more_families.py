@@ -33,17 +33,19 @@ def test_kernel_elm_is_huangs_formula(solver, tolerance):
 
 
 def test_kernel_elm_chooses_as_refitting_without_each_row_would():
+    rough = y[:50] + np.sin(3 * Z[:50, 1])  # so that the best penalty is far above round-off
+
     def error(gamma, alpha):
         K, others = gaussian(Z[:50], Z[:50], gamma), ~np.eye(50, dtype=bool)
         fits = (
-            K[i, o] @ np.linalg.solve(K[o][:, o] + alpha * np.eye(49), y[:50][o])
+            K[i, o] @ np.linalg.solve(K[o][:, o] + alpha * np.eye(49), rough[o])
             for i, o in enumerate(others)
         )
-        return rmse(list(fits), y[:50])
+        return rmse(list(fits), rough)
 
-    model = regressor("KernelELM", fit_intercept=False, input_scaling="none").fit(Z[:50], y[:50])
+    model = regressor("KernelELM", fit_intercept=False, input_scaling="none").fit(Z[:50], rough)
     near = [error(model.gamma_ * g, model.alpha_ * a) for g in (0.5, 1, 2) for a in (0.1, 1, 10)]
-    assert near[4] < 1.02 * min(near) and near[4] <= sorted(near)[1]  # near ties go to the safer
+    assert near[4] == min(near)
 
 
 def test_deep_elm_is_kasuns_stack_of_autoencoders():

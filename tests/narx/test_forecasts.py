@@ -38,7 +38,7 @@ def test_seasons_are_found(season):
 def test_an_exact_season_is_continued_exactly():
     y = np.tile([3.0, -1, 4, 0], 12)
     assert_allclose(identify(None, y[:40]).forecast(8)["prediction"], y[40:], atol=1e-9)
-    assert_allclose(identify(None, np.full(20, 7.0)).forecast(3)["upper"], 7)
+    assert_allclose(identify(None, np.zeros(20)).forecast(3)["upper"], 0)
 
 
 def test_bands_hold_and_widen():
@@ -143,10 +143,23 @@ def test_blanks_are_filled_with_the_season_and_last_ones_are_forecast():
     assert_allclose(table["prediction"], [40, 0], atol=1e-9)
 
 
+def test_a_season_seen_twice_and_a_late_gap_and_a_spike_still_give_a_forecast():
+    y = sales(72)
+    assert identify(None, y[:26]).season_ == 12
+    for faulty, message in [
+        (np.where(abs(np.arange(60) - 45) < 5, np.nan, y[:60]), "Bridged 9"),
+        (np.where(np.arange(60) == 14, 1e9, y[:60]), "jumps at sample 14"),
+    ]:
+        with pytest.warns(DataWarning, match=message):
+            table = identify(None, faulty, season=12).forecast(12)
+        assert rmse(np.log(table["prediction"]), np.log(y[60:])) < 0.25
+
+
 def test_bad_requests_are_named():
     y = sales(48)
     for call, message in [
         (lambda: identify(None, y[:20], season=12), "needs 24 samples in a row"),
+        (lambda: identify(None, y[:1]), "A forecast needs 9 samples"),
         (lambda: identify(None, y, season="yearly"), "season must be an integer"),
         (lambda: identify(None, np.where(np.arange(48) % 2, y, np.nan)), "too much to fill in"),
         (lambda: NARX(output_lags=2, season=12).fit(None, y), "no estimator, lags"),

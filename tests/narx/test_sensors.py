@@ -107,6 +107,14 @@ def test_a_long_gap_splits_the_training_record(exact):
     assert_allclose(sensor.simulate(U)[20:], LINEAR[20:], atol=1e-6)
 
 
+def test_a_mistyped_laboratory_value_is_left_out():
+    y = every(15, LINEAR[:400])
+    y[150] = 500
+    with pytest.warns(DataWarning, match="samples 150, which look like gross errors: 500"):
+        sensor = identify(U[:400], y)
+    assert rmse(sensor.simulate(U)[60:], LINEAR[60:]) < 0.5
+
+
 def test_an_output_that_is_mostly_there_keeps_its_own_dynamics():
     y = lfilter([0, 1], [1, -0.5], U[:600, 0])
     y[[200, 400, 401]] = np.nan

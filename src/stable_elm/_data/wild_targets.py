@@ -52,6 +52,16 @@ def beyond_gap(sizes: Array, most: int) -> Array:
     return np.zeros(len(sizes), dtype=bool)
 
 
+def stand_apart(values: Array) -> Array:
+    """Whether each value is wild, where nothing else is known of its row."""
+    if len(values) < 2 or piles_up(values):
+        return np.zeros(len(values), dtype=bool)
+    distances = np.abs(values - np.median(values))
+    # The inner quantiles, which a few errors among a few dozen values cannot reach.
+    n_far = np.sum(distances > 2 * _WILD_DISTANCE * np.quantile(distances, 0.8))
+    return beyond_gap(distances, min(int(n_far), max(int(MOST_SHARE * len(values)), 2)))
+
+
 def share_a_cause(X: Array, all_X: Array) -> bool:
     """Whether these rows lie in a narrower range of some input than chance would allow."""
     m = len(np.unique(X, axis=0))

@@ -92,7 +92,7 @@ def _series(narx: NARX, seasonal: NARX, channels: Channels, records: list[Record
     if not trial.state.rivals:
         return seasonal._accept(trial)
     own, least = trial.state.rivals[0][1], lagged_score(lagged.state, origins)
-    rivals = (*trial.state.rivals, (_kind(lagged, "NARX"), least))
+    rivals = (*trial.state.rivals, *[(_kind(lagged, "NARX"), least)] * bool(np.isfinite(least)))
     if channels.n_inputs:
         if own > _SEASON_GAIN * least:
             return _plant(narx, lagged, channels, records)

@@ -37,7 +37,7 @@ def forecast(
             f"The inputs' stamps are {gap:+.3g} samples from continuing the record. Add the "
             "samples between with partial_fit (update), or call simulate."
         )
-    if len(past.y) < state.n_initial and not state.is_sensor:
+    if len(past.y) < state.n_initial:
         raise ValueError(
             f"A forecast starts from the last {state.n_initial} samples, and the record has only "
             f"{len(past.y)} since its last gap. Fill the gap, or add samples with partial_fit."

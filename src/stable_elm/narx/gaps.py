@@ -19,7 +19,9 @@ def runs_of(flags: Array) -> Array:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def bridged(signal: Array, labels: Sequence[str], holds_ends: bool = False) -> Array:
+def bridged(
+    signal: Array, labels: Sequence[str], holds_ends: bool = False, longest: int = LONGEST_BRIDGED
+) -> Array:
     """With straight lines across the short gaps. Those at the ends stay, unless ``holds_ends``."""
     if not (is_missing := np.isnan(signal)).any():
         return signal
@@ -28,13 +30,13 @@ def bridged(signal: Array, labels: Sequence[str], holds_ends: bool = False) -> A
         is_short = np.zeros(len(own), bool)
         for start, stop in runs_of(own):
             is_inner = start > 0 and stop < len(own)
-            is_short[start:stop] = stop - start <= LONGEST_BRIDGED and (holds_ends or is_inner)
+            is_short[start:stop] = stop - start <= longest and (holds_ends or is_inner)
         if not own.all():
             column[is_short] = np.interp(times[is_short], times[~own], column[~own])
     if (is_filled := is_missing & ~np.isnan(signal)).any():
         warn(
             f"Bridged {np.count_nonzero(is_filled):,} missing samples of "
-            f"{flagged(is_filled, labels)}, in gaps of at most {LONGEST_BRIDGED}.",
+            f"{flagged(is_filled, labels)}, in gaps of at most {longest}.",
             DataWarning,
         )
     return signal

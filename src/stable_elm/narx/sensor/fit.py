@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from stable_elm._data.wild_targets import stand_apart
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.scaling import standardised
+from stable_elm._runtime.checks import listing
 from stable_elm._runtime.progress import advancing
-from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid, warn
 from stable_elm.estimators.auto_elm import AutoELMRegressor
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
@@ -52,6 +54,13 @@ class _Log:
 
         u, y = (np.vstack([getattr(own, name) for own in records]) for name in "uy")
         times = measured_times(y, channels)
+        if (is_wild := np.any([stand_apart(own) for own in y[times].T], axis=0)).any():
+            warn(
+                f"Left out the outputs at samples {listing(times[is_wild].tolist())}, which look "
+                f"like gross errors: {listing(y[times[is_wild]].ravel().tolist())}. Check them.",
+                DataWarning,
+            )
+            times = times[~is_wild]
         return cls(u, y, times, np.concatenate([unbroken(own.u) for own in records])[times])
 
     def usable(self, windows: list[Window]) -> Array:
@@ -123,7 +132,8 @@ def _all_windows(log: _Log, choices: LagChoices) -> list[Window]:
     if choices.inputs is not None:
         return [Window(c, lag, lag + 1) for c in range(n_inputs) for lag in choices.inputs]
     interval = np.median(np.diff(log.times)) if len(log.times) > 1 else 0
-    at_hand = np.quantile(log.history, 1 - _USABLE_SHARE) - choices.dead_time
+    histories = log.history[log.history > 0] if log.history.any() else [0]
+    at_hand = np.quantile(histories, 1 - _USABLE_SHARE) - choices.dead_time
     most = max(min(max(_USUAL_REACH, 2 * interval), at_hand), 1)
     return bank(n_inputs, choices.dead_time, max(edge for edge in EDGES if edge <= most))
 

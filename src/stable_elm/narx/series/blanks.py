@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from stable_elm._runtime.warnings import DataWarning, unsaid
-from stable_elm.narx.gaps import bridged, pieces
+from stable_elm.narx.gaps import LONGEST_BRIDGED, bridged, pieces, runs_of
 from stable_elm.narx.records import Channels, Record
+from stable_elm.narx.series.members import fewest_samples
 from stable_elm.narx.series.seasons import found_season, season_means
 
 _MOST_MISSING = 0.3
@@ -31,5 +32,9 @@ def filled(record: Record, season: int, channels: Channels) -> Record:
             "which it was measured."
         )
     pattern = season_means(record.y, season)
-    guessed = bridged(record.y - pattern, channels.output_labels) + pattern
+    # A forecast starts after the last split, so a gap near the end is filled whatever its length.
+    gaps = runs_of(np.isnan(record.y[: known[-1] + 1 if len(known) else 0].sum(axis=1)))
+    late = gaps[gaps[:, 1] > len(record.y) - 2 * fewest_samples(season)]
+    longest = int(np.diff(late).max(initial=LONGEST_BRIDGED))
+    guessed = bridged(record.y - pattern, channels.output_labels, longest=longest) + pattern
     return replace(record, y=np.where(np.isnan(record.y), guessed, record.y))

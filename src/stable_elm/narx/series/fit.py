@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stable_elm._data.wild_targets import stand_apart
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import ModelWarning
+from stable_elm._runtime.warnings import DataWarning, ModelWarning
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.narx.lagged import Lagged, as_viewed, regression_rows
 from stable_elm.narx.lagged_fit import fitted_quietly, refitted
@@ -26,7 +27,7 @@ _LEAN_TO_LOGS = 2.0  # in log likelihood, since they also keep a forecast above 
 _MARGIN = 10.0  # in widths of the range: a trend is meant to leave it
 _UNCHECKED_FACTOR = 1.5
 _FEWEST_TO_REFIT = 5
-NAIVE = "repeating the last season"
+_TAME, _TIE = 6.0, 1.05
 
 
 def seasonal_trial(
@@ -41,8 +42,9 @@ def seasonal_trial(
         raise ValueError(f"season must be at most {LONGEST_SEASON:,}; got {season:,}. Resample.")
     longest = max(records, key=lambda own: len(own.y))
     if len(longest.y) < fewest_samples(season):
+        subject = f"A season of {season}" if season > 1 else "A forecast"
         raise ValueError(
-            f"A season of {season} needs {fewest_samples(season)} samples in a row, and there are "
+            f"{subject} needs {fewest_samples(season)} samples in a row, and there are "
             f"{len(longest.y)}."
         )
     lowest = np.vstack([own.y for own in records]).min(axis=0)
@@ -54,7 +56,8 @@ def seasonal_trial(
         state = replace(state, band_factor=state.band_factor * _UNCHECKED_FACTOR)
         return Trial(state, None, [], notes=((text, ModelWarning),))
     state = _calibrated(state, origins, lambda past: fit([past], 1.0))
-    return Trial(state, None, [], notes=naive_notes(state.rivals[0][1], origins))
+    notes = _spike_notes(state, longest) + _naive_notes(state.rivals[0][1], origins)
+    return Trial(state, None, [], notes=notes)
 
 
 def lagged_score(state: Any, origins: Origins) -> float:
@@ -70,13 +73,13 @@ def with_season_noted(trial: Trial, records: list[Record], horizon: int | None) 
     origins = Origins.of(longest, season := found_season(longest), horizon)
     if season == 1 or np.isinf(score := lagged_score(trial.state, origins)):
         return trial
-    notes = naive_notes(score, origins, f" Pass season={season}, or call identify.")
+    notes = _naive_notes(score, origins, f" Pass season={season}, or call identify.")
     return replace(trial, notes=trial.notes + notes)
 
 
-def naive_notes(score: float, origins: Origins, remedy: str = "") -> tuple[Note, ...]:
+def _naive_notes(score: float, origins: Origins, remedy: str = "") -> tuple[Note, ...]:
     naive = origins.relative(origins.naive_errors)
-    if origins.season == 1 or score <= naive + 1e-6:
+    if origins.season == 1 or score <= _TIE * naive + 1e-6:
         return ()
     text = (
         f"On held-out forecasts, repeating the last season of {origins.season} samples does better "
@@ -125,11 +128,12 @@ def _member(
     channels: Channels = facts["channels"]
     lags, view = member.view(channels.n_inputs, channels.n_outputs)
     X, y = regression_rows(records, lags)
-    features = view(X)[0]
+    features, y = map(_tamed, as_viewed(view, X, y))
     sizes = features.std(axis=0) if member.has_drift else np.sqrt(np.mean(features**2, axis=0))
     sizes[len(member.filters) * channels.n_outputs :] /= _INPUT_LEAD
     round_off = 1e-10 * (abs(view.matrix[: view.n_features]) @ abs(X).max(axis=0))
-    view = view.scaled(1 / np.where(sizes > round_off, sizes, np.maximum(1e6 * round_off, 1e-100)))
+    factors = 1 / np.where(sizes > round_off, sizes, np.maximum(1e6 * round_off, 1e-100))
+    view = view.scaled(factors)
     model = ELMRegressor(
         0,
         alpha=_PENALTY,
@@ -138,26 +142,48 @@ def _member(
         fit_intercept=member.has_drift,
         random_state=facts["seed"],
     )
-    estimator = fitted_quietly(model, *as_viewed(view, X, y), forgetting)
+    estimator = fitted_quietly(model, features * factors, y, forgetting)
     return Lagged(
         **facts, lags=lags, view=view, estimator=estimator, tail=records[-1].last(lags.depth)
     )
+
+
+def _tamed(columns: Array) -> Array:
+    """One spike could otherwise teach a member to explode."""
+    centre = np.median(columns, axis=0)
+    reach = _TAME * np.quantile(abs(columns - centre), 0.8, axis=0)
+    is_spread = reach > 1e-6 * abs(columns - centre).max(axis=0)
+    return np.where(is_spread, np.clip(columns, centre - reach, centre + reach), columns)
+
+
+def _spike_notes(state: Seasonal, record: Record) -> tuple[Note, ...]:
+    z = state.comparable(record.y)
+    is_wild = np.any(
+        [stand_apart(own) for own in (z[state.season :] - z[: -state.season]).T], axis=0
+    )
+    if not is_wild.any():
+        return ()
+    text = (
+        f"The series jumps at sample {state.season + np.argmax(is_wild)}, far more than "
+        "elsewhere, and forecasts may echo that. If a value there is an error, make it blank (NaN)."
+    )
+    return ((text, DataWarning),)
 
 
 def _calibrated(state: Seasonal, origins: Origins, fit: Any) -> Seasonal:
     errors, scores, first_errors = [], [], []
     for own, u, past, later in origins.starts(fit):
         assert isinstance(own, Seasonal)
-        errors.append(later - (run := own.run(u, past)[len(past) :]))
+        errors.append(later - (run := own.envelope.held(own.run(u, past))[len(past) :]))
         first_errors.append((gaps := own.comparable(later) - own.comparable(run))[0])
         scores.append(gaps / np.maximum(own.scatter(u, past), 1e-300))
     factor = np.sqrt(np.mean(np.clip(np.vstack(scores), -10, 10) ** 2, axis=0))
-    naive = NAIVE if state.season > 1 else "repeating the last value"
+    # Luck may have been kind, so a factor below 1 is only half believed, unless there is no error.
+    factor = np.sqrt((factor**2 + np.maximum(factor, factor > 0) ** 2) / 2)
+    naive = f"repeating the last {'season' if state.season > 1 else 'value'}"
     return replace(
         state,
-        band_factor=np.sqrt(
-            (factor**2 + np.maximum(factor, 1) ** 2) / 2
-        ),  # luck may have been kind
+        band_factor=factor,
         held_out_error=np.sqrt(np.mean(np.vstack(errors) ** 2, axis=0)),
         usual=_usual(state, origins.record, np.array(first_errors)),
         rivals=(

@@ -76,7 +76,8 @@ class Seasonal(PlantState):
 
     def _mean(self, answer: Callable[[Lagged, Array], Array], y: Array, n_given: int) -> Array:
         z = self.comparable(y)
-        found = np.mean([self._restored(answer(own, z)) for own in self.members], axis=0)
+        with np.errstate(all="ignore"):  # divergence is looked for afterwards
+            found = np.mean([self._restored(answer(own, z)) for own in self.members], axis=0)
         found[:n_given] = y[:n_given]
         return found
 
