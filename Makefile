@@ -12,6 +12,7 @@ demo: $(VENV)/.base
 	@echo "Open penguins.html for the report."
 
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: $(VENV)/.dev

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -10,6 +12,10 @@ from stable_elm.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that the imports made
 
 
 @pytest.fixture(autouse=True, scope="session")

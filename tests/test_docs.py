@@ -28,9 +28,13 @@ def examples(page):
         )
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name
-)
+def case(page):
+    compiles_loops = page.name == "system-identification.md"
+    marks = [pytest.mark.xdist_group("state_space")] * compiles_loops
+    return pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if any(examples(page))])
 def test_examples(page, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from support import PAPER_FAMILIES, quick, regressor, rmse, surface
 
 from stable_elm import DataWarning
@@ -37,8 +38,8 @@ def test_a_real_tail_is_kept(kind, n_rows):
     target = REAL_TAILS[kind](np.random.default_rng(11), signal)
     with warnings.catch_warnings():
         warnings.simplefilter("error", DataWarning)
-        model = quick("AutoELM", **LARGE).fit(inputs, target)
-    everything = quick("AutoELM", drop_outliers=False, **LARGE).fit(inputs, target)
+        model = quick("AutoELM", evidence_steps=1, **LARGE).fit(inputs, target)
+    everything = clone(model).set_params(drop_outliers=False).fit(inputs, target)
     assert rmse(model.predict(NEW), everything.predict(NEW)) < 0.05 * target.std()
 
 

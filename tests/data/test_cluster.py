@@ -48,7 +48,7 @@ def client():
         ("StaELM", {"n_hidden": 12}),
         ("HNBKM", {"max_rank": 200, "tol": 0.01, "length_scale": 3.0}),
         ("WellConditionedELM", {}),
-        ("AutoELM", {"max_rank": 100, "evidence_steps": 0, "local_detail": False}),
+        ("AutoELM", {"n_hidden": 16, "max_rank": 100, "evidence_steps": 0, "local_detail": False}),
     ],
 )
 def test_arrays_give_the_in_memory_model(client, family, settings):

@@ -33,18 +33,20 @@ def small():
     return regressor("ELM", n_hidden=20)
 
 
-@pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
+@pytest.mark.parametrize(
+    "reorder", [*REORDERINGS.values(), lambda own: own], ids=[*REORDERINGS, "none"]
+)
 @pytest.mark.parametrize("from_files", [False, True])
 def test_columns_of_one_frame_stay_paired(reorder, from_files, tmp_path):
     lazy, expected = dd.from_pandas(FRAME, 6), small().fit(FRAME[INPUTS], y, FRAME.w)
     if from_files:
         lazy.to_parquet(tmp_path)
         lazy = dd.read_parquet(tmp_path)
-    for frame in (lazy, reorder(lazy)):
-        model = small().fit(frame[INPUTS], frame.y, frame.w)
-        assert_allclose(model.predict(FRAME), expected.predict(FRAME), atol=1e-7)
-        score = model.score(frame[INPUTS], frame.y, frame.w)
-        assert score == pytest.approx(expected.score(FRAME, y, FRAME.w))
+    frame = reorder(lazy)
+    model = small().fit(frame[INPUTS], frame.y, frame.w)
+    assert_allclose(model.predict(FRAME), expected.predict(FRAME), atol=1e-7)
+    score = model.score(frame[INPUTS], frame.y, frame.w)
+    assert score == pytest.approx(expected.score(FRAME, y, FRAME.w))
 
 
 def test_compare_keeps_the_pairs():

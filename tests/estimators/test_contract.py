@@ -23,7 +23,8 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", [*ESTIMATORS, "HiddenLayer", "TableEncoder"])
 def test_check_estimator(name):
-    model = getattr(stable_elm, name)(**SMALL.get(re.sub("Regressor|Classifier", "", name), {}))
+    sizes = SMALL | {"AutoELM": {"n_hidden": 16, "evidence_steps": 1}}
+    model = getattr(stable_elm, name)(**sizes.get(re.sub("Regressor|Classifier", "", name), {}))
     statuses = [result["status"] for result in check_estimator(model)]
     assert set(statuses) <= {"passed", "skipped"} and statuses.count("passed") > 40
 

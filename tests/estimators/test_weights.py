@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.utils.class_weight import compute_sample_weight
-from support import FAMILIES, answers, classifier, coverage, quick, regressor, rmse, surface
+from support import FAMILIES, SMALL, answers, classifier, coverage, quick, regressor, rmse, surface
 
 from stable_elm import TableEncoder, load, save
 
@@ -137,8 +137,9 @@ def test_balanced_weights_raise_the_rare_classes_recall(family, then_more):
     inputs, rare = rng.normal(size=(500, 4)), rng.normal([0, 1.8, 0, 0], size=(500, 4))
     inputs[:, 1] += 1.8 * labels
     weights = compute_sample_weight("balanced", labels)
-    model = classifier(family).fit(inputs[:490], labels[:490], weights[:490])
+    sizes = SMALL.get(family, {})
+    model = classifier(family, **sizes).fit(inputs[:490], labels[:490], weights[:490])
     if then_more:
         model.partial_fit(inputs[490:], labels[490:], sample_weight=weights[490:])
-    plain = classifier(family).fit(inputs, labels).predict(rare).mean()
+    plain = classifier(family, **sizes).fit(inputs, labels).predict(rare).mean()
     assert model.predict(rare).mean() > max(0.5, plain + 0.25)  # the best rule recalls 0.82

@@ -112,15 +112,16 @@ def test_an_unstable_plant_under_feedback_is_identified_for_short_horizons():
 
 
 def test_a_model_chosen_for_a_free_run_predicts_one_step_as_least_squares_does(tmp_path):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(3)
     u = np.repeat(rng.uniform(0, 2, 120), 5)
-    upset = lfilter([1], [1, -1.8, 0.82], rng.normal(0, 0.004, 600))
+    upset = lfilter([1], [1, -1.8, 0.82], rng.normal(0, 0.03, 600))
     y = np.tanh(lfilter([0, 0.2], [1, -0.8], u - 1) * 4) + upset
     model = NARX(None, 8, 8, random_state=0).fit(u[:400], y[:400])
     rows = np.column_stack([np.roll(own, lag) for own in (y, u) for lag in range(1, 9)] + [u**0])
     plain = rows[400:] @ np.linalg.lstsq(rows[8:400], y[8:400])[0]
     ahead = model.predict(u, y)[400:]
-    assert np.std(ahead - y[400:]) < 1.01 * np.std(plain - y[400:])
+    assert_allclose(ahead, plain, atol=1e-8)
+    assert abs(model.estimator_.predict(rows[400:, :-1])[:, 0] - plain).max() > 0.01
     stepper = model.start(u[:400], y[:400])
     assert np.allclose([stepper.step(u[t], y[t - 1]) for t in range(400, 600)], ahead)
     library, state, found = c_library(model, tmp_path / "m.c"), np.zeros(16), np.zeros(1)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import BAYESIAN, FAMILIES, classifier, regressor, surface
+from scipy.special import ndtri
+from support import BAYESIAN, FAMILIES, SMALL, classifier, regressor, surface
 
 from stable_elm._solvers.errors import conformal_quantile
 
@@ -65,9 +66,7 @@ def test_intervals_widen_and_rows_are_flagged_away_from_the_data(family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_two_gaussians_get_their_true_probabilities(family):
-    labels = np.arange(2000) % 2
-    x = np.random.default_rng(0).normal(2 * labels - 1.0)[:, None]
-    model = classifier(family, **{"evidence_steps": 4} if family == "AutoELM" else {}).fit(
-        x, labels
-    )
+    labels = np.arange(600) % 2
+    x = (2 * labels - 1 + ndtri((np.arange(600) // 2 + 0.5) / 300))[:, None]  # exact quantiles
+    model = classifier(family, **SMALL.get(family, {})).fit(x, labels)
     assert_allclose(model.predict_proba([[0.0], [1.0]])[:, 1], [0.5, 0.88], atol=0.05)

@@ -53,8 +53,8 @@ def command(
             raise ValueError(f"{inputs} has {len(record.table)} rows, fewer than --horizon.")
         record = record.part(0, horizon)
         u, stamps = record.columns(columns.inputs), record.time
-    table = forecast(plant, horizon, u, coverage, stamps)
-    write_tables([_with_plain_dates(table)], output)
+    table = _with_plain_dates(forecast(plant, horizon, u, coverage, stamps))
+    write_tables([table], output)
     if report:
         from stable_elm.report.forecast_page import write_forecast_page
 

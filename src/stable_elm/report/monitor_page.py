@@ -29,7 +29,7 @@ def write_monitor_page(
     rows = [
         {
             "reason": own.reason,
-            "first": str(time[np.argmax(own.is_on)]),
+            "first": _as_text(time[np.argmax(own.is_on)]),
             "rows": int(own.is_on.sum()),
             "still_on": bool(own.is_on[-1]),
         }
@@ -71,6 +71,10 @@ def write_monitor_page(
     ]:
         sections.append(Section("Inputs", pictures=pictures))
     write_page(path, "Monitoring " + ", ".join(own.label for own in outputs), summary, sections)
+
+
+def _as_text(stamp: Any) -> str:
+    return str(stamp.astype("datetime64[us]").item() if stamp.dtype.kind == "M" else stamp)
 
 
 def _against_time(ax: Axes, time: Array, is_on: Array, draw: Any, own: Any) -> None:

@@ -72,7 +72,15 @@ def _simulation(ax: Axes, run: Run, output: int, name: str) -> None:
         time, run.lower[shown], run.upper[shown], color=BLUE, alpha=0.2, linewidth=0, label="band"
     )
     dots = "." if np.isnan(run.measured[shown]).any() else ""
-    ax.plot(time, run.measured[shown], f"k-{dots}", linewidth=0.8, label="measured", zorder=3)
+    ax.plot(
+        time,
+        run.measured[shown],
+        color="black",
+        marker=dots,
+        linewidth=0.8,
+        label="measured",
+        zorder=3,
+    )
     if run.repeated is not None:
         ax.plot(time, run.repeated[shown], "--", color=GREY, linewidth=1, label="last season")
     ax.plot(time, run.simulated[shown], color=BLUE, linewidth=1.2, label="simulated")

@@ -81,7 +81,7 @@ def test_a_boolean_column_takes_its_words():
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["ELM", "AutoELM"])  # the others read tables as ELM does
 def test_the_container_does_not_matter(family, container):
     table = CONTAINERS[container](FRAME)
     model, other = (quick(family, encoder=TableEncoder()).fit(t, y) for t in (FRAME, table))

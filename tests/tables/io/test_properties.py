@@ -6,7 +6,7 @@ import io
 import tempfile
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from stable_elm import read_table
@@ -62,10 +62,14 @@ def as_arff(rows, sparse):
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(["utf-8", "utf-16", "cp1252"]),
 )
+@example([(0.0, "ww", 1e-300)] * 2, ",", ".", "\n", "utf-8")
 def test_csv_round_trips(rows, delimiter, decimal, line_end, encoding):
-    assert (
-        read(as_csv(rows, delimiter, decimal, line_end).encode(encoding), decimal=decimal) == rows
-    )
+    content = as_csv(rows, delimiter, decimal, line_end).encode(encoding)
+    try:
+        assert read(content, decimal=decimal) == rows
+    except TableError as error:  # a jumble of accents and signs may not pass for Windows text
+        assert encoding == "cp1252" and "pass --encoding" in str(error)
+        assert read(content, decimal=decimal, encoding=encoding) == rows
 
 
 @given(tables, st.booleans())

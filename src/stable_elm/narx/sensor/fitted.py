@@ -42,7 +42,7 @@ class Sensor(Lagged):
             return f"{kind} the means of {len(windows)} windows, within lags {span}"
         parts = (
             f"{labels[channel]} at lags "
-            + " and ".join(f"{a} to {b - 1}" if b > a + 1 else str(a) for _, a, b in own)
+            + ", ".join(f"{a} to {b - 1}" if b > a + 1 else str(a) for _, a, b in own)
             for channel, own in groupby(sorted(windows), key=lambda own: own.channel)
         )
         return f"{kind} the means of {'; '.join(parts)}"

@@ -171,6 +171,7 @@ class Summaries:
         # The size of the other rows is taken from their squares, since the largest is this one.
         others = replace(self._whole, sum=self._whole.sum - np.nan_to_num(first[0]))
         size = np.sqrt(np.maximum(others.squares - np.nan_to_num(first[0]) ** 2, 0))
+        size = np.fmax(size, abs(others.sum) / np.sqrt(others.count - 1))  # tiny squares underflow
         plain, marked = replace(others, low=size, high=size).sum_chances(first)
         return [line] if plain[0] < _CHANCE or (is_marked and marked[0] < _CHANCE_IF_MARKED) else []
 
