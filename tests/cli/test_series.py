@@ -65,6 +65,7 @@ def test_a_log_from_file_to_corrected_sensor(cli):
     )
     assert "judged by their inputs alone" in cli("monitor", "m.elm", "-", stdin=inputs).stderr
     cli("monitor", "m.elm", "fine.csv")
+    cli("monitor", "m.elm", "-", stdin=log[2001:2020].to_csv(index=False))  # purity is all blank
     done = cli("monitor", "m.elm", "late.csv", "--report", "r.html", fails=True)
     assert done.exit_code == 3 and "measures lower than predicted" in table_of(done).reason.iloc[-1]
     cli("update", "m.elm", "late.csv", "--offset-only", "--new-record")

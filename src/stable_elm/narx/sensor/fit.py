@@ -19,7 +19,7 @@ from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.bands import band_deviation
 from stable_elm.narx.gaps import bridged, check_measured, flagged
-from stable_elm.narx.held_out import N_FOLDS
+from stable_elm.narx.held_out import N_FOLDS, correlation_time
 from stable_elm.narx.lagged_fit import fitted_quietly
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels, Record
@@ -34,7 +34,7 @@ from stable_elm.narx.usual import UsualErrors
 _FEWEST_MEASURED, _FEWEST_FOR_UNITS, _MOST_SEARCHED = 12, 30, 1000
 _USUAL_REACH, _USABLE_SHARE = 60, 0.75
 _PENALTIES = 10.0 ** np.arange(-8, 2.1, 0.5)  # per row
-_CLEAR_GAIN, _NO_SKILL = 0.9, 0.95
+_CLEAR_GAIN, _PLAIN_GAIN, _STANDARD_ERRORS, _NO_SKILL = 0.9, 0.6, 2.0, 0.95
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ def sensor_trial(
     scale = np.where(np.ptp(log.y[times], axis=0) > 0, log.y[times].std(axis=0), 1.0)
     scores = [float(np.sqrt(np.mean((errors / scale) ** 2))) for errors, _ in tried]
     best = 0
-    for position, score in enumerate(scores):
-        best = position if score < _CLEAR_GAIN * scores[best] else best
+    for position, (errors, _) in enumerate(tried):
+        best = position if _is_better(errors / scale, tried[best][0] / scale) else best
 
     windows, (errors, deviations) = candidates[best].windows(None), tried[best]
     X, y = log.rows(windows, log.usable(windows))
@@ -195,6 +195,15 @@ def _held_out(
         deviations.append(fitted.deviation(rows))
         advance(1)
     return np.vstack(errors), np.vstack(deviations)
+
+
+def _is_better(errors: Array, plain: Array) -> bool:
+    """A slow plant has few independent errors, so one lucky block must not decide."""
+    own, others = (np.sum(each**2, axis=1) for each in (errors, plain))
+    savings = (others - own)[:, None]
+    n_independent = len(savings) / correlation_time(savings - savings.mean())
+    is_sure = savings.mean() > _STANDARD_ERRORS * savings.std() / np.sqrt(n_independent)
+    return bool(own.sum() < (_CLEAR_GAIN if is_sure else _PLAIN_GAIN) ** 2 * others.sum())
 
 
 def _penalty(X: Array, y: Array) -> float:

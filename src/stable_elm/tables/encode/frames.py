@@ -168,6 +168,9 @@ def _times_to_floats(times: Array, unit: str | None) -> Array:
 def _frame_to_floats(frame: nw.DataFrame[Any], role: str, remedy: str) -> Array:
     matrix = np.empty(frame.shape, order="F")
     for position, column in enumerate(frame.iter_columns()):
+        if column.dtype == nw.Unknown and column.null_count() == len(column):
+            matrix[:, position] = np.nan
+            continue
         try:
             if not (column.dtype.is_numeric() or column.dtype in (nw.Boolean, nw.Object)):
                 raise TypeError
