@@ -98,7 +98,7 @@ def judged(model: NARX, test: np.ndarray) -> str:
         error = rmse(model.simulate(u, y[:N_INITIAL]), y)
     except ValueError:
         return "diverges"
-    lower, upper = model.simulate_interval(u, y[:N_INITIAL], n_trajectories=100)
+    lower, upper = model.simulate_interval(u, y[:N_INITIAL])
     held = np.mean(((lower <= y) & (y <= upper))[N_INITIAL:])
     return f"RMSE {error:.4g}, 95% band holds {held:.1%}, width {np.mean(upper - lower):.3g}"
 

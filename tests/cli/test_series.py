@@ -40,6 +40,16 @@ def test_a_series_from_file_to_dated_forecast(cli):
     )
 
 
+def test_two_seasons_give_a_forecast_and_an_unused_date_column_does_no_harm(cli):
+    sales = pd.read_csv(SALES)[:26]
+    done = cli("identify", "-", "--season", 12, "-o", "m.elm", stdin=sales.to_csv(index=False))
+    assert "not scored" in done.stderr
+    assert table_of(cli("forecast", "m.elm", "--horizon", 1)).time[0] == "2020-03-01"
+    log = sales.assign(month=["2020-01-01", "2020-01-09"] * 13, price=np.arange(26) % 5)
+    flags = "--target", "sales", "--input", "price", "--output-lags", 1, "--input-lags", 1
+    assert "Time: none" in cli("identify", "-", *flags, stdin=log.to_csv(index=False)).stderr
+
+
 def test_a_log_from_file_to_corrected_sensor(cli):
     log = pd.read_csv(REACTOR)
     for name, rows in {"old": log[:2000], "fine": log[2000:2400], "late": log[2400:2900]}.items():

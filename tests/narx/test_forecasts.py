@@ -128,6 +128,11 @@ def test_a_cycle_that_is_no_season_goes_to_narx():
     assert_allclose(model.forecast(20)["prediction"], wave[60:], atol=1e-6)
 
 
+def test_noise_round_a_level_is_forecast_as_that_level():
+    y = np.random.default_rng(1).normal(50, 1, 80)
+    assert_allclose(identify(None, y, random_state=0).forecast(20)["prediction"][5:], 50, atol=0.5)
+
+
 def test_a_missed_season_is_warned_of():
     y = np.tile([0.0] * 9 + [9], 12) + np.random.default_rng(0).normal(0, 0.1, 120)
     with pytest.warns(ModelWarning, match="repeating the last season of 10 .* Pass season=10"):

@@ -58,7 +58,10 @@ def stand_apart(values: Array) -> Array:
         return np.zeros(len(values), dtype=bool)
     distances = np.abs(values - np.median(values))
     # The inner quantiles, which a few errors among a few dozen values cannot reach.
-    n_far = np.sum(distances > 2 * _WILD_DISTANCE * np.quantile(distances, 0.8))
+    usual = np.quantile(distances, 0.8)
+    if len(values) < 2 * FEWEST_ROWS_TO_JUDGE:  # too few to show a tail
+        return distances > 8 * _WILD_DISTANCE * usual
+    n_far = np.sum(distances > 2 * _WILD_DISTANCE * usual)
     return beyond_gap(distances, min(int(n_far), max(int(MOST_SHARE * len(values)), 2)))
 
 

@@ -119,7 +119,6 @@ def command(
     """
     from stable_elm._runtime.estimator import set_state, state_of
     from stable_elm.cli.plant_files import PlantColumns, open_record
-    from stable_elm.studies.plant_checks import run_against, scores_ahead
 
     paths = [*data, *filter(None, [test])]
     check_outputs([output, report], paths)
@@ -130,34 +129,23 @@ def command(
 
     identified = partial(_identified, columns, _fitter(structure, family, seed, **lags))
     model = identified(records[: len(data)])
-    console.note(summary := model.summary_)
+    console.note(model.summary_)
     set_state(model, state_of(model).as_read_from_file(files[0].styles))
     if output:
         stable_elm.save(model, output)
     console.saved(output)
 
     try:
-        tested, record, n_initial, where = _test(model, identified, records, test, columns.outputs)
+        trial = _test(model, identified, records, test, columns.outputs)
     except ValueError as error:
-        raise ValueError(f"The model was identified, but cannot be tested. {error}") from None
-    is_sensor = state_of(tested).is_sensor
-    u, y = (
-        record.signals(own, role, is_sensor)
-        for own, role in ((columns.inputs, "u"), (columns.outputs, "y"))
-    )
-    method, horizon = f"Free run on {where}", None if is_sensor else lags["horizon"]
-    if report or not horizon:
-        run = run_against(tested, u, y, record.stamps(model), n_initial, 0.95)
-        scores = run.scores(columns.outputs)
-    if report:
-        from stable_elm.report.plant_page import write_plant_page
-
-        text = f"{summary} {method}, with a 95% band."
-        write_plant_page(report, tested, run, text, console.warnings)
-    if horizon:
-        record.stamps(model)
-        method = f"Predictions {horizon} ahead on {where}"
-        scores = scores_ahead(tested, u, y, horizon, columns.outputs)
+        if test or report:
+            raise
+        console.warn(
+            f"The model is not scored, as none can be made without the last quarter. {error}"
+        )
+        scores, method = list[dict[str, Any]](), ""
+    else:
+        scores, method = _scored(trial, model, columns, lags["horizon"], report, console)
     result = {
         "outputs": columns.outputs,
         "inputs": columns.inputs,
@@ -169,6 +157,36 @@ def command(
         "scores": scores,
     }
     print_result(as_json, result, f"{method}:")
+
+
+def _scored(
+    trial: tuple[Any, "PlantRecord", int, str],
+    model: Any,
+    columns: "PlantColumns",
+    horizon: int | None,
+    report: Path | None,
+    console: Console,
+) -> tuple[list[dict[str, Any]], str]:
+    """The scores, and their method in words. It writes any report."""
+    from stable_elm._runtime.estimator import state_of
+    from stable_elm.studies.plant_checks import run_against, scores_ahead
+
+    tested, record, n_initial, where = trial
+    is_sensor, stamps = state_of(tested).is_sensor, record.stamps(model)
+    u = record.signals(columns.inputs, "u", is_sensor)
+    y = record.signals(columns.outputs, "y", is_sensor)
+    method, horizon = f"Free run on {where}", None if is_sensor else horizon
+    if report or not horizon:
+        run = run_against(tested, u, y, stamps, n_initial, 0.95)
+    if report:
+        from stable_elm.report.plant_page import write_plant_page
+
+        text = f"{model.summary_} {method}, with a 95% band."
+        write_plant_page(report, tested, run, text, console.warnings)
+    if horizon:
+        scores = scores_ahead(tested, u, y, horizon, columns.outputs)
+        return scores, f"Predictions {horizon} ahead on {where}"
+    return run.scores(columns.outputs), method
 
 
 def _fitter(

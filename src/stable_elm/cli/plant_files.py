@@ -1,5 +1,6 @@
 """Input and output records from files."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from stable_elm.tables.io.reading import find_columns, gather, match_columns, op
 
 _TIME_NAMES = ("t", "time", "timestamp", "date", "datetime", "seconds", "sample", "step")
 _PERIOD_NAMES = ("year", "quarter", "month", "week", "day", "period")
+_FIRST_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ class PlantColumns:
     ) -> "PlantColumns":
         """Unless they are named, the last free column is the output and the others are inputs."""
         outputs, named, dropped = (find_columns(own, file.names) for own in (targets, inputs, drop))
-        clock = time_column(file, time, [*outputs, *named, *dropped])
+        given = [*outputs, *named, *dropped]
+        clock = time_column(file, time, given) or _dated_column(file, given, is_due=not named)
         taken = {clock, *outputs, *named, *dropped, *file.left_out}
         free = [name for name in file.names if name not in taken]
         outputs = outputs or free[-1:]
@@ -132,24 +135,28 @@ def time_column(file: TableFile, named: str | None, taken: list[str]) -> str | N
         for name in file.names
     }
     is_time = (n for n, stem in stems.items() if n.lower() in _TIME_NAMES or stem == ["time"])
-    if found := next((name for name in is_time if name not in taken and name != "T"), None):
-        return found
+    return next((name for name in is_time if name not in taken and name != "T"), None)
+
+
+def _dated_column(file: TableFile, taken: list[str], is_due: bool) -> str | None:
+    """Dates under any name; or numbers that rise evenly, under a name such as "year".
+
+    Unless times are due, a column that is uneven or unreadable is passed over.
+    """
     free = [name for name in file.names if name not in taken]
-    first_rows = next(iter(file.select(dict.fromkeys(free))[0]()), None) if free else None
-    return next(
-        (name for name in free if first_rows and _holds_times(name, first_rows[name])), None
-    )
-
-
-def _holds_times(name: str, column: pa.ChunkedArray) -> bool:
-    """Dates under any name; or numbers that rise evenly, under a name such as "year"."""
-    try:
-        kind = read_stamps(column, is_index=True).dtype.kind
-        return kind == "M" or (
-            name.lower() in _PERIOD_NAMES and bool(timing(column, None).sample_time)
-        )
-    except ValueError:
-        return False
+    for name in (n for i, n in enumerate(free) if i < _FIRST_COLUMNS or n.lower() in _PERIOD_NAMES):
+        try:
+            column = gather(file.select({name: None}))[name]
+            is_date = read_stamps(column, is_index=True).dtype.kind == "M"
+        except ValueError:
+            if is_due and name.lower() in _PERIOD_NAMES:
+                raise
+            continue
+        with suppress(ValueError):
+            is_like = is_date or name.lower() in _PERIOD_NAMES
+            if (is_date and is_due) or (is_like and timing(column, None).sample_time):
+                return name
+    return None
 
 
 def read_for(
@@ -171,8 +178,10 @@ def read_for(
         raise ValueError(f"The model has {len(outputs)} outputs; name each once with --target.")
     if not (needs_outputs or targets or any(match_columns(outputs, file.names).values())):
         named = outputs = []
-    taken = filter(None, match_columns([*inputs, *named], file.names).values())
-    clock = time_column(file, time, list(taken))
+    taken = list(filter(None, match_columns([*inputs, *named], file.names).values()))
+    clock = time_column(file, time, taken)
+    if clock is None and plant.sample_time:
+        clock = _dated_column(file, taken, is_due=True)
     record = read_record(file, [*inputs, *named], clock)
     record = replace(record, table=record.table.rename_columns([*inputs, *outputs]))
     return PlantColumns(inputs, outputs, clock), record

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm._runtime.warnings import DataWarning, ModelWarning, warn
 from stable_elm.decisions.observed import (
     COVERAGE,
     RANGE_MARGIN,
@@ -57,6 +57,8 @@ def of_plant(state: PlantState, u: Any, y: Any, time: Any = None) -> Observed:
 
 
 def _plant_outputs(state: PlantState, record: Record) -> list[ObservedOutput]:
+    if np.isnan(record.y).all():
+        return [unjudged(label, len(record.y)) for label in state.channels.output_labels]
     if (usual := state.usual) is None:
         warn(
             "This model holds no held-out errors, so its false alarms may be more frequent than "
@@ -69,6 +71,12 @@ def _plant_outputs(state: PlantState, record: Record) -> list[ObservedOutput]:
         errors = followed(state, record, past, is_checked=False)[1]
     else:
         errors = _one_step_errors(state, record.after(past) if past else record)[-len(record.y) :]
+    if np.isnan(errors).all():
+        warn(
+            "No measurement could be judged: each comes too soon after a gap or the first row, "
+            "before the model has the history that it needs. Give earlier rows too.",
+            DataWarning,
+        )
     measured = state.comparable(record.y)
     least = 1e-9 * np.fmax.reduce(abs(measured), initial=1e-290)
     scores = (measured - state.comparable(record.y - errors)) / np.maximum(usual.deviation, least)

@@ -63,7 +63,10 @@ def _of_late(state: Sampled, u: Array, y: Array) -> tuple[Array | float, Array |
         return 0.0, 1.0
     with np.errstate(all="ignore"):
         errors = (y - state.envelope.held(state.run(u, y[:start])))[start:]
-    return np.sqrt(np.mean(errors**2, axis=0)), _scatter(state, [(u, y, start)])
+    # As for held-out errors, a few slow swings say little of the error's size.
+    degrees = max(len(errors) / correlation_time(errors), _FEWEST_DEGREES)
+    error = np.sqrt(np.mean(errors**2, axis=0)) * stdtrit(degrees, 0.975) / ndtri(0.975)
+    return error, _scatter(state, [(u, y, start)])
 
 
 def _spans(start: int, stop: int) -> list[slice]:

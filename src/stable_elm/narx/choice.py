@@ -21,13 +21,13 @@ from stable_elm.narx.plant import Plant
 from stable_elm.narx.records import Channels, Record, read_records
 from stable_elm.narx.selection import POOR_FREE_RUN
 from stable_elm.narx.series.blanks import filled, season_of
-from stable_elm.narx.series.fit import lagged_score
+from stable_elm.narx.series.cautions import lagged_score
 from stable_elm.narx.series.origins import Origins
 from stable_elm.narx.state_space.model import FEWEST_SAMPLES, StateSpaceELM
 from stable_elm.narx.trial import Trial
 
 _CLEAR_GAIN, _TIE, _SEASON_GAIN = 0.95, 1.01, 0.8
-_FEWEST_FOR_LAGS, _FLATTERY = 50, 3.0
+_FEWEST_FOR_LAGS, _MOST_FREEDOM = 30, 9
 _FEWEST_FOR_UNITS = 300  # outputs measured; the units bring about half as many parameters
 _WHITE, _EXACT = 1.5, 1e-6  # a correlation time, and an error in standard deviations
 
@@ -96,10 +96,15 @@ def _series(narx: NARX, seasonal: NARX, channels: Channels, records: list[Record
     if channels.n_inputs:
         if own > _SEASON_GAIN * least:
             return _plant(narx, lagged, channels, records)
-    # The lags were chosen on these very samples, which flatters them less the more there are.
-    elif least < own * (1 - _FLATTERY / np.sqrt(len(longest.y))):
+    elif least < own * (1 - _flattery(lagged, len(longest.y))):
         return narx._accept(lagged, rivals=rivals)
     return seasonal._accept(trial, rivals=rivals)
+
+
+def _flattery(lagged: Trial, n_samples: int) -> float:
+    """The share of its error that a model hides, since these very samples chose its lags."""
+    freedom = lagged.state.n_initial if lagged.state.is_linear else _MOST_FREEDOM
+    return float(np.sqrt(min(freedom, _MOST_FREEDOM) / n_samples))
 
 
 def _kind(trial: Trial, family: str) -> str:

@@ -17,7 +17,8 @@ from stable_elm.narx.plant import Plant
 from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.selection import LagChoices
 from stable_elm.narx.sensor.fit import sensor_trial
-from stable_elm.narx.series.fit import seasonal_trial, with_season_noted
+from stable_elm.narx.series.cautions import with_season_noted
+from stable_elm.narx.series.fit import seasonal_trial
 from stable_elm.narx.trial import Trial
 
 

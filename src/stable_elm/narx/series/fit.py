@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._data.wild_targets import stand_apart
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import DataWarning, ModelWarning
+from stable_elm._runtime.warnings import ModelWarning
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.narx.lagged import Lagged, as_viewed, regression_rows
-from stable_elm.narx.lagged_fit import fitted_quietly, refitted
+from stable_elm.narx.lagged_fit import fitted_quietly
 from stable_elm.narx.records import Channels, Record
+from stable_elm.narx.series.cautions import naive_notes, spike_notes
 from stable_elm.narx.series.fitted import Seasonal
 from stable_elm.narx.series.members import Member, fewest_samples, members
 from stable_elm.narx.series.origins import Origins
-from stable_elm.narx.series.seasons import LONGEST_SEASON, found_season
+from stable_elm.narx.series.seasons import LONGEST_SEASON
 from stable_elm.narx.state import first_facts
-from stable_elm.narx.trial import Note, Trial
+from stable_elm.narx.trial import Trial
 from stable_elm.narx.usual import UsualErrors
 
 _PENALTY = 20.0  # on standardised features: worth so many rows that say "no effect"
@@ -26,8 +26,7 @@ _INPUT_LEAD = 10.0  # an input's feature is so much larger, and so hardly penali
 _LEAN_TO_LOGS = 2.0  # in log likelihood, since they also keep a forecast above 0
 _MARGIN = 10.0  # in widths of the range: a trend is meant to leave it
 _UNCHECKED_FACTOR = 1.5
-_FEWEST_TO_REFIT = 5
-_TAME, _TIE = 6.0, 1.05
+_TAME = 6.0
 
 
 def seasonal_trial(
@@ -56,36 +55,8 @@ def seasonal_trial(
         state = replace(state, band_factor=state.band_factor * _UNCHECKED_FACTOR)
         return Trial(state, None, [], notes=((text, ModelWarning),))
     state = _calibrated(state, origins, lambda past: fit([past], 1.0))
-    notes = _spike_notes(state, longest) + _naive_notes(state.rivals[0][1], origins)
+    notes = spike_notes(state, longest) + naive_notes(state.rivals[0][1], origins)
     return Trial(state, None, [], notes=notes)
-
-
-def lagged_score(state: Any, origins: Origins) -> float:
-    """Of a NARX model; infinite where there are too few samples to learn its lags again."""
-    if not origins.cuts or origins.cuts[0] < state.n_initial + _FEWEST_TO_REFIT:
-        return np.inf
-    return origins.relative(origins.errors(partial(refitted, state)))
-
-
-def with_season_noted(trial: Trial, records: list[Record], horizon: int | None) -> Trial:
-    """A NARX model's trial, with a note if it misses a season."""
-    longest = max(records, key=lambda own: len(own.y))
-    origins = Origins.of(longest, season := found_season(longest), horizon)
-    if season == 1 or np.isinf(score := lagged_score(trial.state, origins)):
-        return trial
-    notes = _naive_notes(score, origins, f" Pass season={season}, or call identify.")
-    return replace(trial, notes=trial.notes + notes)
-
-
-def _naive_notes(score: float, origins: Origins, remedy: str = "") -> tuple[Note, ...]:
-    naive = origins.relative(origins.naive_errors)
-    if origins.season == 1 or score <= _TIE * naive + 1e-6:
-        return ()
-    text = (
-        f"On held-out forecasts, repeating the last season of {origins.season} samples does better "
-        f"than this model: its RMSE is {naive / score:.2f} of the model's.{remedy}"
-    )
-    return ((text, ModelWarning),)
 
 
 def _prefers_logs(y: Array, season: int) -> Array:
@@ -154,20 +125,6 @@ def _tamed(columns: Array) -> Array:
     reach = _TAME * np.quantile(abs(columns - centre), 0.8, axis=0)
     is_spread = reach > 1e-6 * abs(columns - centre).max(axis=0)
     return np.where(is_spread, np.clip(columns, centre - reach, centre + reach), columns)
-
-
-def _spike_notes(state: Seasonal, record: Record) -> tuple[Note, ...]:
-    z = state.comparable(record.y)
-    is_wild = np.any(
-        [stand_apart(own) for own in (z[state.season :] - z[: -state.season]).T], axis=0
-    )
-    if not is_wild.any():
-        return ()
-    text = (
-        f"The series jumps at sample {state.season + np.argmax(is_wild)}, far more than "
-        "elsewhere, and forecasts may echo that. If a value there is an error, make it blank (NaN)."
-    )
-    return ((text, DataWarning),)
 
 
 def _calibrated(state: Seasonal, origins: Origins, fit: Any) -> Seasonal:
