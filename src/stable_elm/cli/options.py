@@ -53,7 +53,8 @@ coverage = click.option(
 time_column = click.option(
     "--time",
     metavar="COL",
-    help="Time stamps, checked for even spacing. Default: a column named like time.",
+    help="Time stamps, checked for even spacing. Default: a column of dates, or one named like "
+    "time.",
 )
 weight = click.option("--weight", metavar="COL", help="Column with each row's weight.")
 group = click.option(

@@ -40,8 +40,6 @@ def of_plant(state: PlantState, u: Any, y: Any, time: Any = None) -> Observed:
     else:
         record = channels.record(u, y, time, gaps_in="uy" if state.is_sensor else "y")
         check_sample_time(record.sample_time, state.sample_time)
-        if not len(record.y):
-            raise ValueError("There are no rows to monitor.")
         values, outputs = record.u, _plant_outputs(state, record)
 
     def beyond(margin: float) -> Array:

@@ -211,7 +211,8 @@ class BaseELM(Estimator):
         targets = with_new_classes(source, declare(old.targets))
         source = self._weighted(source, targets, old.class_totals)[0]
         batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
-        warn_of_drift(old.inputs, old.frozen_on, (as_given := batch).summary)
+        warn_of_drift(old.inputs, old.frozen_on, batch.summary)
+        as_given = batch
         predictors, wild, fences, remembered = old.predictors, Wild(), None, None
         if isinstance(targets, RealTargets):
             if old.bounds:

@@ -57,7 +57,7 @@ def add_narx(source: Source, programs: list[Program], plant: Lagged) -> tuple[li
     plain, near = (f"{source.prefix}_regress{end}" for end in ("", "_near"))
     names = {
         "n_regressors": (n_regressors := len(view.constants) if view else plant.width),
-        "gather": gathering(source, plant, stride),
+        "gather": _gathering(source, plant, stride),
         "add_baseline": _BASELINE.format(k=view.n_outputs, first=view.n_features) if view else "",
         "past_output": "0" if plant.is_sensor else f"y_past[t * {channels.n_outputs} + j]",
         "unused": "\n    (void)y_past;" * plant.is_sensor,
@@ -71,7 +71,7 @@ def add_narx(source: Source, programs: list[Program], plant: Lagged) -> tuple[li
     return interface(source, plant, members)
 
 
-def gathering(source: Source, plant: Lagged, stride: int) -> str:
+def _gathering(source: Source, plant: Lagged, stride: int) -> str:
     """The statement that fills ``regressors`` from ``window``. Any baseline comes last."""
     positions = plant.lags.positions(plant.channels.n_inputs, plant.channels.n_outputs, stride)
     if (view := plant.view) is None:

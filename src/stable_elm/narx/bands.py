@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from stable_elm._numerics.arrays import Array, slices
-from stable_elm.narx.held_out import N_FOLDS, Folds, correlation_time
+from stable_elm.narx.held_out import N_FOLDS, Folds, correlation_time, correlation_times
 from stable_elm.narx.state import PlantState
 
 State = TypeVar("State", bound="Sampled")
@@ -29,27 +29,25 @@ class Sampled(PlantState):
     def band(
         self, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
     ) -> tuple[Array, Array]:
-        return _band(self, u, run, start, coverage, n_trajectories)
-
-
-def _band(
-    state: Sampled, u: Array, run: Array, start: int, coverage: float, n_trajectories: int
-) -> tuple[Array, Array]:
-    levels, edges = [(1 - coverage) / 2, (1 + coverage) / 2], np.array([run, run])
-    spans, rng = _spans(start, len(run)), np.random.default_rng(state.seed)
-    late_error, late_scatter = _of_late(state, u[:start], run[:start])
-    for span, runs in zip(
-        spans, state.trajectories(u, run, spans, n_trajectories, rng), strict=True
-    ):
-        with np.errstate(all="ignore"):
-            late_factor = late_error / np.maximum(runs.std(axis=0), late_scatter)
-        factor = np.fmax(state.band_factor, np.where(np.isfinite(late_factor), late_factor, 0))
-        below, above = factor * np.quantile(runs - run[span], levels, 0, method="normal_unbiased")
-        ages = np.minimum(np.arange(span.start, span.stop)[:, None] + 1 - start, state.n_held_out)
-        drifted = ndtri(levels[1]) * np.sqrt(state.drift * ages)
-        edges[0, span] -= np.hypot(np.minimum(below, 0), drifted)
-        edges[1, span] += np.hypot(np.maximum(above, 0), drifted)
-    return edges[0], edges[1]
+        levels, edges = [(1 - coverage) / 2, (1 + coverage) / 2], np.array([run, run])
+        spans, rng = _spans(start, len(run)), np.random.default_rng(self.seed)
+        late_error, late_scatter = _of_late(self, u[:start], run[:start])
+        for span, runs in zip(
+            spans, self.trajectories(u, run, spans, n_trajectories, rng), strict=True
+        ):
+            with np.errstate(all="ignore"):
+                late_factor = late_error / np.maximum(runs.std(axis=0), late_scatter)
+            factor = np.fmax(self.band_factor, np.where(np.isfinite(late_factor), late_factor, 0))
+            below, above = factor * np.quantile(
+                runs - run[span], levels, 0, method="normal_unbiased"
+            )
+            ages = np.minimum(
+                np.arange(span.start, span.stop)[:, None] + 1 - start, self.n_held_out
+            )
+            drifted = ndtri(levels[1]) * np.sqrt(self.drift * ages)
+            edges[0, span] -= np.hypot(np.minimum(below, 0), drifted)
+            edges[1, span] += np.hypot(np.maximum(above, 0), drifted)
+        return edges[0], edges[1]
 
 
 def _of_late(state: Sampled, u: Array, y: Array) -> tuple[Array | float, Array | float]:
@@ -96,7 +94,7 @@ def band_deviation(errors: Array, doubt: Array | float = 0.0) -> Array:
     quarters = np.array_split(errors, min(N_FOLDS, len(errors)))
     worst = np.max([np.sqrt(np.mean(own**2, axis=0)) for own in quarters], axis=0)
     # A few slow swings say little of the error's size, and its tails may be heavy.
-    degrees = np.array([len(errors) / correlation_time(own[:, None]) for own in errors.T])
+    degrees = len(errors) / correlation_times(errors)
     worst = np.maximum(error, worst / (1 + np.sqrt(2 / degrees)))  # less what chance would add
     half_width = np.maximum(
         stdtrit(np.maximum(degrees, _FEWEST_DEGREES), 0.975) * np.hypot(worst, doubt),

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
-from stable_elm.narx.held_out import N_FOLDS, RUNAWAY
+from stable_elm.narx.held_out import N_FOLDS, RUNAWAY, scale_of
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Record
 
@@ -86,8 +86,7 @@ class Blocks:
 
     @property
     def scale(self) -> Array:
-        deviation = self.y.std(axis=0)
-        return np.where(deviation > 0, deviation, 1.0)
+        return scale_of(self.y)
 
     def runs(
         self, lags: Lags, advance: Callable[[Array, int], Array], n_copies: int

@@ -63,7 +63,7 @@ def identify(
     if season is not None:
         check_integer("season", season, 1, "auto")
     channels, records = read_records(u, y, time, gaps_in="uy")
-    check_measured(records, [*channels.output_labels, *channels.input_labels])
+    check_measured(records, channels)
     narx = partial(NARX, horizon=horizon, random_state=random_state)
     is_given = not (season is None or isinstance(season, str))
     if channels.n_inputs and not is_given and is_seldom_measured(records):

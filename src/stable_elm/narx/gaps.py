@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.repeats import run_lengths
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.narx.records import Channels, Record
@@ -46,26 +47,35 @@ def flagged(flags: Array, labels: Sequence[str]) -> str:
     return listing(label for label, own in zip(labels, flags.T, strict=True) if own.any())
 
 
+def _is_whole(signal: Array) -> Array:
+    return np.asarray(~np.isnan(signal).any(axis=1))
+
+
+def unbroken(signal: Array) -> Array:
+    """At each sample, how many in a row, up to and including it, have every channel."""
+    is_whole = _is_whole(signal)
+    return run_lengths(is_whole[:, None])[:, 0] * is_whole
+
+
 def pieces(record: Record) -> list[Record]:
     """The stretches that have every signal."""
     if not record.has_gaps:
         return [record]
-    is_whole = ~np.isnan(np.hstack([record.y, record.u])).any(axis=1)
+    is_whole = _is_whole(record.signals)
     return [record.part(int(start), int(stop)) for start, stop in runs_of(is_whole)]
 
 
-def check_measured(records: list[Record], labels: Sequence[str]) -> None:
-    """``labels`` are of the outputs, then the inputs."""
-    is_missing = np.isnan(np.vstack([np.hstack([own.y, own.u]) for own in records]))
+def check_measured(records: list[Record], channels: Channels) -> None:
+    is_missing = np.isnan(np.vstack([own.signals for own in records]))
     if len(is_missing) and (is_empty := is_missing.all(axis=0)).any():
         raise ValueError(
-            f"{flagged(is_empty[None], labels)} has no value at all: every one is NaN."
+            f"{flagged(is_empty[None], channels.labels)} has no value at all: every one is NaN."
         )
 
 
 def is_seldom_measured(records: list[Record]) -> bool:
     """Whether the outputs' blanks leave too few long stretches to learn their own dynamics from."""
-    is_known = [~np.isnan(own.y.sum(axis=1)) for own in records]
+    is_known = [_is_whole(own.y) for own in records]
     lengths = np.concatenate([np.diff(runs_of(own))[:, 0] for own in is_known])
     if sum(lengths) == sum(map(len, is_known)):
         return False
@@ -82,8 +92,8 @@ def split_at_gaps(records: list[Record], channels: Channels) -> list[Record]:
         for part in pieces(own)
         if part is own or len(part.y) >= _SHORTEST_PIECE
     ]
-    is_missing = np.isnan(np.vstack([np.hstack([own.y, own.u]) for own in records]))
-    names = flagged(is_missing, [*channels.output_labels, *channels.input_labels])
+    is_missing = np.isnan(np.vstack([own.signals for own in records]))
+    names = flagged(is_missing, channels.labels)
     if not kept:
         raise ValueError(f"The gaps in {names} leave no {_SHORTEST_PIECE} whole samples in a row.")
     warn(

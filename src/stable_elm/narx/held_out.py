@@ -68,8 +68,7 @@ class Folds:
 
     @property
     def scale(self) -> Array:
-        deviation = self.y.std(axis=0)
-        return np.where(deviation > 0, deviation, 1.0)
+        return scale_of(self.y)
 
     def samples(self, own: Stretch) -> tuple[Array, Array, int]:
         return self.u[own.first : own.stop], self.y[own.first : own.stop], own.start - own.first
@@ -88,8 +87,17 @@ class Folds:
                 yield (y - runner(u, y, n))[n:]
 
     def relative(self, errors: Array) -> float:
-        """RMSE in standard deviations, over all outputs."""
-        return float(np.sqrt(np.mean((errors / self.scale) ** 2)))
+        return relative_rmse(errors, self.scale)
+
+
+def scale_of(y: Array) -> Array:
+    deviation = y.std(axis=0)
+    return np.where(deviation > 0, deviation, 1.0)
+
+
+def relative_rmse(errors: Array, scale: Array) -> float:
+    """In standard deviations, over all outputs."""
+    return float(np.sqrt(np.mean((errors / scale) ** 2)))
 
 
 def lagged_products(signal: Array) -> Array:
@@ -119,3 +127,8 @@ def correlation_time(errors: Array) -> float:
             n_lags = int(np.argmax(np.append(products, 0) < 0.05 * products[0]))
             times.append(2 * products[:n_lags].sum() / products[0] - 1)
     return float(max(times))
+
+
+def correlation_times(errors: Array) -> Array:
+    """For each output."""
+    return np.array([correlation_time(own[:, None]) for own in errors.T])

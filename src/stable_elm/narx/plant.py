@@ -128,8 +128,8 @@ class Plant(Estimator):
     ) -> tuple[Array, Array]:
         """Return the lower and upper edges of a band round ``simulate``'s result.
 
-        The band comes from sampled trajectories, scaled to the held-out free-run error. Its
-        coverage is approximate.
+        The band is scaled to held-out errors, and its coverage is approximate. It comes from
+        ``n_trajectories`` sampled runs, except for a soft sensor or a seasonal model.
         """
         check_number("coverage", coverage, "(0, 1)")
         check_integer("n_trajectories", n_trajectories, 2)

@@ -42,6 +42,11 @@ class Record:
         return replace(self, u=u, y=y, end_time=end, clock=clock)
 
     @property
+    def signals(self) -> Array:
+        """[y | u], in the order of the channels' ``labels``."""
+        return np.hstack([self.y, self.u])
+
+    @property
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.u).any() or np.isnan(self.y).any())
 
@@ -72,6 +77,10 @@ class Channels:
     @property
     def output_labels(self) -> list[str]:
         return list(self.output_names or (f"y{i}" for i in range(self.n_outputs)))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (*self.output_labels, *self.input_labels)
 
     def inputs(self, u: Any, n_steps: int, has_gaps: bool = False) -> Array:
         signal = (

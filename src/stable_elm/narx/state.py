@@ -167,7 +167,7 @@ class PlantState(ABC):
         clock = self.clock_after(record, new_record)
         if not len(record.y):
             return self
-        envelope = self.envelope.including(np.hstack([record.y, record.u]))
+        envelope = self.envelope.including(record.signals)
         learned = self._learned(record, new_record, forgetting)
         return replace(learned, envelope=envelope, clock=clock)
 
@@ -207,11 +207,10 @@ def first_facts(channels: Channels, records: list[Record], seed: int) -> dict[st
     sample_time = next((record.sample_time for record in records if record.sample_time), None)
     for record in records:
         check_sample_time(record.sample_time, sample_time)
-    signals = np.vstack([np.hstack([record.y, record.u]) for record in records])
-    labels = (*channels.output_labels, *channels.input_labels)
+    signals = np.vstack([record.signals for record in records])
     return {
         "channels": channels,
-        "envelope": Envelope(labels, np.fmin.reduce(signals), np.fmax.reduce(signals)),
+        "envelope": Envelope(channels.labels, np.fmin.reduce(signals), np.fmax.reduce(signals)),
         "sample_time": sample_time,
         "clock": records[-1].clock or Clock.of_rows(len(records[-1].y)),
         "holds": longest_holds(signals[:, channels.n_outputs :]),

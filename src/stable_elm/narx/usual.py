@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
-from stable_elm.narx.held_out import correlation_time
+from stable_elm.narx.held_out import correlation_times
 
 
 @dataclass(frozen=True)
@@ -17,5 +17,4 @@ class UsualErrors:
 
     @classmethod
     def of(cls, errors: Array, is_free_run: bool) -> Self:
-        times = np.array([correlation_time(own[:, None]) for own in errors.T])
-        return cls(is_free_run, np.sqrt(np.mean(errors**2, axis=0)), times)
+        return cls(is_free_run, np.sqrt(np.mean(errors**2, axis=0)), correlation_times(errors))

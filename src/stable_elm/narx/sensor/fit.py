@@ -18,8 +18,8 @@ from stable_elm.estimators.auto_elm import AutoELMRegressor
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.bands import band_deviation
-from stable_elm.narx.gaps import bridged, check_measured, flagged
-from stable_elm.narx.held_out import N_FOLDS, correlation_time
+from stable_elm.narx.gaps import bridged, check_measured, flagged, unbroken
+from stable_elm.narx.held_out import N_FOLDS, correlation_time, relative_rmse
 from stable_elm.narx.lagged_fit import fitted_quietly
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels, Record
@@ -48,10 +48,6 @@ class _Log:
 
     @classmethod
     def of(cls, channels: Channels, records: list[Record]) -> "_Log":
-        def unbroken(u: Array) -> Array:
-            count = np.arange(1, len(u) + 1)
-            return count - np.maximum.accumulate(count * np.isnan(u).any(axis=1))
-
         u, y = (np.vstack([getattr(own, name) for own in records]) for name in "uy")
         times = measured_times(y, channels)
         if (is_wild := np.any([stand_apart(own) for own in y[times].T], axis=0)).any():
@@ -86,7 +82,7 @@ def sensor_trial(
     forgetting: float,
     seed: int,
 ) -> Trial:
-    check_measured(records, [*channels.output_labels, *channels.input_labels])
+    check_measured(records, channels)
     records = [replace(own, u=bridged(own.u, channels.input_labels)) for own in records]
     log = _Log.of(channels, records)
     every = _all_windows(log, choices)
@@ -100,7 +96,7 @@ def sensor_trial(
     with advancing("Choosing windows", N_FOLDS * len(candidates)) as advance:
         tried = [_held_out(own, log, folds, advance) for own in candidates]
     scale = np.where(np.ptp(log.y[times], axis=0) > 0, log.y[times].std(axis=0), 1.0)
-    scores = [float(np.sqrt(np.mean((errors / scale) ** 2))) for errors, _ in tried]
+    scores = [relative_rmse(errors, scale) for errors, _ in tried]
     best = 0
     for position, (errors, _) in enumerate(tried):
         best = position if _is_better(errors / scale, tried[best][0] / scale) else best

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from stable_elm._numerics.arrays import Array, slices
 from stable_elm._runtime.warnings import DataWarning, warn
-from stable_elm.narx.gaps import bridged, flagged
+from stable_elm.narx.gaps import bridged, flagged, unbroken
 from stable_elm.narx.lagged import Lagged
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels, Record
@@ -93,8 +93,8 @@ class Sensor(Lagged):
 
 
 def tail_of(record: Record, depth: int) -> Record:
-    n_whole = int(np.argmax(np.append(np.isnan(record.u[::-1]).any(axis=1), True)))
-    tail = record.last(min(depth, n_whole))
+    latest = record.last(depth)
+    tail = latest.last(int(unbroken(latest.u)[-1])) if len(latest.u) else latest
     return replace(tail, y=np.zeros_like(tail.y))
 
 

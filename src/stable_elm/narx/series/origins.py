@@ -8,6 +8,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
+from stable_elm.narx.held_out import relative_rmse, scale_of
 from stable_elm.narx.records import Record
 from stable_elm.narx.series.members import fewest_samples
 from stable_elm.narx.state import PlantState
@@ -61,9 +62,7 @@ class Origins:
         )
 
     def relative(self, errors: Array) -> float:
-        """RMSE in standard deviations, over all outputs."""
-        deviation = self.record.y.std(axis=0)
-        return float(np.sqrt(np.mean((errors / np.where(deviation > 0, deviation, 1)) ** 2)))
+        return relative_rmse(errors, scale_of(self.record.y))
 
 
 def repeated(past: Array, season: int, n_samples: int) -> Array:

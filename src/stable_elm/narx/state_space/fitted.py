@@ -174,7 +174,7 @@ class Latent(Sampled):
         return slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
 
     def _learned(self, record: Record, new_record: bool, forgetting: float) -> Self:
-        rest, is_moving = self._moving(np.hstack([record.y, record.u]), forgetting)
+        rest, is_moving = self._moving(record.signals, forgetting)
         state = self._closed() if new_record else self
         for part in slices(len(record.y), LONGEST_OPEN):
             state = state._closed() if len(state.tail.y) >= LONGEST_OPEN else state
