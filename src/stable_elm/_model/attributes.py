@@ -4,7 +4,6 @@ from typing import Any
 
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.estimator import Estimator, state_of
-from stable_elm._solvers import eigensystem
 
 
 def read_out_of(model: Estimator) -> Any:
@@ -18,8 +17,7 @@ def per_target(model: Estimator, values: Array) -> Any:
 
 def condition_number(model: Estimator) -> float:
     """κ(H) over the training rows. With a penalty it is resolved up to about 1e8."""
-    state = read_out_of(model).state
-    return eigensystem.condition_number(state.moments, state.features.width)
+    return read_out_of(model).state.condition_number
 
 
 def output_weights(model: Estimator) -> Array:

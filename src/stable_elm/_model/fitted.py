@@ -10,6 +10,7 @@ import numpy as np
 from stable_elm._data.targets import RARE_SHARE, Labels
 from stable_elm._features.layer import Layer
 from stable_elm._model.bounds import Bounds
+from stable_elm._model.importances import importances
 from stable_elm._model.joint import coverage_of_each, half_widths_of_all, mixing
 from stable_elm._model.known_range import KnownRange, OutsideRule
 from stable_elm._model.level import Level
@@ -29,6 +30,7 @@ from stable_elm.tables.encode.inputs import Inputs
 
 Answer = Callable[[Ops, Value], tuple[Value, ...]]
 _FEWEST_TYPICAL_ROWS = 100
+_ROWS_FOR_IMPORTANCES = 300
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,16 @@ class Fitted:
         if is_dense or self.profile is None or len(self.profile.rows) < _FEWEST_TYPICAL_ROWS:
             return self.stored_rows
         return self.profile.rows
+
+    def importances_on(self, X: Array) -> Array:
+        return importances(self.mean, X, self.inputs.spans, isinstance(self.targets, Labels))
+
+    @cached_property
+    def importances(self) -> Array:
+        """Kept, since a notebook reads every fitted attribute each time it shows a model."""
+        X = self.typical_rows
+        rows = np.random.default_rng(0).permutation(len(X))[:_ROWS_FOR_IMPORTANCES]
+        return self.importances_on(X[rows])
 
     def as_read_from_file(self, columns: tuple[str, ...] | None, styles: Iterable[str]) -> Self:
         """Loaded in Python, a file's one target should give flat predictions."""

@@ -20,6 +20,7 @@ from stable_elm._numerics.tally import FORGOTTEN, Tally
 from stable_elm._runtime import compiled
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.values import changed
+from stable_elm._solvers import eigensystem
 from stable_elm._solvers.dense import DensePosterior, solve_dense
 from stable_elm._solvers.evidence import Prior
 from stable_elm._solvers.linear import LinearPosterior, solve_linear
@@ -59,6 +60,10 @@ class MomentState:
         if self.recent is None:
             return self.earlier
         return self._compact(self.earlier.faded(self.fade).merge(self.recent))
+
+    @cached_property
+    def condition_number(self) -> float:
+        return eigensystem.condition_number(self.moments, self.width)
 
     def _compact(self, moments: Moments) -> Moments:
         is_thin = len(moments.matrix) < self.features.width

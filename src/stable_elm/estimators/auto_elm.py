@@ -12,16 +12,13 @@ from stable_elm._data.batch import Batch
 from stable_elm._data.gross_errors import Wild
 from stable_elm._data.targets import Labels
 from stable_elm._model.bounds import Bounds
-from stable_elm._model.importances import importances
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.checks import check_flag, check_integer
 from stable_elm._solvers.predictor import Predictor
 from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
+from stable_elm.estimators.tasks import BayesianRegression, Classification
 from stable_elm.tables.encode.encoder import TableEncoder
 from stable_elm.tables.encode.inputs import Inputs
-
-_REFERENCE_ROWS = 300
 
 
 @dataclass(eq=False, repr=False)
@@ -83,13 +80,11 @@ class _AutoELM(BaseELM):
     @property
     def feature_importances_(self) -> Array:
         """Each original column's share in the variation of the predictions. They sum to 1."""
-        X = self._state.typical_rows
-        rows = np.random.default_rng(0).permutation(len(X))[:_REFERENCE_ROWS]
-        return read_only(importances(self._state, X[rows]))
+        return read_only(self._state.importances)
 
 
 @dataclass(eq=False, repr=False)
-class AutoELMRegressor(Regression, _AutoELM):
+class AutoELMRegressor(BayesianRegression, _AutoELM):
     """The default model: a Gaussian process on hidden-output correlations that tunes itself.
 
     It takes data frames as they come, with text, dates and missing cells. Each target has its
@@ -122,8 +117,6 @@ class AutoELMRegressor(Regression, _AutoELM):
     ----------
     feature_importances_, solver_, n_hidden_
     """
-
-    predict = predict_with_std
 
     def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
         if self.target_bounds is None:

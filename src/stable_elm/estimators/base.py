@@ -59,6 +59,8 @@ class BaseELM(Estimator):
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     _target_kind: ClassVar[type[Targets]]
+    # With metadata routing, the groups that a splitter gets also calibrate the model.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     n_features_in_ = n_features_in
     feature_names_in_ = feature_names_in
 

@@ -11,7 +11,7 @@ from stable_elm._runtime.checks import check_flag, check_number, given
 from stable_elm._solvers.evidence import Prior
 from stable_elm._solvers.training_state import MomentState
 from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
-from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
+from stable_elm.estimators.tasks import BayesianRegression, Classification
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -49,7 +49,7 @@ class _BayesianELM(PaperFamily):
 
 
 @dataclass(eq=False, repr=False)
-class BayesianELMRegressor(Regression, _BayesianELM):
+class BayesianELMRegressor(BayesianRegression, _BayesianELM):
     """y = h(x) β + ε with β ~ N(0, I / α) and ε ~ N(0, σ²)  (He et al., Eq. 7-10).
 
     It takes the parameters of `ELMRegressor`, with these in place of the penalty. Several
@@ -68,8 +68,6 @@ class BayesianELMRegressor(Regression, _BayesianELM):
     ----------
     alpha_, noise_variance_, condition_number_, output_weights_, intercept_, jitter_, n_hidden_
     """
-
-    predict = predict_with_std
 
 
 @dataclass(eq=False, repr=False)

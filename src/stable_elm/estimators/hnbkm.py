@@ -13,7 +13,7 @@ from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
 from stable_elm._solvers.radial_length import with_best_length
 from stable_elm._solvers.training_state import RowState
 from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
-from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
+from stable_elm.estimators.tasks import BayesianRegression, Classification
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -57,7 +57,7 @@ class _HNBKM(PaperFamily):
 
 
 @dataclass(eq=False, repr=False)
-class HNBKMRegressor(Regression, _HNBKM):
+class HNBKMRegressor(BayesianRegression, _HNBKM):
     """A Gaussian process with k = exp(-‖h - h'‖² / 2λ²)  (He et al., Eq. 11-17).
 
     It takes the parameters of `StaELMRegressor`, except that there is no "features" solver,
@@ -72,8 +72,6 @@ class HNBKMRegressor(Regression, _HNBKM):
     ----------
     length_scale_, noise_variance_, signal_variance_, solver_, error_bound_, jitter_, n_hidden_
     """
-
-    predict = predict_with_std
 
 
 @dataclass(eq=False, repr=False)

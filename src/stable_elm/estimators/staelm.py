@@ -12,7 +12,7 @@ from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
 from stable_elm._solvers.training_state import RowState
 from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
-from stable_elm.estimators.tasks import Classification, Regression, predict_with_std
+from stable_elm.estimators.tasks import BayesianRegression, Classification
 
 
 @dataclass(eq=False, repr=False)
@@ -52,7 +52,7 @@ class _StaELM(PaperFamily):
 
 
 @dataclass(eq=False, repr=False)
-class StaELMRegressor(Regression, _StaELM):
+class StaELMRegressor(BayesianRegression, _StaELM):
     """A Gaussian process with q = ((ρ + 1) / 2)²  (He et al., Eq. 18-23).
 
     ρ is Pearson's correlation between two rows of H, taken as 0 if either is constant. It takes
@@ -78,8 +78,6 @@ class StaELMRegressor(Regression, _StaELM):
     ----------
     noise_variance_, signal_variance_, solver_, error_bound_, jitter_, n_hidden_
     """
-
-    predict = predict_with_std
 
 
 @dataclass(eq=False, repr=False)

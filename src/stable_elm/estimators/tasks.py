@@ -213,11 +213,12 @@ def _shaped(model: BaseELM, answer: Answer, X: Any, is_joint: bool = False) -> t
     return model._apply(lambda rows: tuple(map(targets.shaped, answer(NUMPY, rows))), X, is_joint)
 
 
-def predict_with_std(self: Any, X: Any, return_std: bool = False) -> Any:
-    """Return predictions, and if asked their standard deviations, noise included."""
-    if return_std:
-        return _shaped(self, self._state.mean_and_deviation, X)
-    return Regression.predict(self, X)
+class BayesianRegression(Regression):
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return predictions, and if asked their standard deviations, noise included."""
+        if return_std:
+            return _shaped(self, self._state.mean_and_deviation, X)
+        return super().predict(X)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -313,6 +314,12 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         probabilities = self._state.probabilities()
         results = self._apply(lambda rows: probabilities(NUMPY, rows), X)
         return results[0] if len(results) == 1 else list(results)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithms of ``predict_proba``."""
+        chances = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return list(map(np.log, chances)) if isinstance(chances, list) else np.log(chances)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

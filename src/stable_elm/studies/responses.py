@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
-from stable_elm._model.importances import importances
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import suggestion
 from stable_elm._runtime.estimator import state_of
@@ -38,7 +37,9 @@ def _some_rows(model: BaseELM, X: Any) -> Any:
 
 def column_importances(model: BaseELM, X: Any) -> dict[str, float]:
     """Shares by column, largest first."""
-    shares = importances(state_of(model), state_of(model).inputs.read(_some_rows(model, X)).matrix)
+    shares = state_of(model).importances_on(
+        state_of(model).inputs.read(_some_rows(model, X)).matrix
+    )
     return dict(
         sorted(
             zip(state_of(model).inputs.labels, shares.tolist(), strict=True),
