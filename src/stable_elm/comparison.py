@@ -1,6 +1,5 @@
 """``compare``, and its result."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +11,10 @@ from sklearn.base import is_classifier
 from stable_elm._runtime.checks import check_choice, check_integer, make_rng
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import text_table
-from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm._runtime.warnings import DataWarning, collect_warnings, warn
 from stable_elm.studies import significance
 from stable_elm.studies.protocol import Findings, Protocol
-from stable_elm.studies.summaries import Friedman, ranked
+from stable_elm.studies.summaries import SUMMARY_COLUMNS, Friedman, ranked
 from stable_elm.studies.trials import Record, Trials
 from stable_elm.tables.io.writing import write_tables
 
@@ -69,7 +68,7 @@ class Comparison:
 
     def to_csv(self, path: PathLike) -> None:
         """Write the summary."""
-        write_tables([self.summary], Path(path))
+        write_tables([self.summary], Path(path), held_elsewhere=SUMMARY_COLUMNS)
 
     def to_html(self, path: PathLike) -> None:
         """Write everything as one self-contained page."""
@@ -154,13 +153,12 @@ def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
     try:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
             raise ValueError("it must be (X, y) or (X, y, groups).")
-        with warnings.catch_warnings(record=True) as said:
-            warnings.simplefilter("always")
+        with collect_warnings() as said:
             trials = protocol.trials(*data)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
     for warning in said:
-        warn(f"Data set {name!r}: {warning.message}", DataWarning)
+        warn(f"Data set {name!r}: {warning}", DataWarning)
     return trials
 
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import classifier, regressor, surface
 
-from stable_elm import DataWarning, TableEncoder, compare
+from stable_elm import TableEncoder, compare
 
 X, y = surface(300)
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y, g=np.arange(300) % 7, w=1 + X[:, 0] ** 2)
@@ -55,9 +55,9 @@ def test_compare_keeps_the_pairs():
     assert result.summary["test_error"][0].as_py() < 0.3 * y.std()
 
 
-def test_rows_from_separate_shuffles_are_announced_or_refused():
+def test_rows_from_separate_shuffles_are_refused():
     frame = dd.from_pandas(FRAME, 3).shuffle("g")
-    with pytest.warns(DataWarning, match="do not share the Dask shuffle"):
+    with pytest.raises(ValueError, match="do not share the Dask shuffle"):
         small().fit(frame[INPUTS].to_dask_array(True), frame.y.to_dask_array(True))
     whole = dd.from_pandas(FRAME, 3)
     with pytest.raises(ValueError, match="same index in different orders"):

@@ -10,6 +10,7 @@ from stable_elm._auto.kernel import AutoKernel
 from stable_elm._numerics.arrays import Array, row_squares
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._runtime.threads import map_threads
+from stable_elm._runtime.warnings import own_filters
 
 _AXES = 32
 _ROWS_FOR_AXES = 1000
@@ -38,7 +39,7 @@ class Cells:
         some -= some.mean(axis=0)
         axes = stretch[:, None] * np.linalg.eigh(some.T @ some)[1][:, : -_AXES - 1 : -1]
         points = embedded @ axes.astype(embedded.dtype)
-        with warnings.catch_warnings():  # a centre with no rows stays where it is
+        with own_filters():  # a centre with no rows stays where it is
             warnings.filterwarnings("ignore", "One of the clusters is empty")
             starts = points[rng.permutation(len(points))[:n_cells]]
             centres = kmeans2(points, starts, _LLOYD_STEPS, minit="matrix")[0]

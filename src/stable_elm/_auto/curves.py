@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.sampling import thinned
 from stable_elm._numerics.scaling import ColumnSummary, standardised
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.predictor import Columns
 

@@ -4,7 +4,6 @@ Neighbouring values have nothing in common there, which no smooth unit can follo
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from stable_elm._auto.agreement import agreement
 from stable_elm._numerics.arrays import Array, pad_columns, whole_columns
 from stable_elm._numerics.fingerprints import fingerprints, row_keys
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.calibration import HeldOut
 
 _FEWEST_VALUES, _MOST_COLUMNS = 12, 3

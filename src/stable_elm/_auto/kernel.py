@@ -1,7 +1,6 @@
 """AutoELM's hidden layer and kernel: StaELM's correlation, with a scale on every input."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from stable_elm._features.parts import Kernel
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._runtime import compiled
+from stable_elm._runtime.values import cached_property
 
 _SMOOTHING = 1e-10
 _PANEL_CELLS = 2**16

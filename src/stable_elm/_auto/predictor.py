@@ -1,7 +1,6 @@
 """AutoELM's predictor: a read-out behind a target warp, with calibration that allows for tuning."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.sampling import shuffled_columns
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import HeldOut, Link
 from stable_elm._solvers.predictor import Columns, Predictor
 

@@ -5,7 +5,6 @@ both tails; with a large width it is linear.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
+from stable_elm._runtime.values import cached_property
 
 _WORTHWHILE_GAIN = 0.15  # in log likelihood per row, under a Gaussian
 _WIDTHS = np.array([0.5, 1.0, 2.0, 4.0])  # in units of the typical distance from the median

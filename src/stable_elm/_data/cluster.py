@@ -12,11 +12,11 @@ import numpy as np
 from stable_elm._data.sources import Source, Streamed, counting_from, merge_present
 from stable_elm._numerics.arrays import Array, slices
 from stable_elm._runtime.checks import RowError
-from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.tables.encode.frames import as_frame, in_memory, is_dask
 
 R = TypeVar("R")
 _FAN_IN = 4
+_UNORDERED_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # as their tasks are named
 
 
 @dataclass(frozen=True)
@@ -143,24 +143,23 @@ def _paired(chunk: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
     return chunk
 
 
-def warn_of_lone_shuffles(*collections: Any) -> None:
-    """Dask's shuffle on one machine orders the rows of a partition anew in every run."""
+def refuse_lone_shuffles(*collections: Any) -> None:
+    """Dask's shuffles order the rows of a partition anew in every run."""
 
     def shuffles(data: Any) -> frozenset[str]:
         graph = _partitions(data)[0].dask if is_dask(data) else ()
         names = (key[0] if isinstance(key, tuple) else key for key in graph)
-        return frozenset(name for name in names if str(name).startswith("diskshuffle"))
+        return frozenset(name for name in names if str(name).startswith(_UNORDERED_SHUFFLES))
 
     if len({shuffles(data) for data in collections if not (data is None or np.isscalar(data))}) > 1:
-        warn(
+        raise ValueError(
             "X, y and the weights do not share the Dask shuffle that orders one of them, so their "
-            "rows may be paired wrongly. Pass columns of one Dask frame, or persist it first.",
-            DataWarning,
+            "rows could be paired wrongly. Pass columns of one Dask frame, or persist it first."
         )
 
 
 def dask_source(X: Any, y: Any, sample_weight: Any) -> ClusterSource:
-    warn_of_lone_shuffles(X, y, sample_weight)
+    refuse_lone_shuffles(X, y, sample_weight)
     lengths = _lengths(X, partitions := _partitions(X))
     chunks = zip(
         partitions,

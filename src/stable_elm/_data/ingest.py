@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from stable_elm._data.batch import Batch, NoRowsError, Survey
-from stable_elm._data.cluster import ClusterSource, dask_source, warn_of_lone_shuffles
+from stable_elm._data.cluster import ClusterSource, dask_source, refuse_lone_shuffles
 from stable_elm._data.sources import InMemory, Source, Streamed, merge_present
 from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._numerics.arrays import Rows
@@ -60,7 +60,7 @@ def source_of(
     if is_dask(X):
         return dask_source(X, y, sample_weight)
     if is_dask(y) or is_dask(sample_weight):
-        warn_of_lone_shuffles(X, y, sample_weight)
+        refuse_lone_shuffles(X, y, sample_weight)
     chunk = in_memory(X), in_memory(y), in_memory(sample_weight)
     return _sparse_source(chunk, is_projected, is_whole) if is_sparse(X) else InMemory(chunk)
 

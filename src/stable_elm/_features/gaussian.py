@@ -1,7 +1,6 @@
 """The kernel ELM's Gaussian kernel, on the scaled inputs themselves."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from stable_elm._features.radial import bell
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.scaling import Scaling
+from stable_elm._runtime.values import cached_property
 
 
 @dataclass(frozen=True)

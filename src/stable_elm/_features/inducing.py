@@ -1,7 +1,7 @@
 """Features that turn any kernel model into a linear one, with a cost linear in the rows."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from stable_elm._numerics.arrays import Array, row_squares, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.row_pass import map_rows
 from stable_elm._runtime.threads import map_threads, own_threads, thread_count
+from stable_elm._runtime.values import cached_property
 
 _BLOCK_ROWS = 256
 

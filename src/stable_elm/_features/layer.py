@@ -4,7 +4,6 @@ Radial units are exp(-b ‖z - w‖²) instead, for each column w of W (Huang et
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.scaling import Scaling
 from stable_elm._runtime import compiled
+from stable_elm._runtime.values import cached_property
 
 DISTRIBUTIONS = ("normal", "uniform", "positive", "orthogonal")
 _SATURATION_MARGIN = 1e-6

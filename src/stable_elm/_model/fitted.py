@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.estimator import Settings
+from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.predictor import Predictor
 from stable_elm._solvers.quantile_table import QuantileTable

@@ -1,7 +1,6 @@
 """The range that a model has learned, and the rows that leave it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import ExtrapolationWarning, warn
 from stable_elm.tables.encode.inputs import Inputs
 

@@ -1,7 +1,6 @@
 """A hidden layer's first product, taken straight from sparse rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Part, Value
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
+from stable_elm._runtime.values import cached_property
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Column summaries, and the input scaling that is frozen from them."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from stable_elm._numerics.arrays import EPSILON, Array, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 
 SCALINGS = ("standard", "symmetric", "unit", "none")
 _BLOCK_CELLS = 2**18

@@ -1,7 +1,6 @@
 """A bounded record of which rows were learned, and with what weight."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.fingerprints import row_keys
 from stable_elm._numerics.observations import Observations, observations_per_row
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 
 TALLY_SIZE = 4000
 FORGOTTEN = 1e-30

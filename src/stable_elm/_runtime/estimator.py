@@ -1,6 +1,7 @@
 """What every public estimator shares: one fitted value, its settings, and how it is pickled."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import fields
 from functools import cache
 from typing import Any, Self
@@ -34,6 +35,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__dict__.update(deepcopy(self.__dict__, memo))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,14 +1,19 @@
 """Writing a file so that it is either wholly new or wholly as it was, one writer at a time."""
 
+import glob
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
+from stable_elm._runtime.file_kinds import Kind, is_of_kind, refusal
+
 PathLike = str | os.PathLike[str]
+_finished: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("drafts", default=None)
 
 
 def is_replaceable(path: PathLike) -> bool:
@@ -22,7 +27,12 @@ def _descriptor(path: Path) -> int | None:
     return _descriptor(path.parent / path.readlink()) if path.is_symlink() else None
 
 
-def check_writable(path: PathLike) -> None:
+def holds_content(path: Path) -> bool:
+    """Whether writing here would replace something."""
+    return path.exists() and is_replaceable(path) and path.stat().st_size > 0
+
+
+def check_writable(path: PathLike, kind: Kind) -> None:
     """Replacing a file needs only the right to its folder, so its own protection is checked."""
     path = Path(path)
     if not path.exists():
@@ -30,6 +40,8 @@ def check_writable(path: PathLike) -> None:
             raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     elif is_replaceable(path) and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
         raise PermissionError(f"Cannot write {path}: it is write-protected.")
+    elif holds_content(path) and not is_of_kind(path, kind):
+        raise refusal(path, f"it is no {kind} that stable-elm wrote")
 
 
 @contextmanager
@@ -46,9 +58,29 @@ def naming_failures(name: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
-    """Yield a temporary file that replaces ``path`` once the block has finished."""
-    check_writable(path)
+def written_together() -> Iterator[None]:
+    """The block's outputs replace their files only once all of them are complete."""
+    drafts: list[tuple[Path, Path]] = []
+    token = _finished.set(drafts)
+    try:
+        yield
+        for draft, target in drafts:
+            with naming_failures(target):
+                draft.replace(target)
+    finally:
+        _finished.reset(token)
+        for draft, _ in drafts:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_output(path: PathLike, kind: Kind) -> Iterator[IO[bytes]]:
+    """Yield a draft that replaces ``path`` at the end of this block, or of `written_together`."""
+    if (drafts := _finished.get()) is None:
+        with written_together(), atomic_output(path, kind) as output:
+            yield output
+        return
+    check_writable(path, kind)
     with naming_failures(path):
         if not is_replaceable(path):
             descriptor = _descriptor(Path(path))  # opened anew, its file would be emptied
@@ -56,22 +88,51 @@ def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
                 yield stream
             return
         target = Path(path).resolve()
-        draft = _beside(target, f"{secrets.token_hex(4)}.tmp")
+        _remove_abandoned_drafts(target)
+        draft = _beside(target, f"{secrets.token_hex(4)}-{os.getpid()}.tmp")
         try:
-            with draft.open("x+b") as stream:
+            with _created_like(draft, target) as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
+            drafts.append((draft, target))
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
+
+
+@contextmanager
+def _created_like(draft: Path, target: Path) -> Iterator[IO[bytes]]:
+    """At no moment can anyone read the draft who cannot read the target."""
+    old = target.stat() if target.exists() else None
+    first_mode = 0o600 if old else 0o666
+    with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, first_mode)) as stream:
+        if old:
+            mode = stat.S_IMODE(old.st_mode)
+            try:
+                if draft.stat().st_gid != old.st_gid:
+                    os.chown(draft, -1, old.st_gid)
+            except OSError:
+                mode &= ~stat.S_IRWXG
+            draft.chmod(mode)
+        yield stream
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """Those of processes that were killed outright."""
+    import psutil
+
+    start = glob.escape(_beside(target, "").name)
+    for draft in target.parent.glob(f"{start}{'[0-9a-f]' * 8}-*.tmp"):
+        writer = draft.stem.rpartition("-")[2]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            with suppress(OSError):
+                draft.unlink()
 
 
 @contextmanager
 def locked(path: PathLike, on_waiting: Callable[[], None]) -> Iterator[None]:
-    """Keep other processes that ask for this lock waiting until the block ends."""
+    """Keep other processes that ask for this lock waiting until the block's files are written."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(_beside(Path(path).resolve(), "lock"))
@@ -82,7 +143,8 @@ def locked(path: PathLike, on_waiting: Callable[[], None]) -> Iterator[None]:
             on_waiting()
             lock.acquire()
     try:
-        yield
+        with written_together():
+            yield
     finally:
         with suppress(OSError):  # a process that waited on the deleted file starts again
             Path(lock.lock_file).unlink()

@@ -12,11 +12,13 @@ from typing import TypeVar
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from stable_elm._runtime.locks import ForkSafeLock
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 _THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
-_lending = threading.Lock()
+_lending = ForkSafeLock()
 
 
 @cache
@@ -32,14 +34,14 @@ def _borrow_blas_threads() -> Iterator[int]:
     fit that starts in between finds one thread, and has nothing to restore.
     """
     loan = ExitStack()
-    with _lending:
+    with _lending.lock:
         counts = [library.num_threads for library in _blas().lib_controllers]
         if max(counts, default=1) > 1:
             loan.enter_context(_blas().limit(limits=1))
     try:
         yield min(counts) if counts else _allowed_cores()
     finally:
-        with _lending:
+        with _lending.lock:
             loan.close()
 
 

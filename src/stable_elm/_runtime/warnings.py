@@ -4,7 +4,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
+
+from stable_elm._runtime.locks import ForkSafeLock
 
 
 class DataWarning(UserWarning):
@@ -19,8 +22,21 @@ class ModelWarning(UserWarning):
     """The model is not quite what was asked for, or its intervals are not assured."""
 
 
+class CoverageWarning(ModelWarning):
+    """There are too few rows for the coverage asked for."""
+
+
+# Python's own filters belong to the whole process, so a thread must not change them for itself.
+_collector: ContextVar[tuple[tuple[type[Warning], ...], list[Warning]] | None]
+_collector = ContextVar("collector", default=None)
+_filters = ForkSafeLock()
+
+
 def warn(message: str, category: type[UserWarning]) -> None:
     """Warn at the first line outside this package."""
+    if (collector := _collector.get()) and issubclass(category, collector[0]):
+        collector[1].append(category(message))
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("stable_elm."):
@@ -29,9 +45,28 @@ def warn(message: str, category: type[UserWarning]) -> None:
 
 
 @contextmanager
-def unsaid(*categories: type[UserWarning]) -> Iterator[None]:
+def collect_warnings(*categories: type[UserWarning]) -> Iterator[list[Warning]]:
+    """Hold back our own warnings of these categories, or of all, in this thread and its helpers."""
+    outer, held = _collector.get(), list[Warning]()
+    chosen: tuple[type[Warning], ...] = categories or (UserWarning,)
+    token = _collector.set((chosen + outer[0] if outer else chosen, held))
+    try:
+        yield held
+    finally:
+        _collector.reset(token)
+        if outer:
+            outer[1].extend(each for each in held if not isinstance(each, chosen))
+
+
+@contextmanager
+def suppress_warnings(*categories: type[UserWarning]) -> Iterator[None]:
     """For work on folds and made-up rows, whose warnings would not be true of the user's data."""
-    with warnings.catch_warnings():
-        for category in categories:
-            warnings.simplefilter("ignore", category)
+    with collect_warnings(*categories):
+        yield
+
+
+@contextmanager
+def own_filters() -> Iterator[None]:
+    """For other libraries' warnings. Threads take turns, or they would restore each other's."""
+    with _filters.lock, warnings.catch_warnings():
         yield

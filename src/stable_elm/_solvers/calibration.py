@@ -1,7 +1,6 @@
 """Intervals and probabilities from leave-one-out predictions."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.optimize import minimize
 from stable_elm._numerics.arrays import Array, pad_columns
 from stable_elm._numerics.observations import FEWEST_TO_LEAD, Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.errors import Errors, Shape, own_pull
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from stable_elm._numerics.arrays import EPSILON, Array, Rows, row_squares
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._runtime.memory_limits import require_memory
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.evidence import Prior, Spectrum
 from stable_elm._solvers.posterior import Posterior, Tuning

@@ -1,7 +1,6 @@
 """The distribution of one target's held-out scores: its shape, its quantiles, and draws from it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,8 @@ from scipy import special
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.sampling import shuffled_positions
-from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm._runtime.values import cached_property
+from stable_elm._runtime.warnings import CoverageWarning, warn
 
 _FEWEST_FOR_SKEW = 100
 _ROWS_PER_KNOT, _MOST_KNOTS = 200, 6
@@ -30,7 +30,7 @@ def conformal_quantile(ordered: Array, counts: Array, coverage: Any, fallback: A
             f"{np.ceil(most / (1 - most) - 1e-9):.0f} leave-one-out residuals, but there are "
             f"{counts.sum():.0f}. Using the larger of the Gaussian width and the largest residual; "
             "its coverage is not assured.",
-            ModelWarning,
+            CoverageWarning,
         )
     return np.where(is_reached, found, np.maximum(found, fallback))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.observations import Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.row_pass import map_rows, strip_rows
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.eigensystem import Eigensystem
 from stable_elm._solvers.evidence import Prior, Spectrum

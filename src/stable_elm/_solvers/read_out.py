@@ -4,7 +4,7 @@ Every answer is a function of the batches alone, whichever results were asked fo
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.sampling import thinned
+from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.dense import DensePosterior
 from stable_elm._solvers.linear import LinearPosterior

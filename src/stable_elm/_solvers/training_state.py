@@ -1,7 +1,6 @@
 """What a read-out remembers of its rows: their moments, or the rows themselves."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from stable_elm._numerics.sampling import thinned
 from stable_elm._numerics.tally import FORGOTTEN, Tally
 from stable_elm._runtime import compiled
 from stable_elm._runtime.memory_limits import require_memory
-from stable_elm._runtime.values import changed
+from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers import eigensystem
 from stable_elm._solvers.dense import DensePosterior, solve_dense
 from stable_elm._solvers.evidence import Prior

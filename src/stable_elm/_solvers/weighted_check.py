@@ -5,12 +5,12 @@ not: both criteria then favour a spike at each, which only leaving the row out e
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.observations import Observations
+from stable_elm._runtime.values import cached_property
 
 _FACTORS = 10 ** (np.arange(33) / 4)
 _ABOVE_ROUND_OFF, _TIE = 1000, 1.001  # these errors divide by 1 - leverage, which loses digits

@@ -65,7 +65,7 @@ def command(
     from stable_elm.tables.io.reading import open_table
     from stable_elm.tables.io.training import training_table
 
-    check_outputs([output, report], list(data))
+    check_outputs({"table": output, "report": report}, list(data))
     check_roles(roles := Roles(**flags))
     if roles.time and data[1:]:
         raise click.UsageError("--time takes one table at a time.")

@@ -1,13 +1,14 @@
 """Notes and warnings on standard error, and the check that outputs are safe to write."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import click
 
+from stable_elm._runtime.file_kinds import Kind
 from stable_elm._runtime.files import check_writable, naming_failures
 from stable_elm._runtime.text import printable, text_table
 
@@ -55,11 +56,12 @@ def print_result(as_json: bool, result: dict[str, Any], heading: str = "") -> No
         show(f"{heading}\n{text_table(result['scores'])}".lstrip("\n"))
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
+def check_outputs(outputs: Mapping[Kind, Path | None], inputs: list[Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
     seen: list[Path] = []
-    for output in filter(None, outputs):
-        check_writable(output)
+    for kind, output in outputs.items():
+        if output is None or (kind, str(output)) == ("table", "-"):
+            continue
         for source in inputs:
             source = Path("/dev/stdin") if str(source) == "-" else source
             is_same = output.is_file() and source.exists() and output.samefile(source)
@@ -69,4 +71,5 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
                 )
         if output.resolve() in seen:
             raise click.ClickException(f"Two outputs are both {output}. Give them different names.")
+        check_writable(output, kind)
         seen.append(output.resolve())

@@ -42,7 +42,7 @@ def command(
     from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled, score_rows
     from stable_elm.studies.validation import Validation, make_splits
 
-    check_outputs([report], [model_file, data])
+    check_outputs({"report": report}, [model_file, data])
     model = load_table_model(model_file)
     file = open_for(model, data, read_options)
     if rows := SparseRows.for_model(model, file, read_options, targets, weight, report):

@@ -41,7 +41,8 @@ def command(
     from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output, report], list(filter(None, [model_file, data, background])))
+    inputs = list(filter(None, [model_file, data, background]))
+    check_outputs({"table": output, "report": report}, inputs)
     quantity = Quantity.of(model := load_table_model(model_file), target, "explain")
 
     def inputs_in(file: Any) -> Any:
@@ -52,7 +53,7 @@ def command(
     rows = inputs_in(open_for(model, background, read_options)) if background else None
     table = Explainer(quantity, rows)(inputs_in(file))
     console.note(f"Each row sums to the predicted {quantity.title}.")
-    write_tables([table if extras is None else with_carried(extras, table)], output)
+    write_tables([table if extras is None else with_carried(extras, table)], output, file.names)
     if report:
         from stable_elm.report.decision_page import write_explanation_page
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import stable_elm
+from stable_elm._runtime.file_kinds import Kind
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console
 
@@ -59,8 +60,10 @@ def command(
         raise click.UsageError("--distill and --data go together.")
     if dtype != "float64" and not is_c:
         raise click.UsageError("--dtype is for C. The ONNX graph is always in float64.")
-    written = list(dict.fromkeys([output, output.with_suffix(".h")])) if is_c else [output]
-    check_outputs([*written], [model_file, *filter(None, [data])])
+    written: dict[Kind, Path] = {"C source" if is_c else "ONNX graph": output}
+    if is_c and output.suffix != ".h":
+        written["C header"] = output.with_suffix(".h")
+    check_outputs(written, [model_file, *filter(None, [data])])
     if n_hidden and data:
         model = _distilled(console, model_file, data, n_hidden, read_options)
     else:
@@ -69,7 +72,7 @@ def command(
         stable_elm.to_c(model, output, coverage, dtype)
     else:
         stable_elm.to_onnx(model, output, coverage)
-    console.note(f"Wrote {' and '.join(map(str, written))}.")
+    console.note(f"Wrote {' and '.join(map(str, written.values()))}.")
 
 
 def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:

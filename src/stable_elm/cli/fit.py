@@ -86,7 +86,7 @@ def command(
     from stable_elm.tables.io.reading import open_table
     from stable_elm.tables.io.training import training_table
 
-    check_outputs([output, report], [data])
+    check_outputs({"model": output, "report": report}, [data])
     if folds == 1 or (report and not folds):
         raise click.UsageError("--folds must be at least 2, or 0 when there is no --report.")
     check_roles(roles := Roles(**flags))

@@ -43,7 +43,7 @@ def command(
     from stable_elm.narx.forecasts import forecast
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output, report], list(filter(None, [model_file, inputs])))
+    check_outputs({"table": output, "report": report}, list(filter(None, [model_file, inputs])))
     plant, u, stamps = state_of(model := load_plant(model_file)), None, None
     if inputs is not None:
         if not plant.channels.n_inputs:

@@ -121,7 +121,7 @@ def command(
     from stable_elm.cli.plant_files import PlantColumns, open_record
 
     paths = [*data, *filter(None, [test])]
-    check_outputs([output, report], paths)
+    check_outputs({"model": output, "report": report}, paths)
     files = [open_record(path, read_options) for path in paths]
     columns = PlantColumns.choose(files[0], targets, inputs, drop, time)
     console.note(f"{columns} (change with --target, --input, --time).")
@@ -232,14 +232,14 @@ def _test(
 ) -> tuple[Any, "PlantRecord", int, str]:
     """A model that has not seen the test, the test with its initial samples, and it in words."""
     from stable_elm._runtime.estimator import state_of
-    from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
+    from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings
 
     record = records[-1]
     if test is not None:
         record = record.scorable(model)
         return model, record, record.n_to_start(model, outputs), str(test)
     cut = int(len(record.table) * (1 - _TESTED_SHARE))
-    with unsaid(DataWarning, ModelWarning):  # what holds of the saved model has been said
+    with suppress_warnings(DataWarning, ModelWarning):  # they were given for the saved model
         tested = identified([*records[:-1], record.part(0, cut)])
     is_sensor = state_of(tested).is_sensor
     n_before = tested.n_initial_ if is_sensor else record.n_to_start(tested, outputs)

@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 import warnings
+from functools import partial
 from typing import Any
 
 import click
 
 import stable_elm
+from stable_elm._runtime.files import written_together
 from stable_elm._runtime.text import printable
 from stable_elm.cli import (
     compare,
@@ -44,14 +46,16 @@ class _Commands(click.Group):
                 raw = io.FileIO(sys.stdout.fileno(), "w", closefd=False)
                 sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), sys.stdout.encoding)
             sys.stdout.reconfigure(errors="backslashreplace")
-        if threading.current_thread() is threading.main_thread():
-            # Ending like an interrupt lets an unfinished output be cleared away.
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        _end_as_on_interrupt(ctx)
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = ctx.ensure_object(Console).warn
-                return super().invoke(ctx)
+                with written_together():
+                    try:
+                        return super().invoke(ctx)
+                    except (click.exceptions.Exit, BrokenPipeError) as error:
+                        ending = error  # an alarm, or a reader that has seen enough, is no failure
+                raise ending
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
@@ -65,6 +69,15 @@ class _Commands(click.Group):
                     "details."
                 )
             raise click.ClickException(printable(message)) from None
+
+
+def _end_as_on_interrupt(ctx: click.Context) -> None:
+    """That lets unfinished outputs be cleared away. A signal that nohup ignores stays ignored."""
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+            if number and signal.getsignal(number) != signal.SIG_IGN:
+                previous = signal.signal(number, signal.default_int_handler)
+                ctx.call_on_close(partial(signal.signal, number, previous))
 
 
 def _drop_unwritable_output() -> None:

@@ -47,7 +47,7 @@ def command(
     from stable_elm.decisions.monitoring import alarms_of, as_table
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output, report], [model_file, data])
+    check_outputs({"table": output, "report": report}, [model_file, data])
     model = stable_elm.load(model_file)
     read = _of_plant if hasattr(model, "simulate") else _of_table
     stream, stamps = read(model, data, targets, time, read_options)

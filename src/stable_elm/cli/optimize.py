@@ -18,6 +18,6 @@ def command(model_file: Path, output: Path | None, **flags: Any) -> None:
     from stable_elm.cli.matching import load_table_model
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output], [model_file])
+    check_outputs({"table": output}, [model_file])
     model = load_table_model(model_file)
     write_tables([stable_elm.optimize(model, **limits.keywords(model, flags))], output)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.estimator import state_of
-from stable_elm._runtime.warnings import DataWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, suppress_warnings
 from stable_elm.narx.gaps import bridged, runs_of
 from stable_elm.narx.held_out import N_SETTLING
 from stable_elm.narx.plant import Plant
@@ -51,7 +51,7 @@ class PlantRecord:
         plant, names = state_of(model), self.table.column_names
         if plant.is_sensor or self.has_all(names):
             return self
-        with unsaid(DataWarning):
+        with suppress_warnings(DataWarning):
             whole = bridged(self.signals(names, "The test", has_gaps=True), names)
         runs = runs_of(~np.isnan(whole.sum(axis=1)))
         if not len(runs):

@@ -58,13 +58,13 @@ def command(
     from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output], [model_file, data])
+    check_outputs({"table": output}, [model_file, data])
     model = load_table_model(model_file)
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
     kept = carried(file, keep)
     if rows := SparseRows.for_model(model, file, read_options):
         table = pa.table(prediction_columns(model, rows.X, coverage, quantiles, flag_outside))
-        write_tables([with_carried(gather(kept), table) if keep else table], output)
+        write_tables([with_carried(gather(kept), table) if keep else table], output, file.names)
         return
     pieces = select_as(file, state_of(model), input_kinds(state_of(model)), read_options)
 
@@ -79,4 +79,4 @@ def command(
         if not n_rows:
             raise ValueError(f"{data} has no rows to predict.")
 
-    write_tables(tables(), output)
+    write_tables(tables(), output, held_elsewhere=file.names)

@@ -38,7 +38,7 @@ def command(
     from stable_elm.studies.paper_data import load_data_sets
 
     report = report or Path(f"{paper}.html")
-    check_outputs([report], list(data_dir.glob("*.csv")) if data_dir else [])
+    check_outputs({"report": report}, list(data_dir.glob("*.csv")) if data_dir else [])
     if paper == "he2015":
         he = he2015.run(
             load_data_sets(data_dir), he2015.QUICK if quick else he2015.FULL, seed, jobs or -1

@@ -27,7 +27,7 @@ def command(
     from stable_elm.decisions.quantity import Quantity
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output, report], [model_file])
+    check_outputs({"table": output, "report": report}, [model_file])
     model = load_table_model(model_file)
     write_tables([table := stable_elm.sensitivity(model, **limits.keywords(model, flags))], output)
     if report:

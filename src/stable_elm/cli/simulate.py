@@ -59,7 +59,7 @@ def command(
     from stable_elm.studies.plant_checks import run_against
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output, report], [model_file, data])
+    check_outputs({"table": output, "report": report}, [model_file, data])
     plant = state_of(model := load_plant(model_file))
     needs_outputs = bool(report or initial or not plant.channels.n_inputs)
     columns, record = read_for(model, data, time, read_options, needs_outputs)

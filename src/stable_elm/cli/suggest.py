@@ -35,7 +35,7 @@ def command(
     from stable_elm.tables.io.reading import gather, match_columns
     from stable_elm.tables.io.writing import write_tables
 
-    check_outputs([output], list(filter(None, [model_file, candidates])))
+    check_outputs({"table": output}, list(filter(None, [model_file, candidates])))
     model = load_table_model(model_file)
     given = limits.keywords(model, flags)
     if candidates is None:

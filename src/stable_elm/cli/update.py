@@ -49,7 +49,7 @@ def command(
     from stable_elm._runtime.estimator import state_of
 
     output = output or model_file
-    check_outputs([output], [data])
+    check_outputs({"model": output}, [data])
     with locked(output, lambda: console.note(f"Waiting for another update of {output}.")):
         model = stable_elm.load(model_file)
         model, n_rows = (_plant if hasattr(model, "simulate") else _table)(model, data, **flags)

@@ -1,7 +1,6 @@
 """Expected improvement, as it stands once the experiments already chosen have been run."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import special
 
 from stable_elm._numerics.arrays import Array, row_squares
 from stable_elm._numerics.ops import NUMPY
+from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.predictor import Predictor
 from stable_elm.decisions.question import Question
 

@@ -1,7 +1,6 @@
 """The one number that a question is about: a target's prediction, or a class's probability."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.checks import listing, suggestion
 from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.predictor import Predictor
 from stable_elm.estimators.base import BaseELM, refuse_overflow
 from stable_elm.estimators.tasks import interval_of

@@ -1,7 +1,6 @@
 """The inputs that the bounds and the constraints allow, and the way back to them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.stats import qmc
 
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.values import cached_property
 from stable_elm.decisions.axes import Axis
 from stable_elm.decisions.constraints import Condition
 from stable_elm.decisions.quantity import Quantity

@@ -40,6 +40,7 @@ from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import RowError, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm._runtime.locks import lock_of
 from stable_elm._runtime.values import changed
 from stable_elm._solvers.calibration import WINDOW
 from stable_elm._solvers.predictor import Predictor
@@ -129,7 +130,7 @@ class BaseELM(Estimator):
             The subject, batch or site of each row. Intervals and probabilities are then calibrated
             for rows of new groups.
         """
-        with self._on_device():
+        with lock_of(self), self._on_device():
             fitted = self._started(X, y, sample_weight, 1.0, lambda own: own, groups)
             self._fitted = fitted.closed()
         return self
@@ -140,8 +141,8 @@ class BaseELM(Estimator):
         check_number("forgetting", forgetting, "(0, 1]")
         if forgetting != 1 and is_dask(X):
             raise ValueError("forgetting needs rows in time order, so it cannot be used with Dask.")
-        learn = self._continued if self.__sklearn_is_fitted__() else self._started
-        with self._on_device():
+        with lock_of(self), self._on_device():
+            learn = self._continued if self.__sklearn_is_fitted__() else self._started
             self._fitted = learn(X, y, sample_weight, float(forgetting), declare)
         return self
 

@@ -27,6 +27,7 @@ from stable_elm._runtime.checks import (
     checked_levels,
     make_rng,
 )
+from stable_elm._runtime.locks import lock_of
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.estimators.base import BaseELM, refuse_overflow
 from stable_elm.tables.encode.frames import in_memory, is_dask, row_weights
@@ -77,14 +78,18 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         if not offset_only:
             return self._partial_fit(X, y, sample_weight, forgetting, lambda targets: targets)
         check_number("forgetting", forgetting, "(0, 1]")
+        with lock_of(self):
+            self._fitted = self._with_offset(in_memory(X), y, sample_weight, forgetting)
+        return self
+
+    def _with_offset(self, X: Any, y: Any, sample_weight: Any, forgetting: float) -> Fitted:
         fitted: Fitted = self._state
-        mean, deviation = self._apply(partial(fitted.mean_and_deviation, NUMPY), in_memory(X))
+        mean, deviation = self._apply(partial(fitted.mean_and_deviation, NUMPY), X)
         errors = measured_at(fitted, y, len(mean)) - mean
         weights = row_weights(in_memory(sample_weight), len(mean))
         level = fitted.level or Level.unmoved(fitted.targets.width)
         level = level.after(errors, weights, np.median(deviation, axis=0), forgetting)
-        self._fitted = replace(fitted, level=level)
-        return self
+        return replace(fitted, level=level)
 
     def predict(self, X: Any) -> Any:
         """Return predictions with the columns of the training y."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from stable_elm._features.random_layer import precision_name
 from stable_elm._runtime.estimator import state_of
-from stable_elm._runtime.files import PathLike, atomic_output
+from stable_elm._runtime.files import PathLike, atomic_output, written_together
 from stable_elm.export.c_functions import Source
 from stable_elm.export.c_header import header, prefix_of, text_list
 from stable_elm.export.c_narx import add_narx
@@ -57,7 +57,11 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
         program = _program(source, single_estimator(model, "Export to C"), coverage)
         definitions, declarations = _add_prediction(source, program, coverage)
     header_path = path.with_suffix(".h")
-    with atomic_output(header_path) as header_file, atomic_output(path) as source_file:
+    with (
+        written_together(),
+        atomic_output(header_path, "C header") as header_file,
+        atomic_output(path, "C source") as source_file,
+    ):
         header_file.write(header(source, definitions, declarations).encode())
         source_file.write(f'#include "{header_path.name}"\n\n#include <math.h>\n\n'.encode())
         source_file.write(source.text().encode())

@@ -21,7 +21,7 @@ from stable_elm._numerics.tally import Tally
 from stable_elm._runtime.checks import check_integer, make_rng
 from stable_elm._runtime.estimator import set_state, settings_of, state_of
 from stable_elm._runtime.memory_limits import require_memory
-from stable_elm._runtime.warnings import ExtrapolationWarning, unsaid
+from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
 from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.evidence import Prior
 from stable_elm._solvers.predictor import Predictor
@@ -158,7 +158,7 @@ def _within(seen: ColumnSummary, imitated: ColumnSummary) -> ColumnSummary:
     return replace(seen, low=low, high=high)
 
 
-@unsaid(ExtrapolationWarning)
+@suppress_warnings(ExtrapolationWarning)
 def agreement(large: Any, small: Any, X: Any) -> str:
     """How closely one model follows the other, in a sentence."""
     original, imitation = (model.predict(X).reshape(len(X), -1) for model in (large, small))

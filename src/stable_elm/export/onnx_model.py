@@ -53,7 +53,7 @@ def to_onnx(model: Any, path: PathLike, coverage: float | None = None) -> None:
         _add_numbers(graph, program, cells)
         metadata |= {} if coverage is None else {"coverage": float(coverage)}
     content = graph.model({key: json.dumps(value) for key, value in metadata.items()})
-    with atomic_output(path) as stream:
+    with atomic_output(path, "ONNX graph") as stream:
         stream.write(content.SerializeToString())
 
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from stable_elm._data.subjects import SUBJECTS
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
-from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.blocks import Blocks
@@ -157,5 +157,5 @@ def _fitted_without(fold: int, model: Regression, folds: Folds, lags: Lags) -> R
     times = np.sort(
         np.random.default_rng(0).permutation(others if len(others) > 1 else times)[:_MOST_FOLD_ROWS]
     )
-    with unsaid(DataWarning, ModelWarning):
+    with suppress_warnings(DataWarning, ModelWarning):
         return clone(model).fit(lags.regressors(folds.u, folds.y, times), folds.y[times])

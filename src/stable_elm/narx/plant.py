@@ -10,6 +10,7 @@ import pyarrow as pa
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.checks import check_flag, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm._runtime.locks import lock_of
 from stable_elm.narx.bands import N_TRAJECTORIES
 from stable_elm.narx.equilibrium import equilibrium
 from stable_elm.narx.forecasts import forecast
@@ -78,15 +79,16 @@ class Plant(Estimator):
         """
         check_number("forgetting", forgetting, "(0, 1]")
         check_flag("offset_only", offset_only)
-        if not (offset_only or self.__sklearn_is_fitted__()):
-            return self._started(u, y, time, forgetting)
-        state: PlantState = self._state
-        self._refuse_changed_settings(state.settings)
-        gaps_in = "uy" if state.is_sensor else "y" * offset_only
-        for number, parts in enumerate(split_records(u, y, time)):
-            batch = state.channels.record(*parts, gaps_in), new_record or number > 0, forgetting
-            state = corrected(state, *batch) if offset_only else state.continued(*batch)
-        self._fitted = state
+        with lock_of(self):
+            if not (offset_only or self.__sklearn_is_fitted__()):
+                return self._started(u, y, time, forgetting)
+            state: PlantState = self._state
+            self._refuse_changed_settings(state.settings)
+            gaps_in = "uy" if state.is_sensor else "y" * offset_only
+            for number, parts in enumerate(split_records(u, y, time)):
+                batch = state.channels.record(*parts, gaps_in), new_record or number > 0, forgetting
+                state = corrected(state, *batch) if offset_only else state.continued(*batch)
+            self._fitted = state
         return self
 
     def predict(self, u: Any, y: Any = None, horizon: int = 1) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from stable_elm._model.level import Level
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, unsaid, warn
+from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, suppress_warnings, warn
 from stable_elm.narx.equilibrium import equilibrium
 from stable_elm.narx.gaps import LONGEST_BRIDGED, bridged, flagged
 from stable_elm.narx.held_out import N_SETTLING
@@ -83,7 +83,7 @@ def _at_rest(state: PlantState, u: Array) -> Record:
 
 def _resting_output(state: PlantState, u: Array, remedy: str) -> Array:
     try:
-        with unsaid(ExtrapolationWarning):
+        with suppress_warnings(ExtrapolationWarning):
             return equilibrium(state, u, slack=0).y
     except ValueError:
         raise ValueError(

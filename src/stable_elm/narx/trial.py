@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import warn
 from stable_elm.narx.bands import Sampled, calibrated
 from stable_elm.narx.held_out import Folds

@@ -1,7 +1,6 @@
 """What a regressor sees of the lags, where that is not the lags themselves."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.values import cached_property
 
 
 @dataclass(frozen=True)

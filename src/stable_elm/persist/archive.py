@@ -38,7 +38,7 @@ def write_archive(path: PathLike, manifest: dict[str, Any], arrays: list[Array])
     if not is_finite or len(text) > _MOST_MANIFEST_BYTES:
         fault = "its columns and levels are too many" if is_finite else "it holds NaN or infinity"
         raise ValueError(f"Cannot save the model to {path}: {fault}, so it would not load again.")
-    with atomic_output(path) as stream:
+    with atomic_output(path, "model") as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             archive.comment = _SEAL + b"0" * _DIGITS
             archive.writestr(zipfile.ZipInfo(_MANIFEST), text)

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import stable_elm
 from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm._runtime.text import grid_of, printable
+from stable_elm._runtime.warnings import own_filters
 
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, so any script shows
@@ -43,7 +44,7 @@ class Section:
 
 def picture(caption: str, draw: Callable[..., None], *data: Any, is_wide: bool = False) -> Picture:
     """Run ``draw(ax, *data)`` and keep the result as an inline image."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with own_filters(), matplotlib.rc_context(_STYLE):
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(9, 3.2) if is_wide else (4.2, 3.4), layout="constrained")
         ax: Axes = figure.subplots()
@@ -69,5 +70,5 @@ def write_page(path: PathLike, title: str, summary: str, sections: Sequence[Sect
         grid_of=grid_of,
         version=stable_elm.__version__,
     )
-    with atomic_output(path) as stream:
+    with atomic_output(path, "report") as stream:
         stream.write(html.encode(errors="replace"))

@@ -1,8 +1,6 @@
 """A model's predictions beside the truth, and their scores."""
 
-import warnings
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +9,8 @@ from sklearn.pipeline import Pipeline
 
 from stable_elm._data.targets import RARE_SHARE
 from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._runtime.values import cached_property
+from stable_elm._runtime.warnings import CoverageWarning, suppress_warnings
 from stable_elm.tables.encode.frames import as_frame, in_memory
 
 HEADLINE_COVERAGE = 0.95
@@ -183,8 +183,7 @@ def outcomes_of(
     intervals = {}
     model, X = _last_step(model, X) if coverages else (model, X)
     for level in coverages if hasattr(model, "predict_interval") else ():
-        with warnings.catch_warnings():  # the coverage achieved is what is being measured
-            warnings.filterwarnings("ignore", "A calibrated")
+        with suppress_warnings(CoverageWarning):  # the coverage achieved is what is being measured
             intervals[level] = list(
                 zip(*map(columns, model.predict_interval(X, level)), strict=True)
             )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import ExtrapolationWarning, unsaid
+from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
 from stable_elm.narx.equilibrium import equilibrium
 from stable_elm.narx.state import PlantState
 
@@ -28,7 +28,7 @@ class Responses:
     def of(cls, state: PlantState) -> Self:
         """At mid-range, or at the input where an integrator rests. Else a ValueError."""
         envelope, k = state.envelope, state.channels.n_outputs
-        with unsaid(ExtrapolationWarning):
+        with suppress_warnings(ExtrapolationWarning):
             rest = equilibrium(state, (envelope.low + envelope.high)[k:] / 2, slack=0.5)
         A, B, C, D = state.matrices(rest.x, rest.u)
         rates = abs(np.log(np.maximum(abs(np.linalg.eigvals(A)), 1e-9)))

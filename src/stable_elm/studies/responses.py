@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import suggestion
 from stable_elm._runtime.estimator import state_of
-from stable_elm._runtime.warnings import ExtrapolationWarning, unsaid
+from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
 from stable_elm.estimators.base import BaseELM
 from stable_elm.tables.encode.columns import plain_table
 from stable_elm.tables.encode.frames import as_table, in_memory, select_by_name, shape_of, take_rows
@@ -37,18 +37,13 @@ def _some_rows(model: BaseELM, X: Any) -> Any:
 
 def column_importances(model: BaseELM, X: Any) -> dict[str, float]:
     """Shares by column, largest first."""
-    shares = state_of(model).importances_on(
-        state_of(model).inputs.read(_some_rows(model, X)).matrix
-    )
-    return dict(
-        sorted(
-            zip(state_of(model).inputs.labels, shares.tolist(), strict=True),
-            key=lambda pair: -pair[1],
-        )
-    )
+    fitted = state_of(model)
+    shares = fitted.importances_on(fitted.inputs.read(_some_rows(model, X)).matrix)
+    pairs = zip(fitted.inputs.labels, shares.tolist(), strict=True)
+    return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
 
-@unsaid(ExtrapolationWarning)
+@suppress_warnings(ExtrapolationWarning)
 def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     """The mean prediction as one column is set to each of its values in turn, in all rows."""
     labels = state_of(model).inputs.labels

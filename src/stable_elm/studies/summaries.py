@@ -12,6 +12,7 @@ from stable_elm.studies.trials import Record, mean_of
 
 _MEANS = ("train_error", "log_loss", "balanced_accuracy", "auc", "coverage")
 _TIMES = ("fit_seconds", "predict_seconds")
+SUMMARY_COLUMNS = ("dataset", "score")  # those that only some summaries have
 
 
 def loss_of(row: Record) -> float:

@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.progress import advancing
-from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, suppress_warnings
 from stable_elm.estimators.base import BaseELM
 from stable_elm.estimators.elm import ELMClassifier, ELMRegressor
 from stable_elm.studies.outcomes import Outcome, outcomes_of, pooled, target_columns
@@ -105,7 +105,7 @@ class Validation:
         parts = []
         with (
             advancing("Cross-validating", len(self.splits)) as advance,
-            unsaid(*_SAID_OF_THE_WHOLE),
+            suppress_warnings(*_SAID_OF_THE_WHOLE),
         ):
             for train, test in self.splits:
                 X, y, groups, weights = self._rows(train)

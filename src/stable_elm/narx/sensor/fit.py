@@ -13,7 +13,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.progress import advancing
-from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid, warn
+from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings, warn
 from stable_elm.estimators.auto_elm import AutoELMRegressor
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
@@ -185,7 +185,7 @@ def _held_out(
     for fold, times in enumerate(folds):
         windows = candidate.windows(fold)
         (X, y), (rows, truth) = (log.rows(windows, own) for own in (_without(fold, folds), times))
-        with unsaid(DataWarning, ModelWarning):
+        with suppress_warnings(DataWarning, ModelWarning):
             fitted = candidate.regressor(X, y).fit(X, y)._state
         errors.append(truth - fitted.mean(rows))
         deviations.append(fitted.deviation(rows))

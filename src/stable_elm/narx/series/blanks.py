@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stable_elm._runtime.warnings import DataWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, suppress_warnings
 from stable_elm.narx.gaps import LONGEST_BRIDGED, bridged, pieces, runs_of
 from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.series.members import fewest_samples
@@ -14,7 +14,7 @@ _MOST_MISSING = 0.3
 
 
 def season_of(records: list[Record], channels: Channels) -> int:
-    with unsaid(DataWarning):
+    with suppress_warnings(DataWarning):
         parts = [part for own in records for part in pieces(filled(own, 1, channels))]
     return found_season(max(parts, key=lambda own: len(own.y))) if parts else 1
 

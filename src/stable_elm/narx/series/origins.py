@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import DataWarning, ModelWarning, unsaid
+from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings
 from stable_elm.narx.held_out import relative_rmse, scale_of
 from stable_elm.narx.records import Record
 from stable_elm.narx.series.members import fewest_samples
@@ -40,7 +40,7 @@ class Origins:
         """For each origin: a model, the inputs, the outputs before the origin, and those after."""
         u, y = self.record.u, self.record.y
         for cut in self.cuts:
-            with unsaid(DataWarning, ModelWarning):
+            with suppress_warnings(DataWarning, ModelWarning):
                 state = fit(self.record.part(0, cut))
             for span in self._spans(cut):
                 first = span.start - state.n_initial

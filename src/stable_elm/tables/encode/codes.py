@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import RowError
+from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.tables.encode.columns import FEW_LEVELS, as_text, as_times, plain
 from stable_elm.tables.encode.levels import level_key

@@ -1,7 +1,6 @@
 """How a table becomes finite numbers: each cell is read as one, and those are expanded."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from stable_elm._numerics.arrays import Array, all_finite
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.row_pass import map_rows, strip_rows
 from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._runtime.values import cached_property
 from stable_elm.tables.encode.codes import ColumnCode
 from stable_elm.tables.encode.columns import arrow_columns
 from stable_elm.tables.encode.frames import shape_of

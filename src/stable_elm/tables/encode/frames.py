@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from stable_elm._numerics.arrays import Array, all_finite
 from stable_elm._runtime.checks import RowError, listing, suggestion
+from stable_elm._runtime.warnings import own_filters
 from stable_elm.tables.encode.sparse import is_sparse
 
 
@@ -100,10 +101,15 @@ def as_table(data: Any) -> Any:
         data = np.where(np.ma.getmaskarray(data), np.array(None), data.data)
     if frame is None:
         is_nested_list = isinstance(data, list | tuple)
-        return check_array(data, dtype=object if is_nested_list else None, ensure_all_finite=False)
+        return _checked_array(data, object if is_nested_list else None)
     if 0 in frame.shape:
         raise ValueError(f"X has shape {frame.shape}, but needs at least one row and one column.")
     return data
+
+
+def _checked_array(data: Any, dtype: Any) -> Array:
+    with own_filters():  # which check_array changes as it runs
+        return check_array(data, dtype=dtype, ensure_all_finite=False)
 
 
 def shape_of(table: Any) -> tuple[int, int]:
@@ -184,7 +190,7 @@ def _frame_to_floats(frame: nw.DataFrame[Any], role: str, remedy: str) -> Array:
 
 def _array_to_floats(data: Any, role: str, remedy: str) -> Array:
     try:
-        return check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        return _checked_array(data, [np.float64, np.float32])
     except ValueError as error:
         if "could not convert" not in str(error):
             raise

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Self, cast
 
 import charset_normalizer
+import pyarrow as pa
 
 from stable_elm.tables.io.files import (
     MOST_COMPRESSION,
@@ -23,6 +24,13 @@ from stable_elm.tables.io.files import (
 _BLOCK = 2**22
 _ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
 _TO_FIRST_ACCENT = re.compile(rb"[\x00-\x7f]*[^\r\n]*")
+
+
+def arrow_reader(content: bytes) -> pa.BufferReader:
+    """On a copy that Arrow owns. Its threads free Python's bytes late, which aborts the exit."""
+    stream = pa.BufferOutputStream()
+    stream.write(content)
+    return pa.BufferReader(stream.getvalue())
 
 
 @dataclass(frozen=True)

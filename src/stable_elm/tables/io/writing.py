@@ -3,7 +3,8 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -11,11 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from stable_elm._runtime.files import atomic_output, naming_failures
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.file_kinds import refusal
+from stable_elm._runtime.files import atomic_output, holds_content, naming_failures
 from stable_elm._runtime.text import printable
 
 _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?")
+# Every table that we write has one of these columns, perhaps after a target's name.
+_RESULT = r"(.+_)?(prediction|simulated)|baseline|alarm|first_order|test_error"
+_DETAIL = r"(.+_)?(lower|upper|probability_.+|quantile_.+|bias|coverage)|outside(_training)?"
+_LONGEST_HEADER = 2**24
+_PARQUET = (".parquet", ".pq")
 
 
 def inert(text: str | None) -> str | None:
@@ -58,8 +66,34 @@ def write_parquet(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
             writer.close()
 
 
-def write_tables(tables: Iterable[pa.Table], path: Path | None) -> None:
-    """To a file, in the format that its name gives, or as CSV to standard output."""
+def _header(path: Path) -> list[str]:
+    """Empty for a file that we could not have written."""
+    try:
+        if path.suffix.lower() in _PARQUET:
+            return list(pq.read_schema(path).names)
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            return next(csv.reader([stream.readline(_LONGEST_HEADER)]))
+    except (ValueError, csv.Error):
+        return []
+
+
+def _check_nothing_is_lost(path: Path, names: Collection[str]) -> None:
+    """Only our own results may be replaced, and not once measurements were added to them."""
+    header, known = _header(path), {*names, *map(inert, names)}
+    if not any(re.fullmatch(_RESULT, name) for name in header):
+        raise refusal(path, "it is no table of results that stable-elm wrote")
+    others = [name for name in header if not re.fullmatch(f"{_RESULT}|{_DETAIL}", name)]
+    if lost := [name for name in others if name not in known]:
+        raise refusal(path, f"its column{'s' * (len(lost) > 1)} {listing(lost)} would be lost")
+
+
+def write_tables(
+    tables: Iterable[pa.Table], path: Path | None, held_elsewhere: Collection[str] = ()
+) -> None:
+    """To a file, in the format that its name gives, or as CSV to standard output.
+
+    ``held_elsewhere`` names columns that the file being replaced may have had as copies.
+    """
     if path is None or str(path) == "-":
         with naming_failures("standard output"):
             write_csv(tables, sys.stdout.buffer)
@@ -68,5 +102,8 @@ def write_tables(tables: Iterable[pa.Table], path: Path | None) -> None:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".gz", ".json", ".tsv"):
         raise ValueError(f"Cannot write {path}: the output formats are .csv and .parquet.")
-    with atomic_output(path) as stream:
-        (write_parquet if suffix in (".parquet", ".pq") else write_csv)(tables, stream)
+    with atomic_output(path, "table") as stream:
+        first = next(rest := iter(tables))
+        if holds_content(path):
+            _check_nothing_is_lost(path, [*first.column_names, *held_elsewhere])
+        (write_parquet if suffix in _PARQUET else write_csv)(chain([first], rest), stream)

@@ -22,7 +22,7 @@ from stable_elm.tables.io.layout import (
     find_layout,
     usual_width,
 )
-from stable_elm.tables.io.streams import Text
+from stable_elm.tables.io.streams import Text, arrow_reader
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")  # a comma may be a decimal mark, so others win a tie
 _BLOCK_CHARACTERS = 2**23
@@ -197,7 +197,7 @@ def _plain_block(chunk: str, delimiter: str, width: int, first_line: int) -> Blo
     names = list(map(str, range(width)))
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(chunk.encode()),
+            arrow_reader(chunk.encode()),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(delimiter=delimiter),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),

@@ -17,7 +17,7 @@ from stable_elm.tables.io.files import (
     check_size,
     select_typed,
 )
-from stable_elm.tables.io.streams import Bytes
+from stable_elm.tables.io.streams import Bytes, arrow_reader
 
 _BATCH_CELLS = 2**20
 _LEAST_BATCH_ROWS = 1024
@@ -30,7 +30,7 @@ def _open(content: Bytes, metadata: pq.FileMetaData | None = None) -> pq.Parquet
         return pq.ParquetFile(
             content.origin, metadata=metadata, buffer_size=2**20, pre_buffer=False
         )
-    return pq.ParquetFile(pa.BufferReader(content.head(-1)), metadata=metadata)
+    return pq.ParquetFile(arrow_reader(content.head(-1)), metadata=metadata)
 
 
 @dataclass(frozen=True)
