@@ -13,7 +13,8 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from pinned import answers, as_table
+from pinned import PLANTS, answers, as_table, steps
+from scipy.signal import lfilter
 from sklearn.pipeline import make_pipeline
 
 import stable_elm as elm
@@ -40,7 +41,7 @@ def models():
     X, labels = as_table(cells), np.where(y > 2, "high", "low")
     x, spoiled = X.select(["x"]), np.where(np.arange(48) == 7, 1e5, y)
     shared = {"encoder": elm.TableEncoder(), "random_state": 0}
-    for activation in ("sigmoid", "tanh", "relu", "sine", "linear"):
+    for activation in ("sigmoid", "linear", "rbf"):
         yield activation, elm.BayesianELMRegressor(4, activation=activation, **shared).fit(X, y)
     yield "float32", elm.ELMRegressor(5, dtype="float32", direct_links=True, **shared).fit(X, y)
     yield "least_squares", elm.ELMRegressor.from_paper(5, **shared).fit(X, np.c_[y, -y])
@@ -67,14 +68,30 @@ def models():
         stream = kind(4, **shared).fit(X[:40], y[:40])
         stream.predict_interval(X)
         yield f"stream_{name}", stream.partial_fit(X[40:41], y[40:41], forgetting=0.99)
-    steps = elm.TableEncoder(), elm.HiddenLayer(4, random_state=0), elm.StaELMRegressor(3)
-    yield "pipeline", make_pipeline(*steps).set_params(staelmregressor__random_state=0).fit(X, y)
+    yield "kernel", elm.KernelELMRegressor(**shared).fit(few, y)
+    yield "deep", elm.DeepELMRegressor(3, depth=1, **shared).fit(few, y)
+    yield "thin", elm.ELMRegressor(20, **shared).fit(few[:12], np.c_[y, -y, y**2][:12])
+    yield "grouped", elm.ELMRegressor(5, **shared).fit(few, y, groups=np.arange(48) // 2)
+    moved = elm.ELMRegressor(5, target_bounds=(-1, 9), **shared).fit(few, y)
+    yield "offset", moved.partial_fit(few[:3], y[:3] + 1, offset_only=True)
+    yield "threshold", elm.StaELMClassifier(4, threshold=0.3, **shared).fit(few, labels)
+    curves = np.outer(y, np.linspace(1, 2, 10)) + np.sin(np.arange(480)).reshape(48, 10) / 20
+    yield "auto_curves", elm.AutoELMRegressor(4, **shared).fit(few, curves)
+    parts = elm.TableEncoder(), elm.HiddenLayer(4, random_state=0), elm.StaELMRegressor(3)
+    yield "pipeline", make_pipeline(*parts).set_params(staelmregressor__random_state=0).fit(X, y)
     yield "encoder", elm.TableEncoder().fit(X)
     yield "layer", elm.HiddenLayer(3, dtype="float32", random_state=0).fit(x)
     u = x["x"].to_numpy()
     plant = np.convolve(np.tanh(u), [0, 1, 0.5])[:48] + np.sin(40 * u) / 50
     yield "narx", elm.NARX(elm.ELMRegressor(4), 1, 2, random_state=0).fit(u, plant)
     yield "narx_default", elm.NARX(random_state=0).fit(u, np.convolve(u, [0, 1, 0.5])[:48] + y / 50)
+
+    u = np.repeat(np.random.default_rng(2).uniform(-2, 2, 60), 4)
+    plant = lfilter([0, 0.4], [1, -0.6], np.tanh(u)) + np.sin(7 * np.arange(240.0) ** 2) / 100
+    yield "state_space", elm.StateSpaceELM(1, n_hidden=4, n_starts=2, random_state=0).fit(u, plant)
+    sampled = np.where(np.arange(240) % 4 == 3, plant, np.nan)
+    yield "sensor", elm.NARX(elm.ELMRegressor(4), 0, 4, random_state=0).fit(u, sampled)
+    yield "seasonal", elm.NARX(season=4, random_state=0).fit(u, plant + np.arange(240) % 4)
 
 
 def main():
@@ -83,14 +100,19 @@ def main():
     warnings.simplefilter("ignore", UserWarning)
     new, y = columns(6, seed=1)
     new["kind"][4], new["x"][5] = "unseen", 4.0
-    expected = {}
+    expected, stepped = {}, {}
     for name, model in models():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))  # before any reading
         elm.save(model, folder / f"{name}.elm")
         expected[name] = answers(model, as_table(new))
+        if isinstance(model, PLANTS):
+            past = np.sin(np.arange(model.n_initial_ + 5.0))
+            (stepper := model.start(past, past / 2)).step(0.5)
+            (folder / f"{name}.stepper").write_bytes(pickle.dumps(stepper))
+            stepped[name] = steps(stepper, as_table(new))
         if name == "auto_outliers":
             joblib.dump(model, folder / f"{name}.joblib", compress=3)  # with its caches filled
-    content = {"inputs": new, "y": y.tolist(), "answers": expected}
+    content = {"inputs": new, "y": y.tolist(), "answers": expected, "steps": stepped}
     (folder / "expected.json").write_text(json.dumps(content) + "\n")
 
 

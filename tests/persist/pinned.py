@@ -4,7 +4,10 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier, is_regressor
 
-from stable_elm import NARX
+from stable_elm import NARX, StateSpaceELM
+
+PLANTS = (NARX, StateSpaceELM)
+WITHOUT_STD = ("ELM", "Well", "Kernel", "Deep")
 
 
 def as_table(columns):
@@ -13,9 +16,16 @@ def as_table(columns):
     return pa.table({name: pa.array(cells, kinds.get(name)) for name, cells in columns.items()})
 
 
+def steps(stepper, X):
+    """A free run, and then steps that are told the measured output."""
+    u = X["x"].to_pylist()
+    return [stepper.step(x) for x in u] + [stepper.step(x, y_previous=x / 2) for x in u]
+
+
 def answers(model, X):
-    if isinstance(model, NARX):
-        u, start = X["x"].to_numpy(), np.zeros(model.n_initial_)
+    if isinstance(model, PLANTS):
+        start = np.zeros(model.n_initial_)
+        u = np.resize(X["x"].to_numpy(), len(X) * (1 + len(start) // len(X)))
         found = {
             "simulate": model.simulate(u, start),
             "band": model.simulate_interval(u, start, 0.8, n_trajectories=20),
@@ -28,7 +38,7 @@ def answers(model, X):
         found = {"transform": model.transform(X)}
     if hasattr(model, "predict_interval"):
         found["interval"] = model.predict_interval(X, 0.8)
-    if is_regressor(model) and not type(model).__name__.startswith(("ELM", "Well")):
+    if is_regressor(model) and not type(model).__name__.startswith(WITHOUT_STD):
         found["std"] = model.predict(X, return_std=True)[1]
     if hasattr(model, "outside_training"):
         found["outside"] = model.outside_training(X)

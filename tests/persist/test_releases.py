@@ -1,5 +1,6 @@
 """Files and pickles made by each release answer as they did then, and go on learning."""
 
+import copy
 import json
 import pickle
 from pathlib import Path
@@ -8,23 +9,21 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from persist.pinned import answers, as_table
+from persist.pinned import PLANTS, answers, as_table, steps
 
-from stable_elm import NARX, load, save
+from stable_elm import load, save
 
 OPENERS = {
     ".elm": load,
     ".pickle": lambda path: pickle.loads(path.read_bytes()),
     ".joblib": joblib.load,
 }
-pytestmark = [
-    pytest.mark.parametrize(
-        "path",
-        sorted(p for p in Path(__file__).parent.glob("release_*/*") if p.suffix in OPENERS),
-        ids=lambda path: f"{path.parent.name}/{path.name}",
-    ),
-    pytest.mark.filterwarnings("ignore::UserWarning"),  # the rows include new ones, on purpose
-]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # some rows are new, on purpose
+
+
+def pinned(*suffixes):
+    paths = sorted(p for p in Path(__file__).parent.glob("release_*/*") if p.suffix in suffixes)
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
 def opened(path):
@@ -32,6 +31,14 @@ def opened(path):
     return OPENERS[path.suffix](path), as_table(expected["inputs"]), expected
 
 
+@pinned(".stepper")
+def test_a_running_stepper_goes_on_where_it_was(path):
+    expected = json.loads(path.with_name("expected.json").read_text())
+    found = steps(pickle.loads(path.read_bytes()), as_table(expected["inputs"]))
+    assert_allclose(found, expected["steps"][path.stem], 1e-6, 1e-6)
+
+
+@pinned(*OPENERS)
 def test_it_answers_as_it_did_and_again_after_saving(path, tmp_path):
     model, X, expected = opened(path)
     save(model, tmp_path / "again.elm")
@@ -46,20 +53,24 @@ def test_it_answers_as_it_did_and_again_after_saving(path, tmp_path):
                 assert found[question] == answer, question
 
 
+@pinned(*OPENERS)
 def test_it_goes_on_learning(path):
     model, X, expected = opened(path)
     if not hasattr(model, "partial_fit"):
         pytest.skip("transformers and pipelines have no partial_fit")
     before = expected["answers"][path.stem]
-    if isinstance(model, NARX):
-        seen = model.estimator_.n_samples_seen_
-        model.partial_fit(X["x"].to_numpy(), before["simulate"])
-        assert model.estimator_.n_samples_seen_ == seen + len(X)
+    if isinstance(model, PLANTS):
+        u = np.tile(X["x"].to_numpy() / 2, 20)
+        start = np.zeros(model.n_initial_)
+        run = model.simulate(u, start)
+        model.partial_fit(u, 2 * run, new_record=True)
+        assert np.abs(model.simulate(u, start) - run).max() > 1e-3
         return
     seen, y = model.n_samples_seen_, np.array(before["predict"])
     if "probabilities" in before:
-        model.partial_fit(X, ["third"] * len(X))
+        model.set_params(threshold=None).partial_fit(X, ["third"] * len(X))
         assert model.classes_.tolist() == ["high", "low", "third"]
     else:
-        assert (model.partial_fit(X, y + 5).predict(X) - y).mean() > 0
+        unmoved = copy.copy(model).partial_fit(X, y).predict(X)
+        assert (model.partial_fit(X, y + 1).predict(X) - unmoved).mean() > 0
     assert model.n_samples_seen_ == seen + len(X)
