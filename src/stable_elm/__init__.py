@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from stable_elm.persist.model_file import save as save
     from stable_elm.tables.encode.encoder import TableEncoder as TableEncoder
     from stable_elm.tables.io.reading import read_table as read_table
+    from stable_elm.workflows.validate import validate as validate
 
 __version__ = "1.0.0"
 
@@ -75,6 +76,7 @@ _MODULE_OF = {
     "sensitivity": "decisions.sobol",
     "monitor": "decisions.monitoring",
     "compare": "comparison",
+    "validate": "workflows.validate",
     "DataWarning": "_runtime.warnings",
     "ExtrapolationWarning": "_runtime.warnings",
     "ModelWarning": "_runtime.warnings",

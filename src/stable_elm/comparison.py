@@ -95,6 +95,7 @@ def compare(
     n_folds: int = 5,
     n_repeats: int = 2,
     n_seeds: int = 3,
+    shuffle: bool = False,
     stability: bool = False,
     n_jobs: int = -1,
     random_state: int | None = 0,
@@ -121,6 +122,9 @@ def compare(
     n_folds, n_repeats : int
     n_seeds : int, default=3
         Refits on one fold that measure the spread of predictions over seeds; 0 skips them.
+    shuffle : bool, default=False
+        Without ``cv`` or ``groups``, repeated subjects and a time order are looked for, and the
+        folds follow them. True uses random folds all the same.
     stability : bool, default=False
         Also study this package's families as their layers grow.
     n_jobs : int, default=-1
@@ -138,7 +142,17 @@ def compare(
         raise ValueError("Pass either X and y, with any groups, or datasets.")
     cv, seed = list(cv) if isinstance(cv, Iterator) else cv, make_rng(random_state).integers(2**31)
     protocol = Protocol(
-        estimators, task, cv, scoring, n_folds, n_repeats, n_seeds, stability, n_jobs, int(seed)
+        estimators,
+        task,
+        cv,
+        scoring,
+        n_folds,
+        n_repeats,
+        n_seeds,
+        shuffle,
+        stability,
+        n_jobs,
+        int(seed),
     )
     if datasets is None:
         found = protocol.findings(protocol.trials(X, y, groups))

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from stable_elm._data.cluster import computed_together
 from stable_elm.export.pipelines import single_estimator
 from stable_elm.report import comparison_page, decision_page, drawing
-from stable_elm.studies.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
-from stable_elm.studies.responses import column_importances, response
+from stable_elm.validation.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
+from stable_elm.validation.responses import column_importances, response
 
 __all__ = [
     "confusion_matrix",

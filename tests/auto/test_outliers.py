@@ -3,9 +3,8 @@ import warnings
 import dask.array as da
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from support import PAPER_FAMILIES, quick, regressor, rmse, surface
+from support import quick, regressor, rmse, surface
 
 from stable_elm import DataWarning
 
@@ -22,7 +21,7 @@ REAL_TAILS = {
 }
 
 
-@pytest.mark.parametrize(("rows", "size"), [([3], 1e6), ([3, 50, 99, 140, 201], 15.0)])
+@pytest.mark.parametrize(("rows", "size"), [([3], 1e6), ([3, 50, 99, 140], [9, -9, 7, -7])])
 def test_gross_errors_are_left_out_with_a_warning(rows, size):
     spoiled = y.copy()
     spoiled[rows] += size
@@ -52,23 +51,16 @@ def test_the_predicted_total_is_the_real_one(kind, seed):
     assert total == pytest.approx(target.sum(), rel=0.2)
 
 
-@pytest.mark.filterwarnings("ignore:The targets of")
 @pytest.mark.parametrize("n_zeros", [5, 20])
 def test_zeros_far_below_the_rest_are_real(n_zeros):
     target = np.where(np.arange(len(y)) < n_zeros, 0, 100 + y)
     assert quick("AutoELM").fit(X, target).predict(X).mean() == pytest.approx(target.mean(), 0.01)
 
 
-def test_many_far_values_in_a_later_batch_are_learned_with_a_warning():
-    model = quick("AutoELM").fit(X[:230], y[:230])
-    with pytest.warns(DataWarning, match="8 rows lie far beyond"):
-        model.partial_fit(X[230:], np.r_[np.full(8, -9999), y[238:]])
-
-
+@pytest.mark.filterwarnings("error")
 def test_far_values_with_a_cause_are_kept():
     is_rare = np.arange(len(y)) % 60 == 0
-    with pytest.warns(DataWarning, match="5 rows lie far beyond"):
-        model = quick("AutoELM").fit(np.c_[X, is_rare], y + 500 * is_rare)
+    model = quick("AutoELM").fit(np.c_[X, is_rare], y + 500 * is_rare)
     assert rmse(model.predict(np.c_[NEW, np.ones(len(NEW))]), TRUTH + 500) < 50
 
 
@@ -107,11 +99,3 @@ def test_a_new_level_is_followed(size):
     for start in range(100, 250, size):
         model.partial_fit(X[start : start + size], y[start : start + size] + 1e4, forgetting=0.8)
     assert model.predict(X[-5:]).mean() == pytest.approx(1e4, rel=0.01)
-
-
-@pytest.mark.parametrize("family", PAPER_FAMILIES)
-def test_the_other_families_learn_such_rows_and_say_so(family):
-    model, spoiled = quick(family).fit(X, y), np.r_[999_999, y[1:]]
-    for learn in (model.partial_fit, quick(family).fit):
-        with pytest.warns(DataWarning, match="1 rows lie far beyond.*999999"):
-            assert_array_equal(learn(X, spoiled).n_samples_seen_ % len(X), 0)

@@ -85,14 +85,14 @@ def test_targets_on_different_rows_are_explained(cli):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_batch_that_would_overflow_is_refused(family):
-    model = quick(family).fit(X, y)
+    model = quick(family, drop_outliers=False).fit(X, y)
     before, huge = model.predict_interval(X), np.finfo(float).max
     for batch, name in (
         ((X[:2], [0, huge]), "y"),
         ((X[:2] * [1, -huge / 2, 1], y[:2]), "Column 'x1'"),
         ((X[:2], y[:2], [1, huge]), "sample_weight"),
     ):
-        with pytest.raises(ValueError, match=f"{name} holds a value of size"):
+        with pytest.raises(ValueError, match=f"{name} (holds a value of size|sums to)"):
             model.partial_fit(*batch)
     assert_allclose(model.predict_interval(X), before)
 

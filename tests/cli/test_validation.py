@@ -23,15 +23,17 @@ def test_folds_by_group_do_not_flatter(cli):
     frame = frame.assign(dose=rng.random(180), y=rng.normal(size=30)[subject])
     frame.to_csv("plain.csv", index=False)
     frame.assign(patient=subject).to_csv("d.csv", index=False)
-    flattered, honest = (
+    found, flattered, honest = (
         cli("fit", "plain.csv", *ELM),
+        cli("fit", "plain.csv", "--shuffle", *ELM),
         cli("fit", "d.csv", "--group", "Patient", *ELM),
     )
-    assert "repeated measurements" in flattered.stderr and "repeated" not in honest.stderr
+    assert "for new subjects" in found.stdout and "repeated" not in honest.output
+    assert scores(found)["r2"] < 0 and scores(found)["coverage"] > 0.85
     assert scores(flattered)["r2"] > 0.8 and scores(honest)["r2"] < 0
     assert scores(honest)["coverage"] > 0.85 and load("m.elm").n_features_in_ == 5
     quick = "--model", "elm", "--repeats", 1, "--jobs", 1
-    assert "repeated measurements" in cli("compare", "plain.csv", *quick).stderr
+    assert "repeated measurements" in cli("compare", "plain.csv", *quick).stdout
     assert "in 30 groups" in cli("compare", "d.csv", "--group", "patient", *quick).stdout
 
 
@@ -43,15 +45,15 @@ def test_folds_in_time_do_not_flatter_and_the_terminal_says_what_the_report_does
     frame.assign(day=pd.date_range("2024", periods=300)).sample(frac=1, random_state=0).to_csv(
         "d.csv", index=False
     )
-    flattered = cli("fit", "plain.csv", *ELM, "--report", "r.html")
-    assert "look like a time series" in flattered.stderr
-    assert "The table has dates" in cli("fit", "d.csv", "--target", "y", *ELM).stderr
+    flattered = cli("fit", "plain.csv", "--shuffle", *ELM)
+    series = cli("fit", "plain.csv", *ELM, "--report", "r.html")
+    assert "look like a time series" in series.stdout
+    assert "dated by 'day'" in cli("fit", "d.csv", "--target", "y", *ELM).stdout
     honest = cli("fit", "d.csv", "--time", "day", "--drop", "day", *ELM)
-    assert (
-        "forecast" not in honest.stderr and scores(honest)["rmse"] > 2 * scores(flattered)["rmse"]
-    )
+    assert scores(honest)["rmse"] > 2 * scores(flattered)["rmse"]
+    assert scores(series)["rmse"] == pytest.approx(scores(honest)["rmse"], rel=1e-3)
     page = html.unescape((tmp_path / "r.html").read_text())
-    said = [line[9:] for line in flattered.stderr.splitlines() if line.startswith("Warning: ")]
+    said = [line[9:] for line in series.stderr.splitlines() if line.startswith("Warning: ")]
     assert page.count("<li>") == len(said) and all(line in page for line in said)
 
 
@@ -111,7 +113,7 @@ def test_a_rare_class_gets_its_scores_and_its_remedies(cli):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (("--group", "site", "--time", "a"), "not both"),
+        (("--group", "site", "--time", "a"), "only one of"),
         (("--group", "gaps"), "--group 'gaps' is missing in 1 rows"),
         (("--group", "y"), "is a target"),
         (("--time", "site"), "must hold dates or numbers"),

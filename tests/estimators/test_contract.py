@@ -131,12 +131,10 @@ def test_the_callers_arrays_can_change_after_a_fit():
     assert_array_equal(model.predict_interval(X), regressor("StaELM").fit(X, y).predict_interval(X))
 
 
-@pytest.mark.parametrize(
-    ("family", "name"), [("AutoELM", "drop_outliers"), *((f, "calibrate") for f in BAYESIAN[:3])]
-)
-def test_a_classifier_says_when_a_parameter_has_no_effect(family, name):
-    with pytest.warns(stable_elm.ModelWarning, match=f"{name}=False has no effect on a classifier"):
-        classifier(family, **{name: False}).fit(X, y > 0)
+@pytest.mark.parametrize("family", BAYESIAN[:3])
+def test_a_classifier_says_when_a_parameter_has_no_effect(family):
+    with pytest.warns(stable_elm.ModelWarning, match="calibrate=False has no effect on a class"):
+        classifier(family, calibrate=False).fit(X, y > 0)
 
 
 @pytest.mark.filterwarnings("error")

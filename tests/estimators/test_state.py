@@ -44,7 +44,10 @@ def test_reading_and_saving_change_nothing(
         for model in (untouched, read, reloaded):
             model.partial_fit(X[rows], y[rows], forgetting=forgetting)
     assert_array_equal(answers(read, NEW), answers(untouched, NEW))
-    assert_allclose(answers(reloaded, NEW), answers(untouched, NEW), atol=1e-5)
+    assert_allclose(reloaded.predict(NEW), untouched.predict(NEW), atol=1e-5)
+    # A file holds no rows to score again, so its held-out errors stay as they were when saved.
+    widths = [np.ptp(model.predict_interval(NEW, 0.8), axis=0) for model in (reloaded, untouched)]
+    assert_allclose(*widths, rtol=1e-4 if getattr(reloaded, "solver_", "") == "dense" else 0.5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -63,7 +66,7 @@ def test_a_linear_models_file_holds_no_inputs_after_fit_or_update(cli, tmp_path)
     pd.DataFrame(X[60:90], columns=FRAME.columns).assign(y=y[60:90]).to_parquet("new.parquet")
     cli("update", "m.elm", "new.parquet")
     content = (tmp_path / "m.elm").read_bytes()
-    assert y[70].tobytes() in content
+    assert not any(target.tobytes() in content for target in y[:90])
     assert sum(cell.tobytes() in content for cell in X[:90].ravel()) <= 12  # the columns' ends
 
 

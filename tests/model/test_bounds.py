@@ -72,7 +72,7 @@ def test_bad_bounds_are_named(bounds):
 def test_counts_get_a_floor_until_a_negative_value_comes():
     model = quick("AutoELM").fit(X, COUNTS)
     assert all_values(model).min() == 0
-    with pytest.warns(DataWarning, match="gross errors"):
+    with pytest.warns(DataWarning, match="Left 1 rows out"):
         assert all_values(model.partial_fit(X[:1], [-9999.0])).min() == 0
     assert all_values(model.partial_fit(X[:1], [-1.0])).min() < 0
     assert all_values(quick("AutoELM", target_bounds=(None, None)).fit(X, COUNTS)).min() < 0

@@ -57,7 +57,7 @@ def test_partial_fit_says_what_it_cannot_learn(family):
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        ([f"call {i}" for i in range(90)], "'extra' has 90 different values, and it is ignored"),
+        ([f"call {i}" for i in range(90)], "Left out as identifiers.*'extra'"),
         ([f"s{i % 15}" for i in range(90)], "15 different values.* 10 commonest.*33% of the rows"),
         ([None] * 90, "'extra' is empty"),
         (["Red", "red", "blue"] * 30, "'extra' has labels that look alike, 'Red' and 'red'"),
@@ -80,7 +80,7 @@ def test_values_in_a_once_empty_column_are_announced():
 @pytest.mark.parametrize("encoder", [None, TableEncoder()])
 def test_row_numbers_and_look_alike_classes_are_announced(encoder):
     numbers = FRAME[["a", "b"]]
-    with pytest.warns(DataWarning, match="'order_id' looks like an identifier"):
+    with pytest.warns(DataWarning, match="Left out as identifiers.*'order_id'"):
         regressor("ELM", encoder=encoder).fit(numbers.assign(order_id=range(90)), y)
     with pytest.warns(DataWarning, match="'Yes' and 'yes'"):
         classifier("ELM", encoder=encoder).fit(numbers, ["Yes", "yes", "no"] * 30)
@@ -103,7 +103,7 @@ def test_the_command_line_prints_pythons_warnings_and_none_from_its_folds(cli):
     rare = FRAME.assign(size=["unique", *FRAME["size"][1:]], y=y)
     rare.to_parquet("train.parquet")
     said = cli("fit", "train.parquet", "--model", "elm", "-o", "m.elm").stderr
-    assert said.count("Warning") == 2 and "only 90 rows" in said and "has dates" in said
+    assert said.count("Warning") == 1 and "a linear model does as well" in said
     strange = FRAME.assign(size="huge", a=np.nan, b=50.0)
     strange.to_parquet("new.parquet")
     with warnings.catch_warnings(record=True) as said:

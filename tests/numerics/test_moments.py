@@ -23,9 +23,10 @@ class Identity:
         out[:, :3] = X - shift
 
 
-def random_rows(n, seed, offset=0.0):
+def random_rows(n, seed, offset=0.0, n_targets=2):
     rng = np.random.default_rng(seed)
-    return Rows(rng.normal(size=(n, 3)) + offset, rng.normal(size=(n, 2)), rng.uniform(0.5, 3, n))
+    X, Y = rng.normal(size=(n, 3)) + offset, rng.normal(size=(n, n_targets))
+    return Rows(X, Y, rng.uniform(0.5, 3, n))
 
 
 @given(
@@ -34,11 +35,12 @@ def random_rows(n, seed, offset=0.0):
     as_root=st.booleans(),
     offset=st.sampled_from([0.0, 1e8]),
     n_threads=st.integers(1, 3),
+    n_targets=st.sampled_from([2, 40]),
 )
 def test_any_split_and_block_size_gives_numpys_covariance(
-    sizes, block_size, as_root, offset, n_threads
+    sizes, block_size, as_root, offset, n_threads, n_targets
 ):
-    rows, ends = random_rows(sum(sizes), len(sizes), offset), np.cumsum(sizes)
+    rows, ends = random_rows(sum(sizes), len(sizes), offset, n_targets), np.cumsum(sizes)
     with threadpool_limits(n_threads):
         parts = [
             accumulate(Identity(), rows[end - n : end], block_size, as_root)
@@ -47,7 +49,9 @@ def test_any_split_and_block_size_gives_numpys_covariance(
     merged, table = reduce(Moments.merge, parts), np.hstack([rows.X, rows.Y])
     covariance = np.cov(table.T, aweights=rows.weights, ddof=0)
     assert_allclose(merged.mean, np.average(table, axis=0, weights=rows.weights), atol=1e-12)
-    assert_allclose(merged.scatter / rows.weights.sum(), covariance, atol=1e-12 + 1e-14 * offset)
+    total, tolerance = rows.weights.sum(), 1e-12 + 1e-14 * offset
+    assert_allclose(merged.scatter / total, covariance[:3], atol=tolerance)
+    assert_allclose(merged.target_squares / total, covariance.diagonal()[3:], atol=tolerance)
 
 
 @given(n=st.integers(2, 200), cut=st.floats(0, 1))

@@ -30,7 +30,7 @@ def test_leave_one_out_with_weights_equals_refits(family, settings):
         X[np.argsort(X[:, 0])],
         np.resize([1, 3, 0.5], 20),
     )  # the dense solver sorts its rows
-    model = regressor(family, noise_variance=0.1, input_scaling="none", **settings)
+    model = regressor(family, noise_variance=0.1, input_scaling="none", calibrate=False, **settings)
     held_out = model.fit(X, y, weights)._state.predictors[0].held_out
     for i in range(20):
         fewer = weights * (np.arange(20) != i)

@@ -12,7 +12,7 @@ from support import classifier, regressor, surface
 
 from stable_elm import DataWarning, compare, plots
 from stable_elm.studies.significance import critical_difference, friedman
-from stable_elm.studies.validation import group_splits, time_splits
+from stable_elm.validation.splits import group_splits, time_splits
 
 X, y = surface(120)
 GROUPS, QUICK = np.arange(120) // 4, {"n_jobs": 1, "n_seeds": 0}

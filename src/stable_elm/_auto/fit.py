@@ -16,20 +16,21 @@ from stable_elm._auto.settings import MOST_DENSE_ROWS, AutoSettings
 from stable_elm._auto.tuning import PRIOR, Tuned, Tuner, smeared
 from stable_elm._auto.warps import InputWarp
 from stable_elm._data.batch import Batch
-from stable_elm._data.gross_errors import Wild, by_target, without_faulty_curves
-from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, among, without
+from stable_elm._data.tails import FEWEST_ROWS_TO_JUDGE
 from stable_elm._numerics.arrays import Array, Rows, row_squares
+from stable_elm._numerics.fingerprints import fingerprints, row_keys
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import thinned
 from stable_elm._runtime import compiled
+from stable_elm._runtime.checks import listing
 from stable_elm._runtime.threads import own_threads
+from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm._solvers.dense import DensePosterior, inverse_root
 from stable_elm._solvers.read_out import ReadOut
 from stable_elm._solvers.training_state import RowState
 
 _ROWS_FOR_UNITS = 10_000
-_ROWS_FOR_LEVELS = 200
 _MOST_NOISE_INPUTS = 60
 _ROWS_FOR_BLUR = 400
 _ROWS_PER_COLUMN, _FEWEST_TUNING_ROWS, _MOST_TUNING_ROWS = 100, (1100, 1400), 1800
@@ -38,34 +39,26 @@ _MOST_CANDIDATES = 3000
 _BASIS_TOLERANCE = 1e-6
 
 
-def fit_auto(
-    batch: Batch, wild: Wild, settings: AutoSettings, seed: int
-) -> tuple[AutoPredictor, ...]:
+def fit_auto(batch: Batch, settings: AutoSettings, seed: int) -> tuple[AutoPredictor, ...]:
     """One predictor for all the classes or for a curve, or one for each regression target."""
     with compiled.for_work(np.inf if batch.n_distinct > MOST_DENSE_ROWS else 0):
         if settings.is_classes:
-            return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
-        wild = wild if settings.drop_outliers else {}
+            return (_fit_one(batch, None, settings, seed),)
         if are_related(batch.sample):
             settings = replace(settings, is_curve=True, drop_outliers=False)
-            batch = without_faulty_curves(batch, wild)
-            return (_fit_one(batch, None, batch.sample[:0], settings, seed)[0],)
-        return by_target(
-            lambda column, own: _fit_one(batch, column, own, settings, seed), batch, wild
-        )
+            return (_fit_one(batch, None, settings, seed),)
+        columns = range(batch.sample.Y.shape[1])
+        return tuple(_fit_one(batch, column, settings, seed) for column in columns)
 
 
-def _fit_one(
-    batch: Batch, column: int | None, wild: Rows, settings: AutoSettings, seed: int
-) -> tuple[AutoPredictor, Rows]:
-    """The predictor, and the rows that it left out."""
+def _fit_one(batch: Batch, column: int | None, settings: AutoSettings, seed: int) -> AutoPredictor:
     rng = np.random.default_rng(seed)
     groups = Groups.of(learned_targets(batch, column, None).sample)
     is_dense, is_aged = batch.n_distinct <= MOST_DENSE_ROWS, batch.forgetting != 1
 
     tuner = _draw_units(batch, groups, settings, rng)
-    tuned, solved, outliers = _learn_scales(tuner, groups, batch, wild, settings)
-    batch, rows, outliers = _leave_out(outliers, batch, column, groups.members, wild)
+    tuned, solved, outliers = _learn_scales(tuner, groups, batch, settings)
+    batch, rows, outliers = _leave_out(outliers, batch, column, groups.members)
     predictor = _learn_every_row(batch, column, tuned, settings)
     if batch.n_groups:  # the refinements would learn the groups, and tell nothing of new ones
         flattery = 1 + min(tuner.n_tuned / batch.n_groups, _MOST_FLATTERY_OF_GROUPS)
@@ -83,7 +76,7 @@ def _fit_one(
         predictor = replace(predictor, read_out=read_out)
         if column is not None:
             predictor = _with_input_noise(predictor, scored, tuned, settings)
-    return _calibrate(predictor, rows, outliers, settings), outliers
+    return _calibrate(predictor, outliers)
 
 
 def _draw_units(
@@ -112,27 +105,38 @@ def _n_tuning_rows(batch: Batch) -> int:
 
 
 def _learn_scales(
-    tuner: Tuner, groups: Groups, batch: Batch, wild: Rows, settings: AutoSettings
+    tuner: Tuner, groups: Groups, batch: Batch, settings: AutoSettings
 ) -> tuple[Tuned, DensePosterior | None, Rows]:
     """The tuning, a solution that came of it, and the gross errors that it showed."""
     evidence, is_dense = groups.unweighted(), batch.n_distinct <= MOST_DENSE_ROWS
     n_tuning = _n_tuning_rows(batch)
     if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
-        return tuned_without_outliers(tuner, evidence, wild, n_tuning, is_dense)
+        return tuned_without_outliers(tuner, evidence, n_tuning, is_dense)
     rows = thinned(evidence, n_tuning)
     tuned = tuner.tune(leading_components(rows) if settings.is_curve else rows)
     return tuned, None, groups.members[:0]
 
 
 def _leave_out(
-    outliers: Rows, batch: Batch, column: int | None, rows: Rows, wild: Rows
+    outliers: Rows, batch: Batch, column: int | None, rows: Rows
 ) -> tuple[Batch, Rows, Rows]:
-    """The batch and its sampled ``rows`` without the outliers, and those with their weights."""
+    """The batch and its ``rows`` without the outliers, and those with their weights."""
     if column is None or len(outliers) == 0:
         return batch, rows, outliers
-    is_out = among(rows, outliers)
-    outliers = rows[is_out].joined(wild[among(wild, outliers) & ~among(wild, rows)])
-    return without(batch, column, outliers), rows[~is_out], outliers
+    keys = row_keys(fingerprints(outliers.X, outliers.Y))
+
+    def is_outlier(X: Array, Y: Array) -> Array:
+        return np.isin(row_keys(fingerprints(X, Y)), keys)
+
+    values = listing((float(f"{value:.6g}") for value in outliers.Y[:, 0]), 4)
+    warn(
+        f"Left {len(outliers)} rows out of the fit, since their targets lie far from what the "
+        f"other rows predict: {values}. If they are real, set drop_outliers=False.",
+        DataWarning,
+    )
+    kept = batch.source.map(lambda part: part[~is_outlier(part.X, part.Y[:, [column]])])
+    is_out = is_outlier(rows.X, rows.Y)
+    return Batch.survey(kept, len(batch.sample), batch.forgetting), rows[~is_out], rows[is_out]
 
 
 def _learn_every_row(
@@ -212,12 +216,7 @@ def _with_input_noise(
     return replace(predictor, read_out=read_out, interval_inflation=inflation)
 
 
-def _calibrate(
-    predictor: AutoPredictor, rows: Rows, outliers: Rows, settings: AutoSettings
-) -> AutoPredictor:
-    if settings.categories:
-        X = thinned(rows, _ROWS_FOR_LEVELS).X
-        predictor = predictor.with_level_variances(X, settings.categories)
+def _calibrate(predictor: AutoPredictor, outliers: Rows) -> AutoPredictor:
     if predictor.warp:
         predictor = replace(predictor, warp=smeared(predictor.warp, predictor.held_out))
     return predictor.with_outliers(outliers) if len(outliers) else predictor

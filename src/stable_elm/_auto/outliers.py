@@ -3,18 +3,11 @@
 import numpy as np
 
 from stable_elm._auto.tuning import Tuned, Tuner
-from stable_elm._data.wild_targets import (
-    MOST_SHARE,
-    among,
-    beyond_gap,
-    piles_up,
-    share_a_cause,
-    unexplained,
-    without_real_zeros,
-)
+from stable_elm._data.screening.causes import have_a_cause
+from stable_elm._data.screening.far_values import MOST_STRAYS
+from stable_elm._data.tails import beyond_gap, piles_up
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.row_pass import map_rows
 from stable_elm._numerics.sampling import shuffled_positions, thinned
 from stable_elm._runtime.threads import map_threads
 from stable_elm._solvers.calibration import HeldOut
@@ -24,31 +17,22 @@ _SUSPECT_SCORE = 5 / 0.6745  # five standard deviations, in units of the median 
 _MOST_SUSPECT_SHARE = 0.1
 _GAIN = 0.85
 _FEWEST_TO_BALANCE = 4
+_FEWEST_REAL_ZEROS = 3
 
 
 def tuned_without_outliers(
-    tuner: Tuner, rows: Rows, wild: Rows, n_tuning: int, is_dense: bool
+    tuner: Tuner, rows: Rows, n_tuning: int, is_dense: bool
 ) -> tuple[Tuned, DensePosterior | None, Rows]:
-    """Among many rows only wild values are left out of the fit; lesser errors average away."""
-    wild = without_real_zeros(wild)
-    if len(wild) and share_a_cause(wild.X, rows.X):
-        wild = wild[:0]
-    usual = thinned(rows[~among(rows, wild)], n_tuning)
-    tuned = tuner.tune(usual)
-    if not (is_dense or len(wild) or _has_suspects(usual, tuned)):
-        return tuned, None, wild
-    solved = tuned.solve(usual)
-
-    def predict(X: Array) -> Array:
-        mean = map_rows(solved, X, 256)
-        return tuned.warp.mean(NUMPY, mean) if tuned.warp else mean
-
-    outliers = unexplained(wild, float(np.median(rows.Y)), predict)
-    if len(solved.groups.means) > 1:
-        clean, is_gross = _tuned_without_harm(tuner, usual, tuned, solved)
+    """Among many rows such errors average away, so they are left out of the tuning alone."""
+    rows = thinned(rows, n_tuning)
+    tuned = tuner.tune(rows)
+    if not (is_dense or _has_suspects(rows, tuned)):
+        return tuned, None, rows[:0]
+    if len((solved := tuned.solve(rows)).groups.means) > 1:
+        clean, is_gross = _tuned_without_harm(tuner, rows, tuned, solved)
         if is_gross.any():
-            return clean, None, outliers.joined(usual[is_gross]) if is_dense else outliers
-    return tuned, solved, outliers
+            return clean, None, rows[is_gross & is_dense]
+    return tuned, solved, rows[:0]
 
 
 def _has_suspects(rows: Rows, tuned: Tuned) -> bool:
@@ -100,13 +84,14 @@ def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
     scores, is_gross = np.empty(len(rows)), is_suspect.copy()
     scores[~is_suspect], scores[is_suspect] = solved.held_out().scores[:, 0], found.scores[:, 0]
     is_gross[is_suspect] = np.abs(clean.errors(found))[:, 0] > _usual_size(rows)
-    is_gross[is_gross] = among(rows[is_gross], without_real_zeros(rows[is_gross]))
+    if np.count_nonzero(is_zero := is_gross & (rows.Y[:, 0] == 0)) >= _FEWEST_REAL_ZEROS:
+        is_gross &= ~is_zero
     if not _is_balanced(rows.Y[is_gross, 0] - np.median(rows.Y)):
-        # Leaving out a tail on one side would bias the mean, so the rows must stand apart and be
-        # few, or else share one value, as a code for no data does.
+        # Leaving out a tail on one side would bias the mean, so the rows must stand apart, and
+        # hold as few values as a slip or a code does.
         is_gross &= beyond_gap(scores, int(is_gross.sum()))
-        is_gross &= len(np.unique(rows.Y[is_gross])) <= max(MOST_SHARE * len(rows), 2)
-    return is_gross & (is_gross.any() and not share_a_cause(rows.X[is_gross], rows.X))
+        is_gross &= len(np.unique(rows.Y[is_gross])) <= MOST_STRAYS
+    return is_gross & (not have_a_cause(rows.X[is_gross], rows.X[~is_gross]))
 
 
 def _usual_size(rows: Rows) -> float:

@@ -9,7 +9,6 @@ from stable_elm._auto.warps import TargetWarp
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.ops import NUMPY, Ops, Value
-from stable_elm._numerics.sampling import shuffled_columns
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import HeldOut, Link
 from stable_elm._solvers.predictor import Columns, Predictor
@@ -30,10 +29,9 @@ class AutoPredictor(Predictor):
     warp: TargetWarp | None = None
     interval_inflation: float = 1.0  # the scales saw the rows, so leave-one-out errors understate
     outliers: HeldOut | None = None  # left out of the fit, but not out of the calibration
-    # For each category, its encoded columns and the variance of its levels' effects. An unseen
-    # level is encoded as all zeros, amid the others, where the model would be far too sure.
+    # Stored models without an `UnfamiliarRule` widen for a new level by these: each category's
+    # encoded columns, and the variance of its levels' effects.
     level_variances: tuple[tuple[int, int, float], ...] = ()
-    n_refused: int = 0  # batches in a row that held gross errors alone
     fewest_residuals: int = _FEWEST_RESIDUALS  # for them, not the evidence, to give the noise
 
     keeps_its_penalty = True
@@ -51,7 +49,6 @@ class AutoPredictor(Predictor):
             predictor,
             interval_inflation=1 + (self.interval_inflation - 1) * share,
             outliers=self.outliers and self.outliers.faded(batch.fade),
-            n_refused=0,
         )
 
     def as_learned(self, rows: Rows) -> Rows:
@@ -71,11 +68,6 @@ class AutoPredictor(Predictor):
         fresh = self.read_out.with_loudness(fresh, rows.X)
         return replace(self, outliers=self.outliers.followed_by(fresh) if self.outliers else fresh)
 
-    @property
-    def known_targets(self) -> Array:
-        targets = self.read_out.known_targets
-        return self.warp.inverse(NUMPY, targets) if self.warp else targets
-
     @cached_property
     def _learned_held_out(self) -> HeldOut:
         return self.read_out.held_out
@@ -90,16 +82,6 @@ class AutoPredictor(Predictor):
 
     def mean_in_user_units(self, ops: Ops, mean: Value) -> Value:
         return self.warp.mean(ops, mean) if self.warp else mean
-
-    def with_level_variances(self, X: Array, categories: list[slice]) -> Self:
-        posterior, variances = self.read_out.posterior, []
-        base, noise = posterior(X), max(float(posterior.tuning.noise.sum()), 1e-300)
-        for span in categories:
-            change = posterior(shuffled_columns(X, span)) - base
-            variances.append(
-                (span.start, span.stop, float(np.sum(change**2)) / (2 * len(X)) / noise)
-            )
-        return replace(self, level_variances=tuple(variances))
 
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         mean, variance = super().mean_and_variance(ops, x)

@@ -22,7 +22,6 @@ class AutoSettings:
     local_detail: bool
     drop_outliers: bool
     block_size: int
-    categories: list[slice]  # the encoded columns of each
     scale_groups: Array  # each encoded column has a scale, but a category's levels share one
     is_curve: bool = False
 
@@ -59,6 +58,5 @@ class AutoSettings:
             bool(local_detail),
             bool(drop_outliers) and not is_classes,
             block_size,
-            [span for span, _ in categories],
             np.cumsum(starts_group) - 1,
         )

@@ -12,7 +12,7 @@ from stable_elm._auto.criteria import EvidenceBlock, evidence, squared_error
 from stable_elm._auto.kernel import AutoKernel
 from stable_elm._auto.search import FrozenUnits, ScalePrior, Search
 from stable_elm._auto.warps import TargetWarp
-from stable_elm._data.wild_targets import FEWEST_ROWS_TO_JUDGE, piles_up
+from stable_elm._data.tails import FEWEST_ROWS_TO_JUDGE, piles_up
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY

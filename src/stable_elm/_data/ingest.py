@@ -1,5 +1,6 @@
 """From what the user passes to a source of checked, encoded rows."""
 
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +11,13 @@ from stable_elm._data.batch import Batch, NoRowsError, Survey
 from stable_elm._data.cluster import ClusterSource, dask_source, refuse_lone_shuffles
 from stable_elm._data.sources import InMemory, Source, Streamed, merge_present
 from stable_elm._data.targets import Labels, RealTargets
-from stable_elm._numerics.arrays import Rows
+from stable_elm._numerics.arrays import Rows, whole_columns
 from stable_elm._numerics.fingerprints import position_keys
 from stable_elm._numerics.projection import sparse_summary
 from stable_elm._numerics.sampling import Sample, smallest
 from stable_elm._numerics.scaling import ColumnSummary
-from stable_elm.tables.encode.columns import plain_table
+from stable_elm.tables.encode.codes import ColumnCode
+from stable_elm.tables.encode.columns import declared_categories, plain_table, plain_targets
 from stable_elm.tables.encode.encoder import TableEncoder
 from stable_elm.tables.encode.frames import (
     as_table,
@@ -27,10 +29,11 @@ from stable_elm.tables.encode.frames import (
     take_rows,
     time_unit,
 )
+from stable_elm.tables.encode.identifiers import identifiers
 from stable_elm.tables.encode.inputs import Inputs
 from stable_elm.tables.encode.notices import (
     Novelty,
-    warn_if_row_numbers,
+    warn_of_identifiers,
     warn_of_novelties,
     warn_of_twins,
 )
@@ -41,7 +44,7 @@ Chunk = tuple[Any, Any, Any]  # X, y and sample_weight, as given
 Targets = RealTargets | Labels
 Found = tuple[Survey | None, frozenset[Novelty]]
 _ENCODER_ROWS = 100_000
-_LARGEST = 1e150
+_LARGEST, _LEAST_WEIGHT = 1e150, 1e-100  # beyond these, the squares of sums leave float64
 _SOURCES = (Streamed, ClusterSource)
 
 
@@ -100,13 +103,15 @@ def row_count(X: Any) -> int:
     return 0 if is_dask(X) else next(iter(getattr(X, "shape", ())), 0)
 
 
-def _encoder_sample(table: Any, sample_weight: Any, start: int) -> Sample[TableRows]:
+def _encoder_sample(table: Any, y: Any, sample_weight: Any, start: int) -> Sample[TableRows]:
     """Only the rows that can be kept are converted."""
     n_rows = shape_of(table)[0]
     keys = position_keys(start, n_rows)
     kept = smallest(keys, _ENCODER_ROWS)
     plain = plain_table(table if len(kept) == n_rows else take_rows(table, kept))
-    rows = TableRows(plain, keys[kept], row_weights(sample_weight, n_rows)[kept])
+    targets = plain_targets(y, n_rows)
+    targets = None if targets is None else targets.take(kept)
+    rows = TableRows(plain, keys[kept], row_weights(sample_weight, n_rows)[kept], targets)
     return Sample(rows, _ENCODER_ROWS, len(kept) == n_rows)
 
 
@@ -116,6 +121,7 @@ class _Description(NamedTuple):
     targets: Any
     sample: Sample[TableRows] | None
     time_unit: str | None
+    categories: Sequence[str] = ()
 
     def merge(self, other: Self) -> "_Description":
         sample = self.sample and other.sample and self.sample.merge(other.sample)
@@ -132,16 +138,19 @@ def describe(
         if is_sparse(X):
             return _Description(None, X.shape[1], kind.of(y), None, None)
         table = as_table(X)
-        sample = None if encoder is None else _encoder_sample(table, sample_weight, start)
-        unit = time_unit(table) if encoder is None else None
-        return _Description(column_names(table), shape_of(table)[1], kind.of(y), sample, unit)
+        layout = column_names(table), shape_of(table)[1], kind.of(y)
+        if encoder is None:
+            return _Description(*layout, None, time_unit(table))
+        sample = _encoder_sample(table, y, sample_weight, start)
+        return _Description(*layout, sample, None, declared_categories(table))
 
     found = source.fold(look, _Description.merge, "Reading")
     if found is None:
         raise ValueError("There are no rows to learn.")
     encoding = None
     if encoder is not None and found.sample is not None:
-        encoding = encoder._encoding(found.sample.rows.table, found.sample.rows.weights)
+        rows = found.sample.rows
+        encoding = encoder._encoding(rows.table, rows.targets, rows.weights, found.categories)
     return Inputs(owner, found.n_columns, found.names, encoding, found.time_unit), found.targets
 
 
@@ -183,23 +192,20 @@ def surveyed(
     else:
         survey, novelties = encoded.fold(look, merge, "Surveying") or (None, frozenset())
         batch = Batch.of(encoded.map(itemgetter(0)), survey)
+    if not _LEAST_WEIGHT < batch.summary.weight < 1 / _LEAST_WEIGHT:
+        raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
     if novelties:
         warn_of_novelties(novelties, is_learning=True)
-    _refuse_extremes(batch, inputs)
     return batch
 
 
-def _refuse_extremes(batch: Batch, inputs: Inputs) -> None:
+def refuse_extremes(batch: Batch, inputs: Inputs) -> None:
     """Their squares overflow, which a dense solver would find only when it is next read."""
     ends = [*batch.summary.low.tolist(), *batch.summary.high.tolist(), *batch.target_range.flat]
-    if max(*map(abs, ends), batch.summary.weight) <= _LARGEST:
+    if max(map(abs, ends)) <= _LARGEST:
         return
     sizes = np.maximum(-batch.summary.low, batch.summary.high)
-    for role, size in (
-        ("y", np.abs(batch.target_range).max()),
-        ("X", sizes.max()),
-        ("sample_weight", batch.summary.weight / len(batch)),
-    ):
+    for role, size in (("y", np.abs(batch.target_range).max()), ("X", sizes.max())):
         if size > _LARGEST:
             role = f"Column {inputs.columns_of(sizes == size)[0]!r}" if role == "X" else role
             raise ValueError(
@@ -208,11 +214,21 @@ def _refuse_extremes(batch: Batch, inputs: Inputs) -> None:
             )
 
 
-def warn_of_columns(inputs: Inputs, targets: Targets, sample: Rows) -> None:
-    """What an encoder would say of the inputs, where there is none, and what the labels need."""
-    if inputs.encoding is None and inputs.has_text_names:
-        for name, column in zip(inputs.labels, sample.X.T, strict=True):
-            warn_if_row_numbers(name, pa.array(column))
+def without_identifiers(inputs: Inputs, sample: Rows) -> Inputs:
+    """For a frame of numbers that has no encoder to do this."""
+    if inputs.encoding or not inputs.has_text_names or not whole_columns(sample.X[:20]).any():
+        return inputs
+    table = pa.table(list(sample.X.T), names=inputs.labels)
+    warn_of_identifiers(names := identifiers(table, plain_targets(sample.Y, len(sample))))
+    if not names:
+        return inputs
+    return inputs.with_codes(
+        ColumnCode(code.name, "identifier") if code.name in names else code
+        for code in inputs.codes(sample.X)
+    )
+
+
+def warn_of_labels(targets: Targets) -> None:
     if isinstance(targets, Labels):
         for position, classes in enumerate(targets.classes):
             if classes.dtype.kind in "OU":

@@ -17,6 +17,8 @@ from stable_elm.tables.encode.frames import (
     select_by_name,
     time_unit,
 )
+from stable_elm.tables.encode.levels import by_loose_key, loose_key
+from stable_elm.tables.encode.roles import MOST_CLASSES
 
 RARE_SHARE = 0.4  # of the rows, below which the lesser of two classes is the one of interest
 
@@ -94,7 +96,12 @@ class Labels:
         return self.with_classes(list(other.classes))
 
     def extended(self, y: Any) -> Self:
-        return self.with_classes(_label_columns(select_by_name(y, self.names, "y")))
+        return self.with_classes(self._columns_of(y))
+
+    def _columns_of(self, y: Any) -> list[Array]:
+        columns = _label_columns(select_by_name(y, self.names, "y"))
+        _check_width(len(columns), len(self.classes))
+        return list(map(respelled, columns, self.classes))
 
     def with_classes(self, found: list[Array]) -> Self:
         _check_width(len(found), len(self.classes))
@@ -113,10 +120,15 @@ class Labels:
                 tuple(np.r_[positions, width : width + len(new)][order].astype(int).tolist())
             )
             width += len(new)
+            if len(new) and len(merged) > MOST_CLASSES:
+                raise ValueError(
+                    f"y has {len(merged):,} different labels, and the limit is {MOST_CLASSES:,} "
+                    "classes. Check that it is the target."
+                )
         return replace(self, classes=tuple(classes), columns=tuple(columns))
 
     def encode(self, y: Any) -> Array:
-        labels = _label_columns(select_by_name(y, self.names, "y"))
+        labels = self._columns_of(y)
         one_hot = np.zeros((len(labels[0]), self.width), dtype=np.uint8)
         for classes, columns, column in zip(self.classes, self.columns, labels, strict=True):
             one_hot[np.arange(len(column)), np.take(columns, np.searchsorted(classes, column))] = 1
@@ -131,7 +143,8 @@ class Labels:
         if all(map(len, present)):  # which refuses text for numbers, and a wrong width
             self.with_classes([own.to_numpy(zero_copy_only=False) for own in present])
         cells = (np.array(own.to_pylist(), object) for own in columns)
-        return [np.where(own != own, np.array(None), own) for own in cells]
+        labels = (np.where(own != own, np.array(None), own) for own in cells)
+        return list(map(respelled, labels, self.classes))
 
     def decode(self, votes: Iterable[Array]) -> Array:
         """From a matrix for each output, with a column for each of its classes."""
@@ -141,6 +154,17 @@ class Labels:
             return best[0]
         is_mixed = len({column.dtype.kind for column in best}) > 1
         return np.column_stack([column.astype(object) if is_mixed else column for column in best])
+
+
+def respelled(labels: Array, classes: Array) -> Array:
+    """A new label that differs from just one class, and only in case or spaces, is that class."""
+    if not (labels.dtype.kind in "OU" and classes.dtype.kind in "OU"):
+        return labels
+    cells, known = labels.tolist(), classes.tolist()
+    new = [label for label in set(cells).difference(known) if isinstance(label, str)]
+    positions = by_loose_key(known) if new else {}
+    meant = {label: known[at] for label in new if (at := positions.get(loose_key(label), -1)) >= 0}
+    return np.array([meant.get(cell, cell) for cell in cells], object) if meant else labels
 
 
 def _label_columns(y: Any) -> list[Array]:

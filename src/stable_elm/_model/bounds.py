@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from stable_elm._data.batch import Batch
-from stable_elm._data.gross_errors import Wild
 from stable_elm._data.targets import RealTargets
 from stable_elm._numerics.arrays import Array, whole_columns
 from stable_elm._numerics.ops import Ops, Value
@@ -37,13 +36,13 @@ class Bounds:
         return cls(low, high, True) if np.isfinite([low, high]).any() else None
 
     @classmethod
-    def floor(cls, batch: Batch, wild: Wild) -> Self | None:
+    def floor(cls, batch: Batch) -> Self | None:
         """At 0, for counts and amounts that pile up there."""
         Y, copies = batch.sample.Y, batch.sample.n_copies
         n_zeros = copies @ (Y == 0)
         piles_up = (n_zeros >= _PILE_SHARE * copies.sum()) | whole_columns(Y)
         low = np.where(piles_up & (n_zeros >= _FEWEST_ZEROS), 0.0, -np.inf)
-        return cls(low, np.full(len(low), np.inf), False).lifted(batch, wild)
+        return cls(low, np.full(len(low), np.inf), False).lifted(batch)
 
     @classmethod
     def from_sides(cls, sides: Any, is_stated: bool) -> Self:
@@ -55,15 +54,11 @@ class Bounds:
         """With None where they are open, since a model file holds no infinity."""
         return [[x if np.isfinite(x) else None for x in own] for own in (self.low, self.high)]
 
-    def lifted(self, batch: Batch, wild: Wild) -> Self | None:
-        """Without any floor that the batch passes, other than by gross errors."""
+    def lifted(self, batch: Batch) -> Self | None:
+        """Without any floor that the batch passes."""
         if self.is_stated:
             return self
-        is_passed = batch.target_range[0] < self.low
-        for column, rows in wild.items():
-            targets = batch.sample.Y[:, column]
-            is_passed[column] &= not np.isin(targets[targets < 0], rows.Y).all()
-        low = np.where(is_passed, -np.inf, self.low)
+        low = np.where(batch.target_range[0] < self.low, -np.inf, self.low)
         return replace(self, low=low) if np.isfinite(low).any() else None
 
     def check(self, batch: Batch, targets: RealTargets) -> None:

@@ -18,12 +18,12 @@ _RISE, _MOST_RISES, _LEAST_GAIN = 10, 12, 0.995
 _LEAST_SPARE = 1e-10
 
 
-def calibrated_by_group(predictor: Predictor, grouped: GroupedRows) -> Predictor:
-    """A penalty chosen row by row lets a model learn the groups, so it rises while that pays."""
+def calibrated_by_group(predictor: Predictor, grouped: GroupedRows, may_stiffen: bool) -> Predictor:
+    """A penalty chosen row by row lets a model learn the groups, so it may rise while that pays."""
     best = _scored(predictor, grouped)
     state = predictor.read_out.state
     is_open = state.prior.fixed_penalty is None and not predictor.keeps_its_penalty
-    for _ in range(_MOST_RISES * is_open):
+    for _ in range(_MOST_RISES * (is_open and may_stiffen)):
         prior = replace(state.prior, least_penalty=_RISE * best.read_out.posterior.tuning.penalty)
         read_out = replace(predictor.read_out, state=replace(state, prior=prior))
         trial = _scored(replace(predictor, read_out=read_out), grouped)
@@ -43,7 +43,8 @@ def _scored(predictor: Predictor, grouped: GroupedRows) -> Predictor:
     for rows in map(predictor.as_learned, grouped.groups):
         if len(rows):
             scored = shuffled_positions(len(rows))[: WINDOW // len(grouped.groups)]
-            parts.append(_without(read_out.posterior, rows, scored))
+            held_out = _without(read_out.posterior, rows, scored)
+            parts.append(read_out.with_loudness(held_out, rows.X[scored]))
     read_out = replace(read_out, by_group=reduce(HeldOut.followed_by, parts))
     return replace(predictor, read_out=read_out)
 

@@ -18,7 +18,13 @@ _ROUND_OFF = 1e-9  # of a correlation
 
 
 def draws(
-    fitted: Fitted, X: Array, n_draws: int, noise: bool, calibrate: bool, rng: np.random.Generator
+    fitted: Fitted,
+    X: Array,
+    cells: Array,
+    n_draws: int,
+    noise: bool,
+    calibrate: bool,
+    rng: np.random.Generator,
 ) -> Array:
     """(rows, targets, draws). Equal rows share the function's value, but not the noise."""
     n_bytes = 8 * 6 * len(X) * n_draws * max(fitted.error_mixing.shape)
@@ -34,13 +40,18 @@ def draws(
         share = np.maximum(1 - 1 / variance, 0)[:, :, None]  # of the variance, that is not noise
         normal = np.sqrt(share) * function[position.ravel()]
         scale = predictor.scale(NUMPY, X, mean, variance)[:, :, None]
+        if fitted.widening is not None and noise:
+            scale = scale * fitted.widening[i * width : (i + 1) * width, None]
         if errors is None:
             found.append(_noise_free(predictor, mean, scale * normal))
         else:
             normal += np.sqrt(1 - share) * errors[:, i * width : (i + 1) * width]
             scores = predictor.scores_like(normal, mean, calibrate)
             found.append(predictor.in_user_units(NUMPY, mean[:, :, None] + scale * scores))
-    return fitted.finished(NUMPY, np.hstack(found).swapaxes(1, 2)).swapaxes(1, 2)
+    values = np.hstack(found)
+    if noise and (further := fitted.further_deviation(NUMPY, X, cells)) is not None:
+        values += further[:, :, None] * rng.standard_normal(values.shape[1:])  # shared by the rows
+    return fitted.finished(NUMPY, values.swapaxes(1, 2)).swapaxes(1, 2)
 
 
 def _noise_free(predictor: Predictor, mean: Array, scaled_normal: Array) -> Array:

@@ -1,11 +1,13 @@
 """All that a regressor or a classifier has learned, and the one definition of each answer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+from scipy import special
 
+from stable_elm._data.screening.screen import Screen
 from stable_elm._data.targets import RARE_SHARE, Labels
 from stable_elm._features.layer import Layer
 from stable_elm._model.bounds import Bounds
@@ -13,22 +15,32 @@ from stable_elm._model.importances import importances
 from stable_elm._model.joint import coverage_of_each, half_widths_of_all, mixing
 from stable_elm._model.known_range import KnownRange, OutsideRule
 from stable_elm._model.level import Level
+from stable_elm._model.made_up import made_up_rows
 from stable_elm._model.one_row import MOST_COLUMNS, OneRow, one_row
 from stable_elm._model.profile import InputProfile
+from stable_elm._model.unfamiliar import Unfamiliar, UnfamiliarRule
 from stable_elm._numerics.arrays import EPSILON, Array
 from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.estimator import Settings
-from stable_elm._runtime.values import cached_property
+from stable_elm._runtime.values import cached_property, changed
+from stable_elm._solvers.calibration import Link
 from stable_elm._solvers.linear import LinearPosterior
 from stable_elm._solvers.predictor import Predictor
 from stable_elm._solvers.quantile_table import QuantileTable
 from stable_elm._solvers.training_state import RowState
 from stable_elm.tables.encode.inputs import Inputs
+from stable_elm.tables.encode.sparse import WIDEST_EXPANDED
 
-Answer = Callable[[Ops, Value], tuple[Value, ...]]
+
+class Answer(Protocol):
+    """Of encoded rows. The ``cells`` that they were encoded from also show the filled blanks."""
+
+    def __call__(self, ops: Ops, x: Value, cells: Value = None, /) -> tuple[Value, ...]: ...
+
+
 _FEWEST_TYPICAL_ROWS = 100
 _ROWS_FOR_IMPORTANCES = 300
 
@@ -44,7 +56,7 @@ class Fitted:
     predictors: tuple[Predictor, ...]  # one for all targets, or one for each
     settings: Settings
     remembered: ColumnSummary | None = None  # `seen`, as forgetting has left it
-    target_fences: Array | None = None  # later targets between these are no gross errors
+    screen: Screen = field(default_factory=Screen)
     outside_rule: OutsideRule = field(default_factory=OutsideRule)
     file_columns: tuple[str, ...] | None = None  # of the training file, to read one with no header
     file_styles: tuple[str, ...] = ()  # of its numbers and dates
@@ -53,15 +65,39 @@ class Fitted:
     profile: InputProfile | None = None
     class_totals: Array | None = None  # the first batch's weight in each one-hot column
     level: Level | None = None  # from updates of the offset alone
+    unfamiliar_rule: UnfamiliarRule | None = None
+    widening: Array | None = None  # per target or output, by which errors grew on later rows
 
     @cached_property
     def known_range(self) -> KnownRange:
         return KnownRange(self.inputs, self.seen, self.remembered, self.outside_rule)
 
-    def known_targets(self, column: int) -> Array:
-        if len(self.predictors) == 1:
-            return self.predictors[0].known_targets[:, column]
-        return self.predictors[column].known_targets[:, 0]
+    @cached_property
+    def _unfamiliar(self) -> Unfamiliar | None:
+        if (rule := self.unfamiliar_rule) is None or self.inputs.n_columns > WIDEST_EXPANDED:
+            return None
+
+        def rows() -> Array:
+            known = self.typical_rows
+            return known if len(known) else made_up_rows(self.inputs, self.seen, rule.n_rows)
+
+        def noise() -> Array:
+            return self.deviation(self.seen.mean[None])[0] * (self.screen.targets is not None)
+
+        targets = self.screen.targets
+        spread = targets.deviation if targets else np.full(self.targets.width, 0.5)
+        return Unfamiliar(self.inputs, self.seen, rule, rows, self.mean, spread, noise)
+
+    @cached_property
+    def uncalibrated(self) -> Self:
+        """With the posterior's own spread at every row."""
+        return changed(self, unfamiliar_rule=None, widening=None)
+
+    def further_deviation(self, ops: Ops, x: Value, cells: Value = None) -> Value | None:
+        """What unfamiliar rows add to the error; None if there is nothing."""
+        further: Value = self._unfamiliar and self._unfamiliar.deviation(ops, x, cells)
+        is_widened = not (further is None or self.widening is None or self.screen.targets is None)
+        return further * self.widening if is_widened else further
 
     @property
     def stored_rows(self) -> Array:
@@ -99,13 +135,20 @@ class Fitted:
             self, targets=targets, file_columns=columns, file_styles=tuple(sorted(styles))
         )
 
+    def without_spare_rows(self) -> Self:
+        """Once a model has left the dense solver, its sample may hold only its inducing rows."""
+        if self.profile is None or isinstance(self.predictors[0].read_out.state, RowState):
+            return self
+        return replace(self, profile=self.profile.within(self.stored_rows, self.frozen_on))
+
     def closed(self) -> Self:
         return replace(self, predictors=tuple(each.closed() for each in self.predictors))
 
     def solved(self) -> Self:
         """With no work put off, as a model file holds it."""
         outputs = self.targets.columns if isinstance(self.targets, Labels) else ()
-        return replace(self, predictors=tuple(each.solved(outputs) for each in self.predictors))
+        predictors = tuple(each.solved(outputs) for each in self.predictors)
+        return replace(self, predictors=predictors).without_spare_rows()
 
     def verify(self) -> None:
         """Raise if the parts, as read from a file, disagree on their shapes."""
@@ -151,13 +194,17 @@ class Fitted:
             return one_row(*parts, self.known_range.quiet_limits)
         return lambda X: None
 
-    def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, ...]:
+    def mean_and_deviation(self, ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
         both = (each.mean_and_deviation(ops, x) for each in self.predictors)
         mean, deviation = _side_by_side(ops, both)
+        deviation = deviation if self.widening is None else deviation * self.widening
+        if (further := self.further_deviation(ops, x, cells)) is not None:
+            deviation = _hypot(ops, deviation, further)
         return self.finished(ops, mean), deviation
 
     def deviation(self, X: Array) -> Array:
-        return self.mean_and_deviation(NUMPY, X)[1]
+        """As the read-out alone gives it."""
+        return np.hstack([each.mean_and_deviation(NUMPY, X)[1] for each in self.predictors])
 
     @cached_property
     def error_mixing(self) -> Array:
@@ -170,34 +217,52 @@ class Fitted:
 
     def quantiles(self, levels: Array, calibrate: bool) -> Answer:
         """A matrix for each level."""
-        return self._from([each.quantile_table(levels, calibrate) for each in self.predictors])
+        tables = [each.quantile_table(levels, calibrate) for each in self.predictors]
+        return self._from(tables, levels)
 
     def interval(self, coverage: float, calibrate: bool, is_simultaneous: bool = False) -> Answer:
         if is_simultaneous and self.targets.width > 1:
             if calibrate and len(self.predictors) == 1:
                 table = self.predictors[0].quantile_table(_ends(coverage), calibrate)
-                return self._from(
-                    [table.at_least(half_widths_of_all(self.predictors[0], coverage))]
-                )
+                table = table.at_least(half_widths_of_all(self.predictors[0], coverage))
+                return self._from([table], _ends(coverage ** (1 / self.targets.width)))
             coverage = coverage_of_each(self.error_mixing, coverage)
         return self.quantiles(_ends(coverage), calibrate)
 
-    def _from(self, tables: list[QuantileTable]) -> Answer:
-        def answer(ops: Ops, x: Value) -> tuple[Value, ...]:
+    def _from(self, tables: list[QuantileTable], levels: Array) -> Answer:
+        """A further deviation s moves a quantile from d off the centre to √(d² + z² s²) off."""
+        if self.widening is not None:
+            factors = np.split(self.widening, len(tables))
+            tables = list(map(QuantileTable.widened, tables, factors))
+
+        def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
             pairs = zip(self.predictors, tables, strict=True)
-            found = _side_by_side(ops, (each.quantiles(ops, x, table) for each, table in pairs))
+            centre, *found = _side_by_side(ops, (each.quantiles(ops, x, t) for each, t in pairs))
+            if (further := self.further_deviation(ops, x, cells)) is not None:
+                for at, z in enumerate(special.ndtri(levels).tolist()):
+                    gap = ops.abs(found[at] - centre)
+                    found[at] = found[at] + np.sign(z) * (_hypot(ops, gap, abs(z) * further) - gap)
             return tuple(self.finished(ops, values) for values in found)
 
         return answer
 
     def probabilities(self) -> Answer:
         """A matrix for each output."""
-        (predictor,) = self.predictors
-        links = [(predictor.link(own), np.array(own)) for own in self.targets.columns]
+        (predictor,), outputs = self.predictors, list(map(np.array, self.targets.columns))
+        links = list(map(predictor.link, self.targets.columns))
+        if self.widening is not None:
+            links = list(map(Link.softened, links, self.widening.tolist()))
 
-        def answer(ops: Ops, x: Value) -> tuple[Value, ...]:
-            scores = predictor.evaluate(ops, x)
-            return tuple(link.evaluate(ops, ops.columns(scores, own)) for link, own in links)
+        def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
+            scores, further = predictor.evaluate(ops, x), self.further_deviation(ops, x, cells)
+            return tuple(
+                link.evaluate(
+                    ops,
+                    ops.columns(scores, columns),
+                    None if further is None else ops.columns(further, columns),
+                )
+                for link, columns in zip(links, outputs, strict=True)
+            )
 
         return answer
 
@@ -213,7 +278,7 @@ class Fitted:
         """A matrix for each output, whose largest column gives the label."""
         if threshold is None:
 
-            def scores(ops: Ops, x: Value) -> tuple[Value, ...]:
+            def scores(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
                 found = self.evaluate(ops, x)
                 return tuple(ops.columns(found, np.array(own)) for own in self.targets.columns)
 
@@ -223,7 +288,7 @@ class Fitted:
             raise ValueError(f"threshold needs one target with two classes; there are {counts}.")
         bars = np.where(np.arange(2) == self.rare_class, threshold, 1 - threshold)
         probabilities = self.probabilities()
-        return lambda ops, x: (probabilities(ops, x)[0] - bars,)
+        return lambda ops, x, cells=None: (probabilities(ops, x, cells)[0] - bars,)
 
     def outside(self) -> Answer:
         """Whether a row is beyond the known range, or its variance beyond the usual."""
@@ -233,7 +298,7 @@ class Fitted:
             if len(usual := each.held_out.variance)
         ]
 
-        def answer(ops: Ops, x: Value) -> tuple[Value]:
+        def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value]:
             flags = self.known_range.outside(ops, x)
             for predictor, limit in limits:
                 flags = ops.maximum(
@@ -255,6 +320,13 @@ class Fitted:
 
 def _side_by_side(ops: Ops, by_predictor: Iterable[tuple[Value, ...]]) -> tuple[Value, ...]:
     return tuple(map(ops.join, zip(*by_predictor, strict=True)))
+
+
+def _hypot(ops: Ops, a: Value, b: Value) -> Value:
+    """√(a² + b²) of sizes, with no overflow, and exactly a where b is 0."""
+    larger = ops.maximum(a, b)
+    ratio = ops.minimum(a, b) / ops.where(ops.greater(larger, 0.0), larger, 1.0)
+    return larger * ops.sqrt(1 + ratio * ratio)
 
 
 def _ends(coverage: float) -> Array:

@@ -22,7 +22,8 @@ def mixing(errors: Array, weights: Array, shrinkage: float = 0.0) -> Array:
         values, vectors = np.linalg.eigh(scaled.T @ scaled)
         scaled = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
     alone = np.where(scaled.any(axis=0), shrinkage, 1.0)
-    return np.vstack([scaled * np.sqrt(1 - alone), np.diag(np.sqrt(alone))[alone > 0]])
+    independent = np.flatnonzero(alone)[:, None] == np.arange(len(alone))
+    return np.vstack([scaled * np.sqrt(1 - alone), independent * np.sqrt(alone)])
 
 
 def _unit_columns(matrix: Array, norm: float) -> Array:

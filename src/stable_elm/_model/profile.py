@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from stable_elm._data.batch import Batch
-from stable_elm._numerics.arrays import Array, whole_columns
+from stable_elm._numerics.arrays import Array, row_squares, whole_columns
 from stable_elm._numerics.repeats import longest_holds
 from stable_elm._numerics.sampling import thinned
-from stable_elm._numerics.scaling import standardised
+from stable_elm._numerics.scaling import ColumnSummary, standardised
 from stable_elm._runtime.values import changed
 
 _ROWS_TO_JUDGE, _ROWS_KEPT = 1000, 300
@@ -21,7 +21,7 @@ class InputProfile:
     is_whole: Array  # of each encoded column
     dependence: Array  # of each column: the share of its variance that the others explain
     n_rows: int  # on which that was judged
-    rows: Array  # a uniform sample; none unless the model holds training rows anyway
+    rows: Array  # stand-ins for a uniform sample; none unless the model holds training rows anyway
     holds: Array  # of each encoded column, as `longest_holds` gives them
 
     @classmethod
@@ -31,6 +31,13 @@ class InputProfile:
         kept = thinned(sample, _ROWS_KEPT).X if keeps_rows else X[:0].copy()
         holds = longest_holds(sample.X, len(batch) / len(sample))
         return cls(whole_columns(sample.X), dependence(X, spans), len(X), kept, holds)
+
+    def within(self, basis: Array, seen: ColumnSummary) -> Self:
+        """With each sampled row replaced by the nearest of those that the model holds anyway."""
+        if not (len(basis) and len(self.rows)):
+            return changed(self, rows=self.rows[:0].copy())
+        rows, held = map(seen.scaling("standard"), (self.rows, basis))
+        return changed(self, rows=basis[np.argmin(row_squares(held) - 2 * rows @ held.T, axis=1)])
 
     def after(self, batch: Batch, spans: list[slice]) -> Self:
         sample = batch.sample

@@ -115,6 +115,11 @@ def whole_columns(X: Array) -> Array:
     return np.asarray((X.round() == X).all(axis=0))
 
 
+def rounded_to(values: Array, steps: Array | float) -> Array:
+    """To the nearest multiple. A step of 0 leaves them as they are."""
+    return np.where(steps, np.round(values / np.where(steps, steps, 1)) * steps, values)
+
+
 def read_only(array: Array) -> Array:
     """For a fitted attribute: a write into it would not reach the model, so it must raise."""
     view = array.view()

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stable_elm._numerics.arrays import Array, Rows, slices, triangular_root
+from stable_elm._numerics.arrays import Array, Rows, row_squares, slices
 from stable_elm._numerics.moments import Moments
 from stable_elm._runtime import compiled
 from stable_elm._runtime.memory_limits import require_memory
@@ -42,7 +42,8 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
     if len(rows) == 1:
         weight = float(rows.weights[0])
         values = np.concatenate([features(rows.X)[0], rows.Y[0]], dtype=float)
-        return Moments(max(weight, 1.0), weight, values, np.empty((0, len(values))), True)
+        no_rows, no_squares = np.empty((0, len(values))), np.zeros(rows.Y.shape[1])
+        return Moments(max(weight, 1.0), weight, values, no_rows, True, no_squares)
     block_size = min(block_size, max(_BLOCK_CELLS // features.width, 1024))
     if len(rows) * features.width > _CELLS_WORTH_THREADS:  # equal shares, so that no thread waits
         n_threads = min(thread_count(), -(-len(rows) // _SHORTEST_SHARE))
@@ -68,7 +69,7 @@ def _fold_roots(
         values -= mean
         values *= np.sqrt(block.weights)[:, None]
         advance(len(block))
-        return Moments(block.count, weight, origin + mean, triangular_root(values), True)
+        return Moments.of_centred(block.count, weight, origin + mean, values, features.width)
 
     return reduce(Moments.merge, (of_block(rows[block]) for block in blocks))
 
@@ -86,7 +87,7 @@ def _fold_scatter(
     dtype = features(rows.X[:1]).dtype
     width = -(-(p + t + 1) // _LANES) * _LANES
     buffer = np.empty((blocks[0].stop - blocks[0].start, width), dtype)
-    product, total = np.empty((width, width), dtype), np.zeros((width, width))
+    total, squares = np.zeros((p, width)), np.zeros(t)
     share = rows[blocks[0].start : blocks[-1].stop]
     # Targets are brought near unit size, where float32 neither overflows nor underflows.
     target_size = np.maximum(share.Y.max(axis=0).astype(float) - share.Y.min(axis=0), 1e-300)
@@ -106,10 +107,11 @@ def _fold_scatter(
         values[:, p + t :] = 1
         if block.weights.min() != top_weight:
             values *= np.sqrt(block.weights / top_weight).astype(dtype)[:, None]
-        np.matmul(values.T, values, out=product)
-        total += product
+        by_features, diagonal, sums = _products(values, p)
+        total += by_features
+        squares += diagonal[p : p + t]
         weights[i] = block.weights.sum()
-        corrections[i] = product[-1, : p + t] / np.float64(product[-1, -1])
+        corrections[i] = sums[: p + t] / np.float64(sums[-1])
         means[i, :p], means[i, p:] = shift, first_target
         advance(len(block))
 
@@ -117,13 +119,21 @@ def _fold_scatter(
     corrections *= size
     means += corrections
     mean = means[0] + weights @ (means - means[0]) / weights.sum()
-    scatter = total[: p + t, : p + t] * top_weight
-    scatter[p:] *= target_size[:, None]
+    scatter = total[:, : p + t] * top_weight
     scatter[:, p:] *= target_size
     # Chan's formula for all the blocks at once: remove each shift, add the gaps between means.
-    terms = np.vstack([means - mean, corrections])
-    scatter += (terms.T * np.r_[weights, -weights]) @ terms
-    return Moments(share.count, float(weights.sum()), mean, scatter, False)
+    terms, signed = np.vstack([means - mean, corrections]), np.r_[weights, -weights]
+    scatter += (terms[:, :p].T * signed) @ terms
+    squares = squares * top_weight * target_size * target_size + signed @ terms[:, p:] ** 2
+    return Moments(share.count, float(weights.sum()), mean, scatter, False, squares)
+
+
+def _products(values: Array, p: int) -> tuple[Array, Array, Array]:
+    """The first p rows of valuesᵀ values, its diagonal, and its last row."""
+    if values.shape[1] <= 2 * (p + _LANES):  # the symmetric product does half the work
+        product = values.T @ values
+        return product[:p], product.diagonal(), product[-1]
+    return values[:, :p].T @ values, row_squares(values.T), values[:, -1] @ values
 
 
 def map_rows(function: Callable[[Array], Any], X: Array, n_rows: int) -> Any:

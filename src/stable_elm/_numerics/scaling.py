@@ -106,6 +106,20 @@ class ColumnSummary:
             np.maximum(self.high, other.high),
         )
 
+    def beside(self, *others: Self) -> Self:
+        """With further columns of the same rows."""
+        names = "mean", "deviation", "low", "high"
+        parts = (np.concatenate([getattr(one, name) for one in (self, *others)]) for name in names)
+        return type(self)(self.n_rows, self.weight, *parts)
+
+    def rounded_outwards(self) -> Self:
+        """With a range whose ends are no row's exact values."""
+        span = self.high - self.low
+        steps = 2.0 ** np.floor(np.log2(np.where(span > 0, span / 32, 1.0)))
+        low = np.where(span > 0, np.floor(self.low / steps) * steps, self.low)
+        high = np.where(span > 0, np.ceil(self.high / steps) * steps, self.high)
+        return changed(self, low=low, high=high)
+
     def faded(self, factor: float) -> Self:
         return changed(self, weight=self.weight * factor)
 

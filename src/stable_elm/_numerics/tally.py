@@ -56,6 +56,16 @@ class Tally:
     def keys(self) -> Array:
         return row_keys(self.prints)
 
+    def concealed(self) -> Self:
+        """With the same keys. The hash of a lone number can be undone, but not a sum of two.
+
+        Only targets that take few values need a hash of their own, to count repeats.
+        """
+        if 2 * len(np.unique(self.prints[:, 1])) <= len(self):
+            return self
+        sums = self.prints.sum(axis=1)
+        return replace(self, prints=np.column_stack([np.zeros_like(sums), sums]))
+
     def faded(self, factor: float) -> Self:
         if factor == 1:
             return self

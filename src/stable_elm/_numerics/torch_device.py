@@ -108,8 +108,14 @@ class TorchDevice:
         )
         mean = shares @ values
         values = (values - mean) * shares.sqrt()[:, None]
-        product = torch.linalg.qr(values, mode="r").R if as_root else values.T @ values
+        if as_root:
+            axes, triangle = torch.linalg.qr(values[:, :p])
+            product = torch.cat([triangle, axes.T @ values[:, p:]], dim=1)
+        else:
+            product = values[:, :p].T @ values
         scale = size * np.sqrt(weight)
-        matrix = product.cpu().numpy() * scale * (1 if as_root else scale[:, None])
+        matrix = product.cpu().numpy() * scale * (1 if as_root else scale[:p, None])
+        squares = values[:, p:].square().sum(dim=0).cpu().numpy() * scale[p:] ** 2
         origin = np.r_[hidden[0].cpu().numpy(), block.Y[0]].astype(float)
-        return Moments(block.count, weight, origin + mean.cpu().numpy() * size, matrix, as_root)
+        centre = origin + mean.cpu().numpy() * size
+        return Moments(block.count, weight, centre, matrix, as_root, squares)

@@ -58,8 +58,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """``free`` names the parameters that may change between batches."""
         if (now := settings_of(self)) == fitted_with:
             return
-        old = dict(fitted_with)
-        if changed := [name for name, value in now if name not in free and old.get(name) != value]:
+        old = dict(now) | dict(fitted_with)  # a stored model may lack a parameter that came later
+        if changed := [name for name, value in now if name not in free and old[name] != value]:
             raise ValueError(
                 f"{listing(changed)} changed since the fit, and partial_fit cannot apply that to "
                 "the rows already learned. Set it back, or call fit to start afresh."

@@ -35,6 +35,10 @@ def cell(name: str, value: Any) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def heading(name: str) -> str:
+    return _HEADINGS.get(name, name.replace("_", " "))
+
+
 def grid_of(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     """Headings, then cells. A column with nothing in it is left out."""
     names = [
@@ -42,7 +46,7 @@ def grid_of(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
         for n in dict.fromkeys(n for row in rows for n in row)
         if any(cell(n, r.get(n)) for r in rows)
     ]
-    headings = [_HEADINGS.get(name, name.replace("_", " ")) for name in names]
+    headings = list(map(heading, names))
     return [headings, *([cell(name, row.get(name)) for name in names] for row in rows)]
 
 

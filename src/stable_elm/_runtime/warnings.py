@@ -1,6 +1,7 @@
 """The categories of warning. The command line prints the same ones."""
 
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,10 @@ from stable_elm._runtime.locks import ForkSafeLock
 
 class DataWarning(UserWarning):
     """Part of the training data is left out, cannot be learned, or looks like a mistake."""
+
+
+class SubjectsWarning(DataWarning):
+    """The rows were found to be repeated measurements."""
 
 
 class ExtrapolationWarning(UserWarning):
@@ -69,4 +74,25 @@ def suppress_warnings(*categories: type[UserWarning]) -> Iterator[None]:
 def own_filters() -> Iterator[None]:
     """For other libraries' warnings. Threads take turns, or they would restore each other's."""
     with _filters.lock, warnings.catch_warnings():
+        yield
+
+
+@contextmanager
+def record_all_warnings() -> Iterator[list[Warning]]:
+    """Ours; and in the main thread, which alone may change the filters for long, all others too."""
+    with collect_warnings() as held:
+        if threading.current_thread() is not threading.main_thread():
+            yield held
+            return
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield held
+        held += (each.message for each in caught if isinstance(each.message, Warning))
+
+
+@contextmanager
+def ignoring(*categories: type[Warning]) -> Iterator[None]:
+    """Of other libraries."""
+    with own_filters():
+        for category in categories:
+            warnings.simplefilter("ignore", category)
         yield

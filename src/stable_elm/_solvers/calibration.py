@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.optimize import minimize
 
-from stable_elm._numerics.arrays import Array, pad_columns
+from stable_elm._numerics.arrays import Array, pad_columns, root_mean_square, rounded_to
 from stable_elm._numerics.observations import FEWEST_TO_LEAD, Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._runtime.values import cached_property, changed
@@ -15,6 +15,7 @@ from stable_elm._solvers.errors import Errors, Shape, own_pull
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points
 LINK_OFFSET = 0.05
+_STEP = 1 / 16  # of a target's deviation
 PULLS_APART = 2  # predictions must differ by this many `own_pull`s, to tell of the noise
 
 
@@ -49,6 +50,19 @@ class HeldOut:
         return replace(self, targets=targets, means=means)
 
     @property
+    def steps(self) -> Array:
+        """Coarse enough to hide a target's exact value; 0 for the columns of classes."""
+        sizes = np.array([root_mean_square(y - y.mean()) if len(y) else 0 for y in self.targets.T])
+        is_real = (sizes > 0) & ((self.targets != 0) & (self.targets != 1)).any(axis=0)
+        return is_real * 2.0 ** np.floor(np.log2(np.where(is_real, _STEP * sizes, 1)))
+
+    def rounded(self, steps: Array) -> Self:
+        """The same errors, about predictions that are rounded to each target's step."""
+        means = rounded_to(self.means, steps)
+        targets = np.where(means == self.means, self.targets, means + (self.targets - self.means))
+        return replace(self, targets=targets, means=means)
+
+    @property
     def signed_scores(self) -> Array:
         """Residuals, each divided by the square root of its variance."""
         return (self.targets - self.means) / np.sqrt(self.variance * self.factors)[:, None]
@@ -67,10 +81,12 @@ class HeldOut:
         if not self.weights.any():
             return (Shape(),) * self.targets.shape[1]
         pairs = zip(self.errors(self.counts()), (self.targets - self.means).T, strict=True)
-        return tuple(
+        shapes = [
             errors.best_shape(PULLS_APART * own_pull(residuals, self.variance))
             for errors, residuals in pairs
-        )
+        ]
+        pairs = zip(shapes, self.steps.tolist(), strict=True)
+        return tuple(replace(shape, step=step) for shape, step in pairs)
 
     def counts(self, fewest_to_lead: int = FEWEST_TO_LEAD) -> Array:
         """The weights, scaled to sum to Kish's effective number of observations."""
@@ -124,8 +140,17 @@ class Link(Part):
     def softened(self, factor: float) -> Self:
         return replace(self, linear=self.linear / factor, logarithmic=self.logarithmic / factor)
 
-    def evaluate(self, ops: Ops, x: Value) -> Value:
-        return ops.softmax(self.linear * x + self.logarithmic * _logarithms(ops, x, self.offset))
+    def evaluate(self, ops: Ops, x: Value, deviation: Value = None) -> Value:
+        """Scores with a further ``deviation`` are averaged over by MacKay's approximation.
+
+        A logit of variance v acts as one that is divided by √(1 + π v / 8).
+        """
+        logits = self.linear * x + self.logarithmic * _logarithms(ops, x, self.offset)
+        if deviation is not None:
+            slope = self.linear + self.logarithmic / (0.5 + self.offset)
+            variance = ops.row_squares(deviation) * (4 * slope**2 / x.shape[1])
+            logits = logits / ops.sqrt(1 + np.pi / 8 * variance)
+        return ops.softmax(logits)
 
 
 def _logarithms(ops: Ops, scores: Value, offset: float) -> Value:

@@ -25,10 +25,10 @@ class Eigensystem:
         if moments.is_root:
             vectors, singular, left = devices.thin_svd(matrix[:, :p].T)
             values, cross = singular**2, singular[:, None] * (left @ matrix[:, p:])
-            total = (matrix[:, p:] ** 2).sum(axis=0)
         else:
             values, vectors = devices.eigh(matrix[:p, :p])
-            cross, total = vectors.T @ matrix[:p, p:], np.maximum(np.diag(matrix)[p:], 0)
+            cross = vectors.T @ matrix[:, p:]
+        total = np.maximum(moments.target_squares, 0)
         roundoff = _roundoff(values, moments, p, float(np.finfo(dtype).eps))
         return cls(np.maximum(values, 0), vectors, cross, total, roundoff)
 

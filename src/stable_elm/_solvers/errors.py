@@ -48,6 +48,7 @@ class Shape:
 
     is_symmetric: bool = True
     knots: tuple[float, ...] = (0.0,)  # predictions; the quantiles are linear between them
+    step: float = 0.0  # to which held-out predictions are rounded, as they are in a model file
 
     def shares(self, means: Array) -> Array:
         """(knots, n): each knot's share in each row."""

@@ -49,7 +49,8 @@ class Predictor(Part):
     def solved(self, outputs: Iterable[Columns]) -> Self:
         links = tuple((columns, self._fitted_link(columns)) for columns in outputs)
         shapes = () if links else self._shapes
-        return replace(self, read_out=self.read_out.solved(), links=links, shapes=shapes)
+        read_out = self.read_out.stored(np.array([shape.step for shape in shapes]))
+        return replace(self, read_out=read_out, links=links, shapes=shapes)
 
     @property
     def held_out(self) -> HeldOut:
@@ -61,15 +62,12 @@ class Predictor(Part):
 
     @cached_property
     def _errors(self) -> list[Errors]:
-        return self.held_out.errors(self.counts)
+        steps = np.array([shape.step for shape in self._shapes])
+        return self.held_out.rounded(steps).errors(self.counts)
 
     @property
     def _shapes(self) -> tuple[Shape, ...]:
         return self.shapes or self.held_out.shapes
-
-    @property
-    def known_targets(self) -> Array:
-        return self.read_out.known_targets
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         posterior = self.read_out.posterior
@@ -126,11 +124,11 @@ class Predictor(Part):
         return QuantileTable.of(self._shapes, [e.quantiles(s, levels, d) for e, s, d in each])
 
     def quantiles(self, ops: Ops, x: Value, table: QuantileTable) -> tuple[Value, ...]:
+        """The value at a score of 0, and then the quantile at each level."""
         mean, variance = self.mean_and_variance(ops, x)
         scale = self.scale(ops, x, mean, variance)
-        return tuple(
-            self.in_user_units(ops, mean + scale * scores) for scores in table.evaluate(ops, mean)
-        )
+        values = [mean, *(mean + scale * scores for scores in table.evaluate(ops, mean))]
+        return tuple(self.in_user_units(ops, value) for value in values)
 
     def scores_like(self, normal: Array, means: Array, calibrate: bool) -> Array:
         """Scores with the ranks of these (n, t, draws) standard normal numbers."""

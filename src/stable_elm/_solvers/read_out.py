@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Protocol, Self
 
-import numpy as np
-
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Value
@@ -157,13 +155,6 @@ class ReadOut:
             for part in slices(len(rows), _SCORED_AT_ONCE)
         ]
 
-    @property
-    def known_targets(self) -> Array:
-        """(n, t): those of the latest rows."""
-        held = self.state.rows if isinstance(self.state, RowState) else self.unscored
-        parts = [self.scored.targets] if self.scored else []
-        return np.concatenate(parts + ([] if held is None else [held.Y]))
-
     def closed(self) -> Self:
         """Solved, with the latest rows' scores made final."""
         state, tuning = self.state, self.posterior.tuning
@@ -181,13 +172,33 @@ class ReadOut:
         )
 
     def solved(self) -> Self:
-        """The same read-out with no work put off, as a model file holds it."""
+        """The same read-out with no work put off."""
         read_out = replace(self, solution=self.posterior, start=None, updates=None)
         if isinstance(self.state, RowState):
             return read_out
         read_out = replace(read_out, calibration=self.held_out)
         return (
             replace(read_out, scored=self.held_out, unscored=None) if self.is_closed else read_out
+        )
+
+    def stored(self, steps: Array) -> Self:
+        """As a model file holds it: with no row, and no exact target, that it can do without.
+
+        Held-out predictions of real targets are rounded to ``steps``, with their errors kept.
+        """
+        read_out, state = self.solved(), self.state
+        if isinstance(state, RowState):
+            return read_out
+        assert state.tally is not None
+        held_out = self.held_out.rounded(steps) if len(steps) else self.held_out
+        return replace(
+            read_out,
+            state=replace(state, tally=state.tally.concealed()),
+            calibration=held_out,
+            scored=held_out,
+            by_group=self.by_group and held_out,
+            unscored=None,
+            is_closed=True,
         )
 
     def learn(self, batch: Batch) -> Self:
@@ -230,7 +241,7 @@ class ReadOut:
         if isinstance(self.state, RowState):
             unscored = self.state.rows
         elif self.is_closed:
-            scored, unscored = self.held_out, None
+            scored, unscored = self.held_out.rounded(self.held_out.steps), None
         is_in_order = batch.forgetting != 1 and len(batch) > 1
         fresh = batch.gather(WINDOW) if is_in_order else thinned(batch.sample, WINDOW)
         if unscored is not None:

@@ -152,14 +152,16 @@ class MomentState:
         return moments
 
     def _holding(self, moments: Moments, **changes: Any) -> Self:
-        if not np.isfinite(moments.matrix.sum() + moments.mean.sum()):
+        if not np.isfinite(
+            moments.matrix.sum() + moments.mean.sum() + moments.target_squares.sum()
+        ):
             raise ValueError("The sums of squares overflow. Rescale the inputs and the targets.")
         if moments.is_root:
             self._require_memory(len(moments.matrix))
         return changed(self, earlier=moments, recent=None, fade=1.0, **changes)
 
     def widened(self, n_targets: int) -> Self:
-        return self._holding(self.moments.widened(self.width + n_targets), news=None)
+        return self._holding(self.moments.widened(n_targets), news=None)
 
     def solve(self, latest: Rows | None) -> LinearPosterior:
         moments, tally = self.moments, self.tally
@@ -180,8 +182,8 @@ class MomentState:
         """Mean of k(x, x) - φ·φ over the rows, for a kernel whose diagonal is at most 1."""
         if not isinstance(self.features, InducingFeatures) or self.earlier is None:
             return 0.0
-        squares = self.earlier.sum_of_squares(self.width) * self.fade
-        squares += self.recent.sum_of_squares(self.width) if self.recent else 0.0
+        squares = self.earlier.feature_squares * self.fade
+        squares += self.recent.feature_squares if self.recent else 0.0
         return max(1 - squares / self.weight, 0.0)
 
 

@@ -17,6 +17,7 @@ from stable_elm.estimators.registry import BY_FLAG
 @options.roles
 @options.group
 @options.time_order
+@options.shuffle
 @click.option("--scoring", metavar="NAME", help="Rank by this scikit-learn score, such as roc_auc.")
 @click.option(
     "--model",
@@ -58,21 +59,21 @@ def command(
     **flags: Any,
 ) -> None:
     """Compare the families, a linear model and boosted trees on one table or several."""
-    from stable_elm.cli.folds import check_roles, groups_of, times_of
     from stable_elm.studies.lineup import default_estimators
-    from stable_elm.studies.validation import time_splits
     from stable_elm.tables.encode.roles import Roles
     from stable_elm.tables.io.reading import open_table
     from stable_elm.tables.io.training import training_table
+    from stable_elm.validation.splits import time_splits
+    from stable_elm.workflows.fitting import stated_structure
 
     check_outputs({"table": output, "report": report}, list(data))
-    check_roles(roles := Roles(**flags))
+    roles = Roles(**options.checked_order(flags))
     if roles.time and data[1:]:
         raise click.UsageError("--time takes one table at a time.")
     datasets, tasks = {}, {}
     for path in dict.fromkeys(data):
         name = path.name if [own.name for own in data].count(path.name) == 1 else str(path)
-        reading = read_options
+        reading = replace(read_options, skips_words=True)
         if data[1:]:
             reading = replace(reading, note=lambda text, name=name: console.note(f"{name}: {text}"))
         table, tasks[name] = training_table(open_table(path, reading), roles, reading)
@@ -80,18 +81,20 @@ def command(
             reading.note(
                 f"Comparing on a random {len(table.sample):,} of the {table.n_rows:,} rows."
             )
-        datasets[name] = *table.in_hand(), groups_of(table, roles)
+        stated = stated_structure(table, roles)
+        datasets[name] = *table.in_hand(), stated and stated.groups
     if len(set(tasks.values())) > 1:
         kinds = ", ".join(f"{name} is {task}" for name, task in tasks.items())
         raise ValueError(f"The tables must share a task, but {kinds}. See --task.")
-    estimators = default_estimators(tasks[name] == "classification")
+    as_given = () if data[1:] else table.as_given
+    estimators = default_estimators(tasks[name] == "classification", as_given)
     if names:
         titles = {flag: family.name for flag, family in BY_FLAG.items()}
         titles |= {"linear": "linear", "trees": "boosted trees"}
         estimators = {titles[name]: estimators[titles[name]] for name in names}
     given: dict[str, Any] = dict(zip(("X", "y", "groups"), datasets[name], strict=True))
-    if (times := times_of(table, roles)) is not None:
-        given["cv"] = time_splits(times, folds)
+    if stated and stated.times is not None:
+        given["cv"] = time_splits(stated.times, folds)
         console.note(
             f"Each split tests a later stretch of {roles.time!r}, after a fit to all before it."
         )
@@ -101,6 +104,7 @@ def command(
         scoring=scoring,
         n_folds=folds,
         n_repeats=repeats,
+        shuffle=roles.shuffle,
         stability=stability,
         n_jobs=jobs or -1,
         random_state=seed,

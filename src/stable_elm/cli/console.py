@@ -31,6 +31,23 @@ class Console:
         unsaved = "The model was not saved: pass --output FILE to keep it."
         self.note(f"Saved the model to {model_file}." if model_file else unsaved)
 
+    def show_validation(
+        self, result: Any, model: Any, facts: dict[str, Any], report: Path | None, as_json: bool
+    ) -> None:
+        """``result`` is a `Validation`, or None if none was asked for."""
+        for caution in result.cautions if result else ():
+            self.warn(caution)
+        if report:
+            result._write_page(report, model, self.notes, self.warnings)
+        if as_json:
+            show(
+                json.dumps(
+                    facts | (result._as_dict() if result else {"validation": "", "scores": []})
+                )
+            )
+        elif result:
+            show(result)
+
     def warn(self, message: object, *_: Any, **__: Any) -> None:
         if str(message) not in self._shown:
             self._shown.add(str(message))

@@ -77,10 +77,10 @@ def command(
 
 def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:
     from stable_elm._runtime.estimator import state_of
-    from stable_elm.cli.matching import input_kinds, open_for, select_as
     from stable_elm.export.distillation import MOST_ROWS, agreement
     from stable_elm.export.pipelines import single_estimator
     from stable_elm.tables.io.labelled import sampled_rows
+    from stable_elm.workflows.matching import input_kinds, open_for, select_as
 
     model = single_estimator(stable_elm.load(model_file), "--distill")
     fitted = state_of(model)

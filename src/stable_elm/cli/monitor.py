@@ -43,9 +43,9 @@ def command(
     """
     import numpy as np
 
-    from stable_elm.cli.predictions import with_carried
     from stable_elm.decisions.monitoring import alarms_of, as_table
     from stable_elm.tables.io.writing import write_tables
+    from stable_elm.workflows.predictions import with_carried
 
     check_outputs({"table": output, "report": report}, [model_file, data])
     model = stable_elm.load(model_file)
@@ -90,11 +90,11 @@ def _of_table(
 ) -> tuple["Observed", "pa.Table | None"]:
     import pyarrow as pa
 
-    from stable_elm.cli.matching import open_for, with_any_targets
     from stable_elm.cli.plant_files import read_record
     from stable_elm.decisions.observed_tables import of_table_model
     from stable_elm.export.pipelines import single_estimator
     from stable_elm.tables.io.reading import find_columns
+    from stable_elm.workflows.matching import open_for, with_any_targets
 
     model = single_estimator(model, "monitor")
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))

@@ -15,8 +15,8 @@ from stable_elm.cli.console import check_outputs
 @limits.search
 def command(model_file: Path, output: Path | None, **flags: Any) -> None:
     """Find the inputs that a model predicts to be best."""
-    from stable_elm.cli.matching import load_table_model
     from stable_elm.tables.io.writing import write_tables
+    from stable_elm.workflows.matching import load_table_model
 
     check_outputs({"table": output}, [model_file])
     model = load_table_model(model_file)

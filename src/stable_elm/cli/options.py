@@ -63,6 +63,9 @@ group = click.option(
 time_order = click.option(
     "--time", metavar="COL", help="Column of times: test on later rows than those fitted."
 )
+shuffle = click.option(
+    "--shuffle", is_flag=True, help="Test on random rows, even of known subjects or earlier times."
+)
 table_output = click.option(
     "--output",
     "-o",
@@ -156,3 +159,9 @@ def reading(command: Command) -> Command:
 def roles(command: Command) -> Command:
     """Add the flags on each column's role. They arrive as the keywords of ``Roles``."""
     return applied(_ROLES, command)
+
+
+def checked_order(flags: dict[str, Any]) -> dict[str, Any]:
+    if sum(bool(flags[name]) for name in ("group", "time", "shuffle")) > 1:
+        raise click.UsageError("Pass only one of --group, --time and --shuffle.")
+    return flags

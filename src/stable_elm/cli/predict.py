@@ -52,11 +52,11 @@ def command(
 
     from stable_elm._runtime.estimator import state_of
     from stable_elm._runtime.progress import advancing
-    from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
-    from stable_elm.cli.predictions import carried, prediction_columns, with_carried
-    from stable_elm.cli.sparse_files import SparseRows
     from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
+    from stable_elm.workflows.matching import input_kinds, load_table_model, open_for, select_as
+    from stable_elm.workflows.predictions import carried, prediction_columns, with_carried
+    from stable_elm.workflows.sparse_files import SparseRows
 
     check_outputs({"table": output}, [model_file, data])
     model = load_table_model(model_file)

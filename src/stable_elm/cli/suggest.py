@@ -28,12 +28,12 @@ def command(
 ) -> None:
     """Choose the next experiments."""
     from stable_elm._runtime.estimator import state_of
-    from stable_elm.cli.matching import input_kinds, load_table_model, open_for, select_as
-    from stable_elm.cli.predictions import carried, with_carried
     from stable_elm.decisions.experiments import among_candidates
     from stable_elm.decisions.question import Question
     from stable_elm.tables.io.reading import gather, match_columns
     from stable_elm.tables.io.writing import write_tables
+    from stable_elm.workflows.matching import input_kinds, load_table_model, open_for, select_as
+    from stable_elm.workflows.predictions import carried, with_carried
 
     check_outputs({"table": output}, list(filter(None, [model_file, candidates])))
     model = load_table_model(model_file)

@@ -97,10 +97,10 @@ def _table(
     new_record: bool,
 ) -> tuple[Any, int]:
     from stable_elm._runtime.estimator import set_state, state_of
-    from stable_elm.cli.learning import training_data
-    from stable_elm.cli.matching import labelled_for, open_for
-    from stable_elm.cli.sparse_files import SparseRows
     from stable_elm.export.pipelines import single_estimator
+    from stable_elm.workflows.learning import training_data
+    from stable_elm.workflows.matching import labelled_for, open_for
+    from stable_elm.workflows.sparse_files import SparseRows
 
     model = single_estimator(model, "This command")
     if time or new_record:

@@ -52,12 +52,12 @@ def of_table_model(model: BaseELM, X: Any, y: Any) -> Observed:
     if y is None:
         return inputs, [unjudged(label, len(rows)) for label in labels]
     if isinstance(fitted.targets, Labels):
-        return inputs, _of_classes(fitted, rows, in_memory(y))
+        return inputs, _of_classes(fitted, rows, cells, in_memory(y))
     truth, predicted = measured_at(fitted, y, len(rows)), refuse_overflow(fitted.mean(rows))
-    lower, upper = interval_of(model, COVERAGE)(NUMPY, rows)
+    lower, upper = interval_of(model, COVERAGE)(NUMPY, rows, cells)
     unknown = truth * 0
     is_missed = ((truth < lower) | (truth > upper)) + unknown
-    scores = _normal_scores(truth, quantiles_of(model, ndtr(_GRID))(NUMPY, rows)) + unknown
+    scores = _normal_scores(truth, quantiles_of(model, ndtr(_GRID))(NUMPY, rows, cells)) + unknown
     columns = zip(labels, (truth - predicted).T, is_missed.T, scores.T, strict=True)
     return inputs, [ObservedOutput(*own) for own in columns]
 
@@ -72,14 +72,14 @@ def _normal_scores(truth: Array, quantiles: tuple[Array, ...]) -> Array:
     return (np.exp(-(a**2) / 2) - np.exp(-(b**2) / 2)) / np.sqrt(2 * np.pi) / (ndtr(b) - ndtr(a))
 
 
-def _of_classes(fitted: Fitted, rows: Array, y: Any) -> list[ObservedOutput]:
+def _of_classes(fitted: Fitted, rows: Array, cells: Array, y: Any) -> list[ObservedOutput]:
     """A class that the model has never seen is a miss."""
     known, found = fitted.targets, []
     truths = known.read(y)
     each = zip(
         target_labels(known),
         known.classes,
-        fitted.probabilities()(NUMPY, rows),
+        fitted.probabilities()(NUMPY, rows, cells),
         truths,
         strict=True,
     )

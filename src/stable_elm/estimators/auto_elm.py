@@ -1,15 +1,12 @@
 """AutoELM: StaELM with its input scales learned by evidence."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
 from stable_elm._auto.fit import fit_auto
 from stable_elm._auto.settings import SAMPLE_ROWS, AutoSettings
-from stable_elm._auto.updates import learn_without_outliers
 from stable_elm._data.batch import Batch
-from stable_elm._data.gross_errors import Wild
 from stable_elm._data.targets import Labels
 from stable_elm._model.bounds import Bounds
 from stable_elm._numerics.arrays import Array, read_only
@@ -28,7 +25,6 @@ class _AutoELM(BaseELM):
     evidence_steps: int | str = "auto"
     max_rank: int = 1000
     local_detail: bool = True
-    drop_outliers: bool = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -36,7 +32,6 @@ class _AutoELM(BaseELM):
         check_integer("evidence_steps", self.evidence_steps, 0, "auto")
         check_integer("max_rank", self.max_rank, 1)
         check_flag("local_detail", self.local_detail)
-        check_flag("drop_outliers", self.drop_outliers)
 
     def _encoder(self) -> TableEncoder:
         return TableEncoder() if self.encoder is None else self.encoder
@@ -45,7 +40,7 @@ class _AutoELM(BaseELM):
         return SAMPLE_ROWS
 
     def _first_predictors(
-        self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
+        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
     ) -> tuple[Predictor, ...]:
         assert inputs.encoding is not None
         settings = AutoSettings.of(
@@ -59,15 +54,7 @@ class _AutoELM(BaseELM):
             drop_outliers=self.drop_outliers,
             block_size=self.block_size,
         )
-        return fit_auto(batch, wild, settings, int(rng.integers(2**31)))
-
-    def _next_predictors(
-        self, predictors: tuple[Any, ...], batch: Batch, wild: Wild
-    ) -> tuple[Predictor, ...]:
-        check_flag("drop_outliers", self.drop_outliers)
-        if not (wild and self.drop_outliers):
-            return super()._next_predictors(predictors, batch, {})
-        return learn_without_outliers(predictors, batch, wild)
+        return fit_auto(batch, settings, int(rng.integers(2**31)))
 
     @property
     def solver_(self) -> str:
@@ -102,8 +89,8 @@ class AutoELMRegressor(BayesianRegression, _AutoELM):
         Beyond 2,500 rows, also fit exact processes to neighbourhoods of up to 50,000 rows, if
         that lowers the error. False gives a smaller, faster model.
     drop_outliers : bool, default=True
-        In regression, leave gross errors in the target out of the fit, with a warning. The real
-        tail of a skewed target is kept. Rows left out still count when intervals are sized.
+        As in `ELMRegressor`. It also leaves out a few targets that lie far from what the other
+        rows predict. Those still count when intervals are sized.
     target_bounds : (low, high), optional
         The range of predictions, quantiles and draws. Each side is a number, None if it is open,
         or a list with one per target. By default a target that piles up at 0, and never falls
@@ -118,10 +105,8 @@ class AutoELMRegressor(BayesianRegression, _AutoELM):
     feature_importances_, solver_, n_hidden_
     """
 
-    def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
-        if self.target_bounds is None:
-            return Bounds.floor(batch, wild)
-        return super()._first_bounds(batch, wild)
+    def _first_bounds(self, batch: Batch) -> Bounds | None:
+        return Bounds.floor(batch) if self.target_bounds is None else super()._first_bounds(batch)
 
 
 @dataclass(eq=False, repr=False)

@@ -10,20 +10,23 @@ import numpy as np
 
 from stable_elm._data.batch import Batch
 from stable_elm._data.cluster import dask_source, map_lazily
-from stable_elm._data.gross_errors import Wild, screen, warn_of_kept
 from stable_elm._data.ingest import (
     Chunk,
     Targets,
     describe,
+    refuse_extremes,
     row_count,
     source_of,
     source_summary,
     surveyed,
-    warn_of_columns,
+    warn_of_labels,
     with_new_classes,
+    without_identifiers,
 )
+from stable_elm._data.screening.bad_cells import BadValues
+from stable_elm._data.screening.screen import Columns, Screen, first_bad_values, without
 from stable_elm._data.sources import Source
-from stable_elm._data.subjects import GroupedRows, warn_of_subjects
+from stable_elm._data.subjects import GroupedRows, subjects_of
 from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.by_group import calibrated_by_group
@@ -31,6 +34,7 @@ from stable_elm._model.fitted import Fitted
 from stable_elm._model.joint import mixing_across
 from stable_elm._model.known_range import warn_of_drift
 from stable_elm._model.profile import InputProfile
+from stable_elm._model.unfamiliar import UnfamiliarRule
 from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import Array, all_finite, read_only
 from stable_elm._numerics.ops import NUMPY
@@ -38,7 +42,7 @@ from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows, strip_rows
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime import compiled
-from stable_elm._runtime.checks import RowError, check_integer, check_number, make_rng
+from stable_elm._runtime.checks import RowError, check_flag, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm._runtime.locks import lock_of
 from stable_elm._runtime.values import changed
@@ -56,6 +60,7 @@ _FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "device", "drop_outliers", "
 class BaseELM(Estimator):
     # A family supplies `_check_parameters` and `_first_predictors`; a task does the rest.
     encoder: TableEncoder | None = None
+    drop_outliers: bool = True
     block_size: int = BLOCK_SIZE
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
@@ -67,21 +72,15 @@ class BaseELM(Estimator):
 
     def _check_parameters(self) -> None:
         check_integer("block_size", self.block_size, 1)
+        check_flag("drop_outliers", self.drop_outliers)
         if not (self.encoder is None or isinstance(self.encoder, TableEncoder)):
             raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
 
     def _first_predictors(
-        self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
+        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
     ) -> tuple[Predictor, ...]:
         """Freeze the hidden layer and learn the first batch."""
         raise NotImplementedError
-
-    def _next_predictors(
-        self, predictors: tuple[Predictor, ...], batch: Batch, wild: Wild
-    ) -> tuple[Predictor, ...]:
-        for rows in wild.values():
-            warn_of_kept(rows)
-        return tuple(predictor.learn(batch) for predictor in predictors)
 
     def _projection(self, summary: ColumnSummary, rng: np.random.Generator) -> Projection:
         raise ValueError(
@@ -110,7 +109,7 @@ class BaseELM(Estimator):
         """With any weights by class, and the classes' totals on which those rest."""
         return source, None
 
-    def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
+    def _first_bounds(self, batch: Batch) -> Bounds | None:
         return None
 
     def _check_fitted(self, fitted: Fitted) -> None:
@@ -131,19 +130,32 @@ class BaseELM(Estimator):
             for rows of new groups.
         """
         with lock_of(self), self._on_device():
-            fitted = self._started(X, y, sample_weight, 1.0, lambda own: own, groups)
+            fitted = self._started(X, y, sample_weight, 1.0, groups=groups)
             self._fitted = fitted.closed()
         return self
 
+    def _fit_derived(self, X: Array, y: Array, forgetting: float = 1.0) -> Self:
+        """As `fit`, for inputs such as lags, which are no user's table and are taken as given."""
+        with lock_of(self), self._on_device():
+            fitted = self._started(X, y, None, forgetting, is_derived=True)
+            self._fitted = fitted.closed() if forgetting == 1 else fitted
+        return self
+
     def _partial_fit(
-        self, X: Any, y: Any, sample_weight: Any, forgetting: float, declare: Callable[[Any], Any]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        forgetting: float,
+        classes: Any = None,
+        is_derived: bool = False,
     ) -> Self:
         check_number("forgetting", forgetting, "(0, 1]")
         if forgetting != 1 and is_dask(X):
             raise ValueError("forgetting needs rows in time order, so it cannot be used with Dask.")
         with lock_of(self), self._on_device():
             learn = self._continued if self.__sklearn_is_fitted__() else self._started
-            self._fitted = learn(X, y, sample_weight, float(forgetting), declare)
+            self._fitted = learn(X, y, sample_weight, float(forgetting), classes, is_derived)
         return self
 
     def _started(
@@ -152,38 +164,39 @@ class BaseELM(Estimator):
         y: Any,
         sample_weight: Any,
         forgetting: float,
-        declare: Callable[[Any], Any],
+        classes: Any = None,
+        is_derived: bool = False,
         groups: Any = None,
     ) -> Fitted:
         self._check_parameters()
         rng, owner = make_rng(self.random_state), type(self).__name__
         source = source_of(owner, X, y, sample_weight, is_wide(X), groups is not None)
         inputs, targets = describe(owner, source, self._target_kind, self._encoder())
-        targets = declare(targets)
+        warn_of_labels(targets := _with_classes(targets, classes))
         source, totals = self._weighted(source, targets, None)
         if is_wide(X):
             inputs = changed(inputs, projection=self._projection(source_summary(source), rng))
         with compiled.for_work(self._cells_per_row() * row_count(X)):
-            batch = surveyed(source, inputs, targets, self._sample_size(), forgetting)
-        if not 1e-100 < batch.summary.weight < 1e100:  # the squares of sums would leave float64
-            raise ValueError(f"sample_weight sums to {batch.summary.weight:.3g}. Rescale it.")
-        warn_of_columns(inputs, targets, batch.sample)
-        batch = changed(batch, is_projected=bool(inputs.projection))
+            inputs, batch, bad = self._screened(source, inputs, targets, forgetting, is_derived)
+        batch, grouped = changed(batch, is_projected=bool(inputs.projection)), None
         if groups is not None:
-            grouped = GroupedRows.of(source, inputs, targets, groups)
+            grouped = GroupedRows.of(source, inputs, targets, groups).without(bad)
             batch = changed(batch, n_groups=grouped.n_groups)
-        elif batch.is_complete:
-            warn_of_subjects(batch.sample, inputs)
-        wild, fences, bounds = Wild(), None, None
+        elif batch.is_complete and not is_derived:
+            grouped = subjects_of(batch.sample, inputs)
+        screen, bounds = Screen(), None
         if isinstance(targets, RealTargets):
-            wild, fences = screen(batch, None, lambda _: np.empty(0))
-            if bounds := self._first_bounds(batch, wild):
+            screen = screen.after(batch)
+            if bounds := self._first_bounds(batch):
                 bounds.check(batch, targets)
-        predictors = self._first_predictors(batch, inputs, wild, rng)
+        predictors = self._first_predictors(batch, inputs, rng)
         for predictor in predictors:
             _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
-        if groups is not None:
-            predictors = tuple(calibrated_by_group(own, grouped) for own in predictors)
+        if grouped:
+            predictors = tuple(
+                calibrated_by_group(predictor, grouped, may_stiffen=groups is not None)
+                for predictor in predictors
+            )
         if totals is None and isinstance(targets, Labels):
             totals = batch.sample.weights @ batch.sample.Y
         keeps_rows = predictors[0].read_out.state.kernel is not None
@@ -196,32 +209,67 @@ class BaseELM(Estimator):
             predictors,
             settings_of(self),
             remembered,
-            fences,
+            screen,
             bounds=bounds,
             mixing_across=mixing_across(predictors, batch.sample) if predictors[1:] else None,
             profile=InputProfile.of(batch, inputs.spans, keeps_rows),
             class_totals=totals,
-        )
+            unfamiliar_rule=None if is_derived else UnfamiliarRule(),
+        ).without_spare_rows()
         self._check_fitted(fitted)
         return fitted
 
+    def _screened(
+        self,
+        source: Source[Chunk],
+        inputs: Inputs,
+        targets: Targets,
+        forgetting: float,
+        is_derived: bool,
+    ) -> tuple[Inputs, Batch, BadValues]:
+        """The first batch without identifiers and bad values, and those that cost their rows."""
+
+        def survey(inputs: Inputs) -> Batch:
+            return surveyed(source, inputs, targets, self._sample_size(), forgetting)
+
+        batch, bad = survey(inputs), BadValues()
+        if (useful := without_identifiers(inputs, batch.sample)) is not inputs:
+            batch = survey(inputs := useful)
+        if self.drop_outliers:
+            bad = first_bad_values(batch, columns := Columns(inputs, targets, not is_derived))
+            if (blanking := columns.with_blanks_for(bad, batch)) is not inputs:
+                batch = survey(inputs := blanking)
+                bad = first_bad_values(batch, columns := Columns(inputs, targets, False))
+            if (kept := without(batch, bad, columns)) is None:
+                raise ValueError(f"Every row holds a code for no data: {columns.described(bad)}.")
+            batch = kept
+        refuse_extremes(batch, inputs)
+        return inputs, batch, bad
+
     def _continued(
-        self, X: Any, y: Any, sample_weight: Any, forgetting: float, declare: Callable[[Any], Any]
+        self, X: Any, y: Any, sample_weight: Any, forgetting: float, classes: Any, is_derived: bool
     ) -> Fitted:
         old: Fitted = self._state
         self._refuse_changed_settings(old.settings, _FREE_BETWEEN_BATCHES)
         source = source_of(old.inputs.owner, X, y, sample_weight, bool(old.inputs.projection))
-        targets = with_new_classes(source, declare(old.targets))
+        targets = with_new_classes(source, _with_classes(old.targets, classes))
         source = self._weighted(source, targets, old.class_totals)[0]
         batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
+        screen, predictors, bounds = old.screen, old.predictors, old.bounds
+        check_flag("drop_outliers", self.drop_outliers)
+        if self.drop_outliers:
+            columns = Columns(old.inputs, targets, not is_derived)
+            kept, screen = screen.passed(batch, old.seen, columns, old.mean)
+            if kept is None:
+                return changed(old, screen=screen)
+            batch = kept
+        refuse_extremes(batch, old.inputs)
         warn_of_drift(old.inputs, old.frozen_on, batch.summary)
-        as_given = batch
-        predictors, wild, fences, remembered = old.predictors, Wild(), None, None
         if isinstance(targets, RealTargets):
-            if old.bounds:
-                old.bounds.check(batch, targets)
+            if bounds:
+                bounds.check(batch, targets)
+            screen, bounds = screen.after(batch), bounds and bounds.lifted(batch)
             batch = batch.shifted(-old.level.offset) if old.level else batch
-            wild, fences = screen(batch, old.target_fences, old.known_targets)
         elif targets.width > old.targets.width:
             predictors = tuple(predictor.widened(targets.width) for predictor in predictors)
         if self.block_size != predictors[0].read_out.state.block_size:
@@ -229,35 +277,36 @@ class BaseELM(Estimator):
             predictors = tuple(
                 predictor.with_block_size(self.block_size) for predictor in predictors
             )
+        remembered = None
         if forgetting != 1 or old.remembered:
             remembered = (old.remembered or old.seen).faded(batch.fade).merge(batch.aged_summary)
         fitted = changed(
             old,
             targets=targets,
             seen=old.seen.merge(batch.summary),
-            predictors=self._next_predictors(predictors, batch, wild),
+            predictors=tuple(predictor.learn(batch) for predictor in predictors),
             remembered=remembered,
-            target_fences=fences,
-            bounds=old.bounds and old.bounds.lifted(as_given, wild),
+            screen=screen,
+            bounds=bounds,
             profile=old.profile and old.profile.after(batch, old.inputs.spans),
         )
         self._check_fitted(fitted)
         return fitted
 
     def _apply(
-        self, function: Callable[[Array], tuple[Array, ...]], X: Any, is_joint: bool = False
+        self, function: Callable[[Array, Any], tuple[Array, ...]], X: Any, is_joint: bool = False
     ) -> tuple[Any, ...]:
-        """``function`` of the checked, encoded X; lazily if X is on Dask."""
+        """``function`` of the checked, encoded X and of its cells; lazily if X is on Dask."""
         fitted, device = self._state, getattr(self, "device", None)
 
         def checked(part: Any) -> tuple[Array, ...]:
-            encoded = fitted.inputs(part).matrix
+            cells, encoded, *_ = fitted.inputs(part)
             fitted.known_range.warn_of(encoded)
             with devices.using(device):
-                return tuple(map(refuse_overflow, function(encoded)))
+                return tuple(map(refuse_overflow, function(encoded, cells)))
 
         if is_dask(X):  # the example also solves the model before it is sent
-            return map_lazily(checked, X, examples=function(fitted.seen.mean[None]))
+            return map_lazily(checked, X, examples=function(fitted.seen.mean[None], None))
         return checked(X) if is_joint else in_blocks(checked, X, bool(fitted.inputs.projection))
 
     def _scored(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
@@ -283,7 +332,7 @@ class BaseELM(Estimator):
         """Return H, one row per row of X. Direct links, if any, are the last columns."""
         layers = self._layers()
 
-        def hidden(encoded: Array) -> tuple[Array]:
+        def hidden(encoded: Array, _: Any) -> tuple[Array]:
             parts = [map_rows(layer, encoded, strip_rows(layer.width)) for layer in layers]
             return (parts[0] if len(parts) == 1 else np.hstack(parts),)
 
@@ -340,6 +389,13 @@ class BaseELM(Estimator):
         tags.input_tags.allow_nan = tags.input_tags.string = self._encoder() is not None
         tags.target_tags.multi_output = tags.input_tags.sparse = True
         return tags
+
+
+def _with_classes(targets: Any, classes: Any) -> Any:
+    if classes is None:
+        return targets
+    per_output = [classes] if len(targets.classes) == 1 else classes
+    return targets.with_classes([Labels.of(labels).classes[0] for labels in per_output])
 
 
 def refuse_overflow(result: Array) -> Array:

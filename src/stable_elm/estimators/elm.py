@@ -55,6 +55,9 @@ class ELMRegressor(Regression, _ELM):
         or a list with one per target.
     encoder : TableEncoder, optional
         Accept text, dates and missing cells.
+    drop_outliers : bool, default=True
+        Leave out values that cannot be measurements, such as -9999, with a warning, and refuse a
+        later batch in other units. Large values that vary, or that an input explains, are kept.
     block_size : int, default=8192
         Rows per matrix product. It affects speed and memory, not the result.
     device : str, optional

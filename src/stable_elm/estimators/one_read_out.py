@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from stable_elm._data.batch import Batch
-from stable_elm._data.gross_errors import Wild
 from stable_elm._model.fitted import Fitted
 from stable_elm._runtime.checks import check_flag
 from stable_elm._runtime.warnings import ModelWarning, warn
@@ -32,10 +31,9 @@ class OneReadOut(BaseELM):
         raise NotImplementedError
 
     def _first_predictors(
-        self, batch: Batch, inputs: Inputs, wild: Wild, rng: np.random.Generator
+        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
     ) -> tuple[Predictor, ...]:
-        empty = Predictor(ReadOut(self._empty_state(batch, rng)))
-        return self._next_predictors((empty,), batch, wild)
+        return (Predictor(ReadOut(self._empty_state(batch, rng))).learn(batch),)
 
     def _check_fitted(self, fitted: Fitted) -> None:
         tol = getattr(self, "tol", np.inf)

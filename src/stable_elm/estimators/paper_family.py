@@ -25,6 +25,7 @@ class PaperFamily(LayerFamily):
             "weight_scale": 1.0,
             "input_scaling": "unit" if is_classes else "symmetric",
             "fit_intercept": False,
+            "drop_outliers": False,
         }
         if hasattr(cls, "calibrate") and not is_classes:
             settings["calibrate"] = False

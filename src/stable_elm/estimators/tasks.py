@@ -1,6 +1,6 @@
 """What makes a family a regressor or a classifier."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +10,6 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from stable_elm._data.batch import Batch
 from stable_elm._data.class_weights import check_class_weight, class_totals, weighted
 from stable_elm._data.cluster import map_lazily
-from stable_elm._data.gross_errors import Wild
 from stable_elm._data.ingest import Chunk
 from stable_elm._data.sources import Source
 from stable_elm._data.targets import Labels, RealTargets
@@ -32,12 +31,6 @@ from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.estimators.base import BaseELM, refuse_overflow
 from stable_elm.tables.encode.frames import in_memory, is_dask, row_weights
 
-# Parameters that a family's classifier shares with its regressor, and has no use for.
-_FOR_REGRESSORS = {
-    "calibrate": "its probabilities are always calibrated",
-    "drop_outliers": "it always learns every row",
-}
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
@@ -46,7 +39,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 
     _target_kind = RealTargets
 
-    def _first_bounds(self, batch: Batch, wild: Wild) -> Bounds | None:
+    def _first_bounds(self, batch: Batch) -> Bounds | None:
         if self.target_bounds is None:
             return None
         return Bounds.stated(self.target_bounds, batch.sample.Y.shape[1])
@@ -76,7 +69,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         """
         check_flag("offset_only", offset_only)
         if not offset_only:
-            return self._partial_fit(X, y, sample_weight, forgetting, lambda targets: targets)
+            return self._partial_fit(X, y, sample_weight, forgetting)
         check_number("forgetting", forgetting, "(0, 1]")
         with lock_of(self):
             self._fitted = self._with_offset(in_memory(X), y, sample_weight, forgetting)
@@ -102,7 +95,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
             and (mean := fitted.one_row(X)) is not None
         ):
             return mean if fitted.targets.is_flat else mean[None]
-        return self._apply(lambda rows: (fitted.targets.shaped(fitted.mean(rows)),), X)[0]
+        return self._apply(lambda rows, _: (fitted.targets.shaped(fitted.mean(rows)),), X)[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets."""
@@ -129,7 +122,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         (n_rows, n_targets, n_levels) if y had columns.
         """
         answer = quantiles_of(self, checked_levels("quantiles", quantiles))
-        return _shaped(self, lambda ops, x: (np.stack(answer(ops, x), axis=-1),), X)[0]
+        return _shaped(self, lambda *rows: (np.stack(answer(*rows), axis=-1),), X)[0]
 
     def sample(
         self, X: Any, n_samples: int = 100, noise: bool = True, random_state: Any = 0
@@ -147,11 +140,11 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         """
         check_integer("n_samples", n_samples, 1)
         check_flag("noise", noise)
-        fitted, rng, calibrate = self._state, make_rng(random_state), _calibrates(self)
+        fitted, rng, calibrate = _spread_of(self), make_rng(random_state), _calibrates(self)
 
-        def drawn(_: Any, rows: Array) -> tuple[Array]:
+        def drawn(_: Any, rows: Array, cells: Any = None) -> tuple[Array]:
             refuse_overflow(fitted.deviation(rows))
-            return (draws(fitted, rows, n_samples, noise, calibrate, rng),)
+            return (draws(fitted, rows, cells, n_samples, noise, calibrate, rng),)
 
         return _shaped(self, drawn, in_memory(X), is_joint=True)[0]
 
@@ -182,11 +175,11 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 
 def interval_of(model: BaseELM, coverage: float, is_simultaneous: bool = False) -> Answer:
     check_number("coverage", coverage, "(0, 1)")
-    return model._state.interval(coverage, _calibrates(model), is_simultaneous)
+    return _spread_of(model).interval(coverage, _calibrates(model), is_simultaneous)
 
 
 def quantiles_of(model: BaseELM, levels: Array) -> Answer:
-    return model._state.quantiles(levels, _calibrates(model))
+    return _spread_of(model).quantiles(levels, _calibrates(model))
 
 
 def measured_at(fitted: Fitted, y: Any, n_rows: int) -> Array:
@@ -208,6 +201,10 @@ def _threshold(model: Any) -> float | None:
     return model.threshold
 
 
+def _spread_of(model: BaseELM) -> Fitted:
+    return model._state if _calibrates(model) else model._state.uncalibrated
+
+
 def _calibrates(model: BaseELM) -> bool:
     check_flag("calibrate", calibrate := getattr(model, "calibrate", True))
     return calibrate
@@ -215,14 +212,14 @@ def _calibrates(model: BaseELM) -> bool:
 
 def _shaped(model: BaseELM, answer: Answer, X: Any, is_joint: bool = False) -> tuple[Any, ...]:
     targets = model._state.targets
-    return model._apply(lambda rows: tuple(map(targets.shaped, answer(NUMPY, rows))), X, is_joint)
+    return model._apply(lambda *rows: tuple(map(targets.shaped, answer(NUMPY, *rows))), X, is_joint)
 
 
 class BayesianRegression(Regression):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return predictions, and if asked their standard deviations, noise included."""
         if return_std:
-            return _shaped(self, self._state.mean_and_deviation, X)
+            return _shaped(self, _spread_of(self).mean_and_deviation, X)
         return super().predict(X)
 
 
@@ -262,13 +259,12 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         super()._check_parameters()
         check_class_weight(self.class_weight)
         _threshold(self)
-        for field in fields(self):
-            if field.name in _FOR_REGRESSORS and getattr(self, field.name) != field.default:
-                warn(
-                    f"{field.name}={getattr(self, field.name)} has no effect on a classifier: "
-                    f"{_FOR_REGRESSORS[field.name]}.",
-                    ModelWarning,
-                )
+        if not getattr(self, "calibrate", True):
+            warn(
+                "calibrate=False has no effect on a classifier: its probabilities are always "
+                "calibrated.",
+                ModelWarning,
+            )
 
     def partial_fit(
         self,
@@ -285,13 +281,7 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         ``predict_proba``.
         """
 
-        def declare(labels: Labels) -> Labels:
-            if classes is None:
-                return labels
-            per_output = [classes] if len(labels.classes) == 1 else classes
-            return labels.with_classes([Labels.of(own).classes[0] for own in per_output])
-
-        return self._partial_fit(X, y, sample_weight, forgetting, declare)
+        return self._partial_fit(X, y, sample_weight, forgetting, classes)
 
     @property
     def classes_(self) -> Any:
@@ -303,8 +293,8 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         """Return each row's label: the most probable one, unless there is a ``threshold``."""
         fitted, votes = self._state, votes_of(self)
 
-        def labels(rows: Array) -> tuple[Array]:
-            return (fitted.targets.decode(map(refuse_overflow, votes(NUMPY, rows))),)
+        def labels(rows: Array, cells: Any) -> tuple[Array]:
+            return (fitted.targets.decode(map(refuse_overflow, votes(NUMPY, rows, cells))),)
 
         return self._apply(labels, X)[0]
 
@@ -317,7 +307,7 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Any:
         """Return probabilities in the order of ``classes_``; a list if y has several columns."""
         probabilities = self._state.probabilities()
-        results = self._apply(lambda rows: probabilities(NUMPY, rows), X)
+        results = self._apply(partial(probabilities, NUMPY), X)
         return results[0] if len(results) == 1 else list(results)
 
     def predict_log_proba(self, X: Any) -> Any:

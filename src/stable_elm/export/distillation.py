@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from stable_elm._data.batch import Batch
+from stable_elm._data.screening.screen import Screen
 from stable_elm._data.sources import InMemory
 from stable_elm._data.targets import Labels
 from stable_elm._features.layer import Layer, draw_weights
@@ -90,7 +91,7 @@ def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -
         seen=known,
         predictors=(Predictor(read_out),),
         settings=settings_of(small),
-        target_fences=None,
+        screen=Screen(teacher.screen.targets),
         mixing_across=None,
         level=None,  # it is in the answers that were imitated
         profile=teacher.profile and replace(teacher.profile, rows=teacher.profile.rows[:0].copy()),

@@ -13,7 +13,7 @@ from stable_elm.export.program import Program, recorded
 from stable_elm.narx.plant import Plant
 from stable_elm.tables.encode.codes import UNSEEN, ColumnCode
 from stable_elm.tables.encode.inputs import Inputs
-from stable_elm.tables.encode.levels import common_spellings
+from stable_elm.tables.encode.levels import by_loose_key, common_spellings, loose_spellings
 
 if TYPE_CHECKING:
     from stable_elm.export.onnx_graph import Graph
@@ -82,7 +82,9 @@ def _level_positions(graph: "Graph", text: str, code: ColumnCode) -> str:
             "cannot tell apart. Replace one of them and fit again, or export to C."
         )
     # Exact names come last, so that they win.
-    positions = {name: i for i, own in enumerate(code.levels) for name in common_spellings(own)}
+    distinct = by_loose_key(code.levels).values()
+    positions = {name: i for i in distinct for name in loose_spellings(code.levels[i])}
+    positions |= {name: i for i, own in enumerate(code.levels) for name in common_spellings(own)}
     positions |= {"": _MISSING} | {name: i for i, name in enumerate(code.levels)}
     level = graph.node(
         "LabelEncoder",

@@ -18,9 +18,8 @@ _SUMMING_IN_ORDER = 3  # C's plain loops lose up to this many times what BLAS do
 def check_single_precision(program: Program) -> None:
     fitted, steps = program.fitted, steps_to(program.outputs)
     cells, scale = _typical_cells(fitted), np.ones(1)
-    if not program.is_classes:
-        known = (fitted.known_targets(column) for column in range(fitted.targets.width))
-        scale = np.array([own.std() or np.abs(own).max() or 1.0 for own in known])
+    if targets := fitted.screen.targets:
+        scale = targets.scaling("standard").scale
     errors = []
     for part in slices(len(cells), rows_at_once(steps)):
         with np.errstate(all="ignore"):

@@ -51,13 +51,13 @@ def _recorded(ops: Recorder, model: BaseELM, coverage: float | None) -> Program:
             raise ValueError("A classifier gives probabilities, not intervals: leave out coverage.")
         return Program(
             fitted,
-            tuple(chances + fault for chances in fitted.probabilities()(ops, x)),
-            scores=votes_of(model)(ops, x),
+            tuple(chances + fault for chances in fitted.probabilities()(ops, x, cells)),
+            scores=votes_of(model)(ops, x, cells),
         )
     prediction = fitted.evaluate(ops, x) + fault
     if coverage is None:
         return Program(fitted, (prediction,))
-    lower, upper = interval_of(model, coverage)(ops, x)
+    lower, upper = interval_of(model, coverage)(ops, x, cells)
     outside = ops.maximum(ops.isnan(fault), fitted.outside()(ops, x)[0])
     if fitted.inputs.encoding:
         outside = ops.maximum(outside, fitted.inputs.encoding.is_novel(ops, cells, x))

@@ -172,7 +172,7 @@ class Lagged(Sampled):
             X, y = as_viewed(self.view, X, y)
             for own in (estimator, near):
                 if own is not None and is_moving.any():
-                    own.partial_fit(X[is_moving], y[is_moving], forgetting=forgetting)
+                    own._partial_fit(X[is_moving], y[is_moving], None, forgetting, is_derived=True)
         tail = record.last(self.lags.depth)
         return replace(self, estimator=estimator, near_estimator=near, tail=tail, rest=rest)
 

@@ -1,6 +1,5 @@
 """The fit sequence of a NARX model."""
 
-import warnings
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from stable_elm._data.subjects import SUBJECTS
-from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings
 from stable_elm.estimators.elm import ELMRegressor
@@ -135,15 +132,7 @@ def _default_estimator(structure: Structure, width: int, seed: int) -> ELMRegres
 
 
 def _fitted(model: Regression, records: list[Record], lags: Lags, forgetting: float) -> Regression:
-    return fitted_quietly(model, *regression_rows(records, lags), forgetting)
-
-
-def fitted_quietly(model: Regression, X: Array, y: Array, forgetting: float) -> Regression:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", SUBJECTS)  # a plant at rest repeats its lags
-        if forgetting == 1:
-            return clone(model).fit(X, y)
-        return clone(model).partial_fit(X, y, forgetting=forgetting)
+    return clone(model)._fit_derived(*regression_rows(records, lags), forgetting)
 
 
 def refitted(state: Lagged, record: Record) -> Lagged:
@@ -158,4 +147,4 @@ def _fitted_without(fold: int, model: Regression, folds: Folds, lags: Lags) -> R
         np.random.default_rng(0).permutation(others if len(others) > 1 else times)[:_MOST_FOLD_ROWS]
     )
     with suppress_warnings(DataWarning, ModelWarning):
-        return clone(model).fit(lags.regressors(folds.u, folds.y, times), folds.y[times])
+        return clone(model)._fit_derived(lags.regressors(folds.u, folds.y, times), folds.y[times])

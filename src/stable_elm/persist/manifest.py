@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 import stable_elm
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.estimator import Estimator, function_name, set_state, settings_of, state_of
+from stable_elm.persist import format_2
 from stable_elm.persist.entries import Store
 from stable_elm.persist.format_1.migration import migrated
 from stable_elm.persist.format_1.records import old_record
@@ -116,7 +117,8 @@ class FileStore(Store):
             if self._version == 1:
                 set_state(estimator, migrated(self.get(state), settings_of(estimator)))
             else:
-                set_state(estimator, STATE.read(state, self))
+                read = format_2.migrated if self._version == 2 else STATE.read
+                set_state(estimator, read(state, self))
             state_of(estimator).verify()
         if node.get("output"):
             estimator.set_output(transform=node["output"])

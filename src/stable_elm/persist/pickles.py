@@ -3,6 +3,7 @@
 from typing import Any
 
 from stable_elm._runtime.estimator import Estimator, set_state, settings_of, state_of
+from stable_elm.persist import format_2
 from stable_elm.persist.entries import Store
 from stable_elm.persist.format_1.migration import migrated
 from stable_elm.persist.schema.models import FORMAT_VERSION, STATE, write_state
@@ -27,4 +28,5 @@ def unpack(estimator: Estimator) -> None:
             "Upgrade stable-elm."
         )
     else:
-        set_state(estimator, STATE.read(held["state"], Store()))
+        read = format_2.migrated if held["format_version"] == 2 else STATE.read
+        set_state(estimator, read(held["state"], Store()))

@@ -11,8 +11,8 @@ from scipy.stats import binom
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.text import printable
-from stable_elm.studies.outcomes import HEADLINE_COVERAGE, ClassOutcome, RegressionOutcome
-from stable_elm.studies.responses import Response
+from stable_elm.validation.outcomes import HEADLINE_COVERAGE, ClassOutcome, RegressionOutcome
+from stable_elm.validation.responses import Response
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9711a", "#777777"
 _MOST_POINTS = 600

@@ -9,8 +9,8 @@ from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
 from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, picture, write_page
-from stable_elm.studies.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome, score_rows
-from stable_elm.studies.responses import column_importances, response
+from stable_elm.validation.outcomes import Outcome, RegressionOutcome, score_rows
+from stable_elm.validation.responses import column_importances, has_columns, response
 
 _MOST_CURVES = 5
 _MOST_TARGETS_DRAWN = 8
@@ -26,14 +26,25 @@ def write_model_page(
     warnings: Sequence[str],
 ) -> None:
     """``results`` holds the outcomes of the model, then of the naive and the linear baseline."""
-    own, naive, _ = results.values()
-    shares = column_importances(model, X)
+    own, naive, *_ = results.values()
     sections = [Section("Before you rely on it", warnings=warnings)] if warnings else []
     sections.append(Section("Error on unseen rows", method, score_rows(results)))
     sections += [
         Section(f"Predictions of {o.target}", pictures=_diagnostics(o))
         for o in own[:_MOST_TARGETS_DRAWN]
     ]
+    if has_columns(model):
+        sections.append(_drivers(model, X, own))
+    if notes:
+        sections.append(Section("How the file was read", " ".join(notes)))
+    summary = " ".join(map(_verdict, own[:3], naive))
+    write_page(
+        path, "Predicting " + ", ".join(outcome.target for outcome in own), summary, sections
+    )
+
+
+def _drivers(model: Any, X: Any, own: list[Outcome]) -> Section:
+    shares = column_importances(model, X)
     leading = [name for name, share in shares.items() if share > 0.005][:_MOST_CURVES]
     curves = [
         picture(
@@ -43,37 +54,29 @@ def write_model_page(
         )
         for name in leading
     ]
-    sections.append(
-        Section(
-            "What drives the predictions",
-            "These describe the model, not causes. Inputs that move together share their effect."
-            + f" The curves are for {own[0].target}." * (len(own) > 1),
-            pictures=[
-                picture(
-                    "How much shuffling each input changes the predictions.",
-                    drawing.importances,
-                    shares,
-                ),
-                *curves,
-            ],
-        )
-    )
-    sections.append(Section("How the file was read", " ".join(notes)))
-    summary = " ".join(map(_verdict, own[:3], naive))
-    write_page(
-        path, "Predicting " + ", ".join(outcome.target for outcome in own), summary, sections
+    return Section(
+        "What drives the predictions",
+        "These describe the model, not causes. Inputs that move together share their effect."
+        + f" The curves are for {own[0].target}." * (len(own) > 1),
+        pictures=[
+            picture(
+                "How much shuffling each input changes the predictions.",
+                drawing.importances,
+                shares,
+            ),
+            *curves,
+        ],
     )
 
 
 def _verdict(outcome: Outcome, naive: Outcome) -> str:
     if isinstance(outcome, RegressionOutcome):
+        held = outcome.scores().get("coverage")
         return (
             f"On rows that it had not seen, the model misses {outcome.target} by about "
             f"{cell('', outcome.error)} (RMSE), against {cell('', naive.error)} for always "
-            "guessing the mean. "
-            f"Its 95% intervals held {outcome.coverage(HEADLINE_COVERAGE):.1%} of the "
-            "actual values."
-        )
+            "guessing the mean."
+        ) + ("" if held is None else f" Its 95% intervals held {held:.1%} of the actual values.")
     return (
         f"On rows that it had not seen, the model gets {outcome.target} right "
         f"{1 - outcome.error:.1%} "
@@ -95,7 +98,15 @@ def _diagnostics(outcome: Outcome) -> list[Picture]:
                 drawing.residuals,
                 outcome,
             ),
-            picture("Intervals that hold stay within the grey band.", drawing.coverage, outcome),
+            *(
+                [
+                    picture(
+                        "Intervals that hold stay within the grey band.", drawing.coverage, outcome
+                    )
+                ]
+                if outcome.intervals
+                else []
+            ),
         ]
     rare = (
         [

@@ -11,8 +11,9 @@ from stable_elm.estimators.registry import FAMILIES
 from stable_elm.tables.encode.encoder import TableEncoder
 
 
-def default_estimators(is_classes: bool) -> dict[str, Any]:
-    ours = {each.name: each.estimator(is_classes)(encoder=TableEncoder()) for each in FAMILIES}
+def default_estimators(is_classes: bool, as_given: tuple[str, ...] = ()) -> dict[str, Any]:
+    encoder = TableEncoder(use=as_given or None)
+    ours = {each.name: each.estimator(is_classes)(encoder=encoder) for each in FAMILIES}
     linear = (
         LogisticRegression(max_iter=1000)
         if is_classes
@@ -20,6 +21,6 @@ def default_estimators(is_classes: bool) -> dict[str, Any]:
     )
     trees = HistGradientBoostingClassifier() if is_classes else HistGradientBoostingRegressor()
     return ours | {
-        "linear": make_pipeline(TableEncoder(), StandardScaler(), linear),
-        "boosted trees": make_pipeline(TableEncoder(), trees),
+        "linear": make_pipeline(encoder, StandardScaler(), linear),
+        "boosted trees": make_pipeline(encoder, trees),
     }

@@ -9,22 +9,19 @@ from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 
 from stable_elm._data.cluster import computed_together
-from stable_elm._data.subjects import group_numbers, warn_of_subjects
-from stable_elm._numerics.arrays import Array, Rows
-from stable_elm._runtime.checks import check_integer
+from stable_elm._data.subjects import group_numbers
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import check_integer, listing
 from stable_elm._runtime.warnings import DataWarning, warn
-from stable_elm.studies.cautions import about_random_folds
 from stable_elm.studies.lineup import default_estimators
-from stable_elm.studies.outcomes import target_columns
 from stable_elm.studies.stability import stability_rows
 from stable_elm.studies.summaries import loss_of, pair_tests, summary_row
 from stable_elm.studies.trials import Record, Trials
-from stable_elm.studies.validation import Split
-from stable_elm.tables.encode.columns import plain_table
-from stable_elm.tables.encode.frames import as_table, shape_of, take_rows
-from stable_elm.tables.encode.inputs import Inputs
-
-_ROWS_TO_JUDGE = 5000
+from stable_elm.tables.encode.frames import as_table, shape_of
+from stable_elm.validation.outcomes import target_columns
+from stable_elm.validation.screened import bad_targets, sound_rows
+from stable_elm.validation.splits import Split, restricted
+from stable_elm.validation.structure import Structure
 
 
 class Findings(NamedTuple):
@@ -44,6 +41,7 @@ class Protocol:
     n_folds: int
     n_repeats: int
     n_seeds: int
+    shuffle: bool
     stability: bool
     n_jobs: int
     seed: int
@@ -64,13 +62,18 @@ class Protocol:
         numbers = None if groups is None else group_numbers(groups, len(target))
         n_repeats = self.n_repeats if self.cv is None else 1
         is_classes = self._is_classification(target)
+        structure = Structure(numbers, name="group")
+        if not (self._has_own_splits or self.shuffle) and groups is None:
+            structure = Structure.found_in(X, target, is_classes)
         trials = Trials.of(
-            X, target, is_classes, int(n_folds), n_repeats, self.seed, self.n_jobs, numbers
+            X, target, is_classes, int(n_folds), n_repeats, self.seed, self.n_jobs, structure
         )
         if self._has_own_splits:
             trials = replace(trials, splits=_given_splits(self.cv, target, numbers))
-        elif groups is None:
-            _warn_of_random_folds(X, target, is_classes)
+        if bad := bad_targets(X, target) if not is_classes else {}:
+            codes = listing(next(iter(bad.values())).tolist())
+            warn(f"Left out the rows whose target is {codes}: that is no measurement.", DataWarning)
+            trials = replace(trials, splits=restricted(trials.splits, sound_rows(target, bad)))
         return replace(trials, scorer=get_scorer(self.scoring))
 
     @property
@@ -111,9 +114,13 @@ class Protocol:
     def _method(self, trials: Trials, is_classes: bool) -> str:
         n_splits, n_repeats = len(trials.splits), self.n_repeats if self.cv is None else 1
         how = f"{n_repeats} × {n_splits // n_repeats}-fold cross-validation"
+        structure = trials.structure
         if self._has_own_splits:
             how = f"{n_splits} splits" + f" by {type(self.cv).__name__}" * hasattr(self.cv, "split")
-        groups = "" if trials.groups is None else f" in {trials.groups.max() + 1:,} groups"
+        elif structure.times is not None:
+            how = f"{n_splits} tests of a later stretch"
+        how = f"{structure.finding} (or pass shuffle). " * bool(structure.finding) + how
+        groups = "" if structure.groups is None else f" in {structure.groups.max() + 1:,} groups"
         score = self.scoring if isinstance(self.scoring, str) else "the given one"
         return (
             f"{how} on {len(trials.y):,} rows{groups}. "
@@ -133,19 +140,8 @@ def _given_splits(cv: Any, y: Array, groups: Array | None) -> list[Split]:
     if not splits or any(not (len(a) and len(b)) or np.isin(b, a).any() for a, b in splits):
         raise ValueError("Each split of cv needs training rows, and other rows to test.")
     if groups is not None and any(np.isin(groups[b], groups[a]).any() for a, b in splits):
-        warn("cv puts rows of one group on both sides of a split, which flatters.", DataWarning)
+        warn(
+            "cv puts rows of one group on both sides of a split, so it tests known groups.",
+            DataWarning,
+        )
     return splits
-
-
-def _warn_of_random_folds(X: Any, y: Array, is_classes: bool) -> None:
-    for message in about_random_folds(X, y):
-        warn(message, DataWarning)
-    table = plain_table(take_rows(X, np.arange(min(len(y), _ROWS_TO_JUDGE))))
-    numbers = table.select([i for i, own in enumerate(table.schema.types) if own == "double"])
-    y = y[: len(table)]
-    if numbers.num_columns and (is_classes or y.dtype.kind in "fiu"):
-        cells = np.column_stack([own.to_numpy() for own in numbers.columns])
-        Y = y[:, None] == np.unique(y)[:20] if is_classes else y[:, None]
-        cells = np.nan_to_num(cells, posinf=0, neginf=0)
-        rows = Rows(cells, np.nan_to_num(Y.astype(float)), np.ones(len(y))).merged()
-        warn_of_subjects(rows, Inputs("compare", cells.shape[1], tuple(numbers.column_names)))

@@ -11,10 +11,10 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.estimator import state_of
 from stable_elm.estimators.paper_family import PaperFamily
 from stable_elm.estimators.tasks import votes_of
-from stable_elm.studies.outcomes import outcomes_of
 from stable_elm.studies.trials import Record, Trials, disagreement, mean_of, seeded
-from stable_elm.studies.validation import Split
 from stable_elm.tables.encode.frames import take_rows
+from stable_elm.validation.outcomes import outcomes_of
+from stable_elm.validation.splits import Split
 
 SIZES = (10, 30, 100, 300, 1000)
 INPUT_NOISE = 0.02  # in standard deviations of each numeric input

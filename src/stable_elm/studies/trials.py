@@ -1,7 +1,6 @@
 """Fitting many models on shared folds, in parallel. One that fails takes no other with it."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -11,15 +10,22 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.parallel import Parallel, delayed
 
-from stable_elm._data.subjects import SUBJECTS
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.progress import Advance, advancing
-from stable_elm._runtime.warnings import ExtrapolationWarning
-from stable_elm.studies.outcomes import HEADLINE_COVERAGE, outcomes_of
-from stable_elm.studies.validation import Split, fitted_on, group_splits, make_splits
+from stable_elm._runtime.warnings import (
+    ExtrapolationWarning,
+    SubjectsWarning,
+    record_all_warnings,
+    suppress_warnings,
+)
 from stable_elm.tables.encode.frames import take_rows
+from stable_elm.validation.folds import fitted_on
+from stable_elm.validation.outcomes import HEADLINE_COVERAGE, outcomes_of
+from stable_elm.validation.splits import Split
+from stable_elm.validation.structure import Structure
 
 Record = dict[str, Any]
+_INDEPENDENT = Structure()
 _EXTRAS = ("coverage", "log_loss", "balanced_accuracy", "auc")
 
 
@@ -41,7 +47,7 @@ class Trials:
     splits: list[Split]
     seed: int
     n_jobs: int
-    groups: Array | None = None
+    structure: Structure = _INDEPENDENT
     scorer: Callable[[Any, Any, Array], float] | None = None
 
     @classmethod
@@ -54,17 +60,12 @@ class Trials:
         n_repeats: int,
         seed: int,
         n_jobs: int,
-        groups: Array | None = None,
+        structure: Structure = _INDEPENDENT,
     ) -> "Trials":
         rng = np.random.default_rng(seed)
-        repeats = (
-            make_splits(y, is_classes, n_folds, rng)
-            if groups is None
-            else group_splits(groups, n_folds, rng)
-            for _ in range(n_repeats)
-        )
-        splits = [split for own in repeats for split in own]
-        return cls(X, y, splits, int(rng.integers(2**30)), n_jobs, groups)
+        repeats = range(n_repeats if structure.times is None else 1)
+        splits = [split for _ in repeats for split in structure.splits(y, is_classes, n_folds, rng)]
+        return cls(X, y, splits, int(rng.integers(2**30)), n_jobs, structure)
 
     def run(
         self, estimators: Mapping[str, Any], label: str = "Comparing"
@@ -75,7 +76,7 @@ class Trials:
                 name: self.each(
                     _trial,
                     [
-                        (model, split, self.seed + k, self.groups, self.scorer)
+                        (model, split, self.seed + k, self.structure.stated_groups, self.scorer)
                         for k, split in enumerate(self.splits)
                     ],
                     advance,
@@ -120,15 +121,16 @@ def disagreement(runs: Array, y: Array, is_classes: bool) -> float:
 
 def _guarded(function: Callable[..., Record], *arguments: Any) -> Record:
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            warnings.simplefilter("ignore", ExtrapolationWarning)  # folds are meant to be new
-            warnings.filterwarnings("ignore", SUBJECTS)  # said once, of the whole table
+        # Folds are meant to be new, and subjects are spoken of once, for the whole table.
+        with (
+            record_all_warnings() as caught,
+            suppress_warnings(ExtrapolationWarning, SubjectsWarning),
+        ):
             record = function(*arguments)
     except Exception as error:  # any estimator may be given, and may raise anything
         first_line = str(error).strip().partition("\n")[0]
         return {"failure": f"{type(error).__name__}: {first_line}"}
-    return record | ({"warning": str(caught[0].message)} if caught else {})
+    return record | ({"warning": str(caught[0])} if caught else {})
 
 
 def _trial(

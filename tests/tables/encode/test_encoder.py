@@ -71,7 +71,7 @@ def test_only_the_commonest_levels_are_kept():
 
 
 def test_a_stray_word_is_announced_and_changed_kinds_are_refused():
-    with pytest.warns(UserWarning, match="'x' is mostly numbers.*'oops'"):
+    with pytest.warns(UserWarning, match="'x' holds numbers, so 'oops' counts as missing"):
         TableEncoder().fit(pd.DataFrame({"x": [*map(str, range(30)), "oops"]}))
     encoder = TableEncoder().fit(pd.DataFrame({"x": [1.0, 2.0]}))
     for cell in ("oops", np.inf, pd.Timestamp("2020-01-01")):

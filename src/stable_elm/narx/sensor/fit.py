@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from stable_elm._data.wild_targets import stand_apart
+from stable_elm._data.tails import stand_apart
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.checks import listing
@@ -20,7 +20,6 @@ from stable_elm.estimators.tasks import Regression
 from stable_elm.narx.bands import band_deviation
 from stable_elm.narx.gaps import bridged, check_measured, flagged, unbroken
 from stable_elm.narx.held_out import N_FOLDS, correlation_time, relative_rmse
-from stable_elm.narx.lagged_fit import fitted_quietly
 from stable_elm.narx.lags import Lags
 from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.selection import LagChoices
@@ -103,7 +102,7 @@ def sensor_trial(
 
     windows, (errors, deviations) = candidates[best].windows(None), tried[best]
     X, y = log.rows(windows, log.usable(windows))
-    regressor = fitted_quietly(candidates[best].regressor(X, y), X, y, forgetting)
+    regressor = candidates[best].regressor(X, y)._fit_derived(X, y, forgetting)
     lags, view = view_of(windows, channels.n_inputs, channels.n_outputs)
     facts = first_facts(channels, records, seed)
     facts["band_factor"] = band_deviation(errors / np.maximum(deviations, 1e-12 * scale))
@@ -186,7 +185,7 @@ def _held_out(
         windows = candidate.windows(fold)
         (X, y), (rows, truth) = (log.rows(windows, own) for own in (_without(fold, folds), times))
         with suppress_warnings(DataWarning, ModelWarning):
-            fitted = candidate.regressor(X, y).fit(X, y)._state
+            fitted = candidate.regressor(X, y)._fit_derived(X, y)._state
         errors.append(truth - fitted.mean(rows))
         deviations.append(fitted.deviation(rows))
         advance(1)

@@ -85,7 +85,7 @@ class Sensor(Lagged):
         estimator = copy.copy(self.estimator)
         if is_whole.any():
             y = record.y[times[times >= self.lags.depth]] - self._offset
-            estimator.partial_fit(X[is_whole], y[is_whole], forgetting=forgetting)
+            estimator._partial_fit(X[is_whole], y[is_whole], None, forgetting, is_derived=True)
         return replace(self._passed(record), estimator=estimator)
 
     def _passed(self, samples: Record) -> Self:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._data.wild_targets import stand_apart
+from stable_elm._data.tails import stand_apart
 from stable_elm._runtime.warnings import DataWarning, ModelWarning
 from stable_elm.narx.lagged_fit import refitted
 from stable_elm.narx.records import Record

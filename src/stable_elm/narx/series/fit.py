@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import ModelWarning
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.narx.lagged import Lagged, as_viewed, regression_rows
-from stable_elm.narx.lagged_fit import fitted_quietly
 from stable_elm.narx.records import Channels, Record
 from stable_elm.narx.series.cautions import naive_notes, spike_notes
 from stable_elm.narx.series.fitted import Seasonal
@@ -113,7 +113,7 @@ def _member(
         fit_intercept=member.has_drift,
         random_state=facts["seed"],
     )
-    estimator = fitted_quietly(model, features * factors, y, forgetting)
+    estimator = clone(model)._fit_derived(features * factors, y, forgetting)
     return Lagged(
         **facts, lags=lags, view=view, estimator=estimator, tail=records[-1].last(lags.depth)
     )

@@ -10,6 +10,7 @@ from stable_elm.narx.clock import Clock
 from stable_elm.narx.lagged import Lagged
 from stable_elm.persist.format_1.parts import part
 from stable_elm.persist.format_1.predictors import predictor
+from stable_elm.persist.format_2 import with_screen
 from stable_elm.tables.encode.encoder import FittedEncoder
 
 
@@ -35,7 +36,7 @@ def migrated(old: Any, settings: Settings) -> Any:
                 clock=_clock(old.sample_time, old.tail.end_time),
                 settings=settings,
             )
-    return Fitted(
+    fitted = Fitted(
         part(old.inputs),
         part(old.targets),
         part(old.frozen_on),
@@ -45,6 +46,7 @@ def migrated(old: Any, settings: Settings) -> Any:
         outside_rule=OutsideRule(margin=0.25, least_share=0.25, usual_share=0.995),
         file_columns=old.file_columns,
     )
+    return with_screen(fitted)
 
 
 def _clock(sample_time: float | None, end_time: float | None) -> Clock:

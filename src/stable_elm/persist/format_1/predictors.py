@@ -28,6 +28,7 @@ from stable_elm._solvers.predictor import Predictor
 from stable_elm._solvers.read_out import ReadOut
 from stable_elm._solvers.training_state import MomentState, RowState, TrainingState
 from stable_elm.persist.format_1.parts import part
+from stable_elm.persist.format_2 import without_target_products
 
 _WINDOW = 4000
 _CONSTANTS: dict[str, Any] = {"fewest_to_lead": 5, "link_offset": 0.05}
@@ -73,14 +74,15 @@ def _state(old: Any, n_rows: int) -> TrainingState:
             old.most_dense_rows,
             part(old.rows),
         )
-    own = old.moments
+    own, features = old.moments, part(old.features)
+    matrix, squares = without_target_products(own.spread, own.is_root, features.width)
     return MomentState(
-        part(old.features),
+        features,
         part(old.prior),
         old.block_size,
         old.dtype,
         old.keeps_root,
-        Moments(own.count, own.weight, own.mean, own.spread, own.is_root),
+        Moments(own.count, own.weight, own.mean, matrix, own.is_root, squares),
         Tally.of_unknown_rows(min(own.count, n_rows), own.weight),
     )
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from stable_elm._data.screening.screen import Screen
 from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.fitted import Fitted
 from stable_elm._model.known_range import OutsideRule
 from stable_elm._model.profile import InputProfile
+from stable_elm._model.unfamiliar import UnfamiliarRule
 from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.estimators.hidden_layer import FittedLayer
@@ -35,7 +37,7 @@ from stable_elm.tables.encode.encoder import FittedEncoder
 from stable_elm.tables.encode.encoding import Encoding
 from stable_elm.tables.encode.inputs import Inputs
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _COLUMN = Record(
     ColumnCode,
@@ -46,6 +48,8 @@ _COLUMN = Record(
     levels=ListOf(TEXT),
     has_every_level=FLAG,
     cycles=ListOf(ListOf(TEXT, NUMBER)),
+    missing_words=ListOf(TEXT),
+    missing_codes=ListOf(NUMBER),
 )
 _INPUTS = Record(
     Inputs,
@@ -78,7 +82,20 @@ _TABLE_MODEL = Record(
     seen=_SUMMARY,
     remembered=Maybe(_SUMMARY),
     outside_rule=Record(OutsideRule, margin=NUMBER, least_share=NUMBER, usual_share=NUMBER),
-    target_fences=Maybe(MATRIX),
+    unfamiliar_rule=Maybe(
+        Record(
+            UnfamiliarRule,
+            n_rows=WHOLE,
+            common_share=NUMBER,
+            growth=NUMBER,
+            furthest=NUMBER,
+            most_spreads=NUMBER,
+        )
+    ),
+    widening=Maybe(VECTOR),
+    screen=Record(
+        Screen, targets=Maybe(_SUMMARY), strays=ListOf(ListOf(WHOLE, NUMBER)), n_far_rows=WHOLE
+    ),
     bounds=Maybe(Record(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
     mixing_across=Maybe(MATRIX),
     profile=Maybe(

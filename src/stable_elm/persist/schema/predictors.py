@@ -76,7 +76,15 @@ _KEPT_MOMENTS = Record(
     block_size=WHOLE,
     dtype=TEXT,
     keeps_root=FLAG,
-    moments=Record(Moments, count=NUMBER, weight=NUMBER, mean=VECTOR, matrix=MATRIX, is_root=FLAG),
+    moments=Record(
+        Moments,
+        count=NUMBER,
+        weight=NUMBER,
+        mean=VECTOR,
+        matrix=MATRIX,
+        is_root=FLAG,
+        target_squares=VECTOR,
+    ),
     tally=_TALLY,
 )
 _KEPT_ROWS = Record(
@@ -163,7 +171,7 @@ _SHARED: dict[str, Entry] = {
     "fewest_to_lead": WHOLE,
     "link_offset": NUMBER,
     "links": ListOf(ListOf(ListOf(WHOLE), _LINK)),
-    "shapes": ListOf(Record(Shape, is_symmetric=FLAG, knots=ListOf(NUMBER))),
+    "shapes": ListOf(Record(Shape, is_symmetric=FLAG, knots=ListOf(NUMBER), step=NUMBER)),
 }
 _WARP = Record(TargetWarp, centre=NUMBER, width=NUMBER, low=NUMBER, high=NUMBER, smearing=NUMBER)
 _AUTO = _SHARED | {
@@ -172,7 +180,6 @@ _AUTO = _SHARED | {
     "interval_inflation": NUMBER,
     "outliers": Maybe(_HELD_OUT),
     "level_variances": ListOf(ListOf(WHOLE, WHOLE, NUMBER)),
-    "n_refused": WHOLE,
     "fewest_residuals": WHOLE,
 }
 _SMOOTHING = Record(Smoothing, centre=VECTOR, into=MATRIX, shapes=MATRIX, level=VECTOR)

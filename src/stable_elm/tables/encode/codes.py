@@ -10,39 +10,47 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.checks import RowError
+from stable_elm._runtime.checks import RowError, listing
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.tables.encode.columns import FEW_LEVELS, as_text, as_times, plain
-from stable_elm.tables.encode.levels import level_key
-from stable_elm.tables.encode.notices import (
-    MOST_EXAMPLES,
-    Novelty,
-    warn_if_row_numbers,
-    warn_of_twins,
-)
+from stable_elm.tables.encode.levels import by_loose_key, level_key, loose_key
+from stable_elm.tables.encode.notices import MOST_EXAMPLES, Novelty, warn_of_twins
+from stable_elm.tables.encode.numbers_in_text import NUMBER, stray_words, without_words
 
 _DAY = 86_400.0
 UNSEEN = -1  # the cell of a category that is none of the levels
 _CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
-_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+
+
+def retyped(name: str, column: pa.Array) -> tuple[pa.Array, tuple[str, ...]]:
+    """Dates or numbers that came as text, with the stray words that stood among them."""
+    if not pa.types.is_string(column.type):
+        return column, ()
+    if len(column.unique()) > FEW_LEVELS:
+        with suppress(pa.ArrowInvalid):  # pandas leaves ISO dates as text unless told
+            return as_times(column), ()
+    if (words := stray_words(name, column)) is None:
+        return column, ()
+    if words:
+        warn(f"Column {name!r} holds numbers, so {listing(words)} counts as missing.", DataWarning)
+    return without_words(column, words).cast(pa.float64()), words
 
 
 @dataclass(frozen=True)
 class ColumnCode:
     name: str
-    kind: str  # "number", "date", "category", or "empty" if training had no value in it
+    kind: str  # "number", "date" or "category"; if it is ignored, "empty" or "identifier"
     flags_missing: bool = False
     fill: float = 0.0
     levels: tuple[str, ...] = ()
     has_every_level: bool = True
     cycles: tuple[tuple[str, float], ...] = ()  # each with its period in seconds
+    missing_words: tuple[str, ...] = ()  # in a column of numbers, such as "n.d."
+    missing_codes: tuple[float, ...] = ()  # such as -9999
 
     @classmethod
     def fit(cls, name: str, column: pa.Array, weights: Array, max_categories: int) -> Self:
-        if pa.types.is_string(column.type) and len(column.unique()) > FEW_LEVELS:
-            with suppress(pa.ArrowInvalid):  # pandas leaves ISO dates as text unless told
-                column = as_times(column)
         if pa.types.is_string(column.type):
             return cls._fit_categories(name, column, weights, max_categories)
         kind = "date" if pa.types.is_timestamp(column.type) else "number"
@@ -51,8 +59,6 @@ class ColumnCode:
         if not present.any():
             warn(f"Column {name!r} is empty, so it is ignored.", DataWarning)
             return cls(name, "empty")
-        if kind == "number":
-            warn_if_row_numbers(name, column)
         values = values[present]
         median = float(np.quantile(values, 0.5, weights=weights[present], method="inverted_cdf"))
         cycles = tuple(
@@ -69,7 +75,6 @@ class ColumnCode:
             coded.indices.to_numpy(), np.maximum(weights[np.array(column.is_valid())], 1)
         )
         seen = coded.dictionary.to_pylist()
-        _warn_if_mostly_numbers(name, coded.dictionary)
         totals: dict[str, tuple[float, str]] = {}  # by key: minus the count, and the first name
         for level, count in sorted(zip(seen, counts.tolist(), strict=True)):
             so_far, first = totals.get(key := level_key(level), (0, level))
@@ -98,6 +103,10 @@ class ColumnCode:
         return max(len(self.levels), 1) + 2 * len(self.cycles) + self.flags_missing
 
     @property
+    def is_ignored(self) -> bool:
+        return self.kind in ("empty", "identifier")
+
+    @property
     def lacks_blanks(self) -> bool:
         """Whether a missing cell would be new to a model that uses this column."""
         return not self.flags_missing and (self.kind in ("number", "date") or bool(self.levels))
@@ -109,8 +118,10 @@ class ColumnCode:
         """
         novelties = set[Novelty]()
         is_stray: Array | bool = False
-        if self.kind == "empty":
-            has_values = not np.all(plain(column).is_null(nan_is_null=True))
+        if self.is_ignored:
+            has_values = self.kind == "empty" and not np.all(
+                plain(column).is_null(nan_is_null=True)
+            )
             return (
                 np.zeros(len(column)),
                 {Novelty(self.name, "value")} if has_values else set(),
@@ -130,6 +141,14 @@ class ColumnCode:
     def _level_of_key(self) -> dict[str, int]:
         return {level_key(level): position for position, level in enumerate(self.levels)}
 
+    @cached_property
+    def _level_of_loose_key(self) -> dict[str, int]:
+        return by_loose_key(self.levels)
+
+    def _level_of(self, name: str) -> int:
+        loose = self._level_of_loose_key.get(loose_key(name), UNSEEN)
+        return self._level_of_key.get(level_key(name), loose)
+
     def _positions(self, text: pa.Array) -> tuple[Array, set[Novelty], Array]:
         level = np.array(
             pc.index_in(text, pa.array(self.levels, pa.string())).fill_null(UNSEEN), float
@@ -139,9 +158,9 @@ class ColumnCode:
         if self.levels and len(rest := np.flatnonzero(level == UNSEEN)):
             others = text.take(rest).dictionary_encode()
             spellings, spelling_of = others.dictionary.to_pylist(), others.indices.to_numpy()
-            found = np.array([self._level_of_key.get(level_key(s), UNSEEN) for s in spellings])
-            had_words = not any(re.match(_NUMBER, name) for name in self.levels)
-            is_number = np.array(pc.match_substring_regex(others.dictionary, _NUMBER)) & had_words
+            found = np.array(list(map(self._level_of, spellings)))
+            had_words = not any(re.match(NUMBER, name) for name in self.levels)
+            is_number = np.array(pc.match_substring_regex(others.dictionary, NUMBER)) & had_words
             # Where rare levels were pooled, a new one is learned as they were.
             is_new = (found == UNSEEN) & (is_number | self.has_every_level)
             level[rest], is_stray[rest] = found[spelling_of], (is_new & is_number)[spelling_of]
@@ -157,6 +176,7 @@ class ColumnCode:
             if self.kind == "date":
                 column = pc.divide(as_times(column).cast(pa.int64()).cast(pa.float64(), False), 1e6)
             elif column.type == pa.string():
+                column = without_words(column, self.missing_words)
                 for truth, digit in (("true", "1"), ("false", "0")):
                     column = pc.if_else(pc.equal(pc.utf8_lower(column), truth), digit, column)
             values: Array = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -171,21 +191,6 @@ class ColumnCode:
                 ". Replace it with a number or a missing value.",
             )
         return values
-
-
-def _warn_if_mostly_numbers(name: str, levels: pa.Array) -> None:
-    is_number = np.array(pc.match_substring_regex(levels, _NUMBER))
-    # Whole numbers as text are usually codes. Anything else here is likely a mistake.
-    is_suspect = (
-        not is_number.all() or pc.any(pc.match_substring_regex(levels, r"\.0*[1-9]")).as_py()
-    )
-    if is_number.sum() > FEW_LEVELS and is_number.mean() > 0.8 and is_suspect:
-        warn(
-            f"Column {name!r} is mostly numbers, but text such as "
-            f"{levels[int(np.argmin(is_number))].as_py()!r} makes it categorical. If that is not "
-            "intended, convert the column to numbers.",
-            DataWarning,
-        )
 
 
 def _warn_of_cut(name: str, n_seen: int, n_kept: int, share: float, is_at_limit: bool) -> None:

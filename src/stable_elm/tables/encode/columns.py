@@ -6,15 +6,18 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stable_elm.tables.encode.frames import as_frame, column_names
+from stable_elm._numerics.arrays import Array
+from stable_elm.tables.encode.frames import as_frame, column_names, shape_of
 from stable_elm.tables.encode.levels import level_name
 
 TIME = pa.timestamp("us")
 FEW_LEVELS = 20
+_TARGETS_JUDGED = 5
 _ZONED = r"\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)$"
 _ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
 
@@ -26,6 +29,30 @@ def plain_table(table: Any) -> pa.Table:
         has_types = any(column.type not in (pa.string(), pa.null()) for column in columns)
         columns = [_numbers_in_text(column, has_types) for column in columns]
     return pa.table(columns, names=names or [f"x{i}" for i in range(len(columns))])
+
+
+def plain_targets(y: Any, n_rows: int) -> pa.Table | None:
+    """The first few, as `plain_table` gives them. None where they do not match the rows."""
+    if (frame := as_frame(y)) is not None:
+        y = frame[:, :_TARGETS_JUDGED].to_native()
+    elif (y := np.asarray(y)).ndim in (1, 2) and y.size:
+        y = y.reshape(len(y), -1)[:, :_TARGETS_JUDGED]
+    else:
+        return None
+    return plain_table(y) if shape_of(y)[0] == n_rows else None
+
+
+def declared_categories(table: Any) -> list[str]:
+    frame = as_frame(table)
+    types = {} if frame is None else frame.schema
+    return [str(name) for name, kind in types.items() if kind in (nw.Categorical, nw.Enum)]
+
+
+def value_numbers(column: pa.ChunkedArray) -> Array:
+    """Each cell's rank among the distinct values, from 0. Blanks count as one more value."""
+    if pa.types.is_null(column.type):
+        return np.zeros(len(column), int)
+    return pc.rank(column, tiebreaker="dense").to_numpy().astype(int) - 1
 
 
 def arrow_columns(table: Any) -> list[pa.Array]:

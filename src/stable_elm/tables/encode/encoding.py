@@ -1,6 +1,8 @@
 """How a table becomes finite numbers: each cell is read as one, and those are expanded."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,10 +13,11 @@ from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.row_pass import map_rows, strip_rows
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.values import cached_property
-from stable_elm.tables.encode.codes import ColumnCode
+from stable_elm.tables.encode.codes import ColumnCode, retyped
 from stable_elm.tables.encode.columns import arrow_columns
 from stable_elm.tables.encode.frames import shape_of
-from stable_elm.tables.encode.notices import Novelty
+from stable_elm.tables.encode.identifiers import identifiers
+from stable_elm.tables.encode.notices import Novelty, warn_of_identifiers
 
 
 class Encoded(NamedTuple):
@@ -39,15 +42,36 @@ class Encoding(Part):
     columns: tuple[ColumnCode, ...]
 
     @classmethod
-    def fit(cls, table: pa.Table, weights: Array, max_categories: int) -> Self:
-        """``table`` is as `plain_table` gives it."""
-        table, weights = table.filter(weights > 0), weights[weights > 0]
-        return cls(
-            tuple(
-                ColumnCode.fit(name, column.combine_chunks(), weights, max_categories)
-                for name, column in zip(table.column_names, table.columns, strict=True)
-            )
-        )
+    def fit(
+        cls,
+        table: pa.Table,
+        targets: pa.Table | None,
+        weights: Array,
+        max_categories: int,
+        as_given: Collection[str] = (),
+        categories: Collection[str] = (),
+    ) -> Self:
+        """The tables are as `plain_table` gives them.
+
+        Columns ``as_given`` are neither retyped nor left out, and ``categories`` are not retyped.
+        """
+        is_learned, names = weights > 0, table.column_names
+        table, weights = table.filter(is_learned), weights[is_learned]
+        columns, words = {}, {}
+        for name, column in zip(names, table.columns, strict=True):
+            columns[name], words[name] = column.combine_chunks(), tuple[str, ...]()
+            if name not in as_given and name not in categories:
+                columns[name], words[name] = retyped(name, columns[name])
+        targets = None if targets is None else targets.filter(is_learned)
+        warn_of_identifiers(left_out := identifiers(pa.table(columns), targets, as_given))
+
+        def code_of(name: str) -> ColumnCode:
+            if name in left_out:
+                return ColumnCode(name, "identifier")
+            code = ColumnCode.fit(name, columns[name], weights, max_categories)
+            return replace(code, missing_words=words[name])
+
+        return cls(tuple(map(code_of, names)))
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -85,8 +109,20 @@ class Encoding(Part):
     def _fills(self) -> Array:
         return np.array([code.fill for code in self.columns])
 
-    def evaluate(self, ops: Ops, x: Value) -> Value:
+    @cached_property
+    def _missing_codes(self) -> list[tuple[Array, Array]]:
+        """For every column's first code, then its second: the codes, and which columns have one."""
+        layers = zip_longest(*(code.missing_codes for code in self.columns), fillvalue=np.nan)
+        return [(np.nan_to_num(layer), ~np.isnan(layer)) for layer in map(np.array, layers)]
+
+    def is_missing(self, ops: Ops, x: Value) -> Value:
         is_missing = ops.isnan(x)
+        for codes, has_code in self._missing_codes:
+            is_missing = ops.maximum(is_missing, ops.equal(x, codes) * has_code)
+        return is_missing
+
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        is_missing = self.is_missing(ops, x)
         filled = ops.where(is_missing, self._fills, x)
 
         def of_kind(kind: str, own: _Outputs) -> Value:
@@ -132,6 +168,8 @@ class Encoding(Part):
             own[:], found, is_stray = code.read(column)
             novelties |= found
             is_novel |= is_stray
+        if self._missing_codes:
+            cells[self.is_missing(NUMPY, cells)] = np.nan
         if self._is_all_numbers and not novelties:
             return Encoded(cells, cells)
         matrix = map_rows(self, cells, strip_rows(width))

@@ -1,5 +1,6 @@
 """The inputs that an estimator was fitted on, and the check of later ones against them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.projection import Projection
 from stable_elm._runtime.estimator import Estimator, set_state, state_of
 from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.tables.encode.codes import ColumnCode
 from stable_elm.tables.encode.encoding import Encoded, Encoding
 from stable_elm.tables.encode.frames import (
     as_frame,
@@ -76,12 +78,22 @@ class Inputs:
             return Encoded(table, self.projection(table))
         return self.encoding.read(table) if self.encoding else Encoded(table, table)
 
+    def codes(self, X: Array) -> tuple[ColumnCode, ...]:
+        """How each column is encoded. With no encoding they are numbers, with X's medians."""
+        if self.encoding:
+            return self.encoding.columns
+        pairs = zip(self.labels, np.median(X, axis=0).tolist(), strict=True)
+        return tuple(ColumnCode(label, "number", fill=median) for label, median in pairs)
+
+    def with_codes(self, codes: Iterable[ColumnCode]) -> "Inputs":
+        return replace(self, encoding=Encoding(tuple(codes)))
+
     def renamed(self, names: tuple[str, ...] | None) -> "Inputs":
         inputs = replace(self, names=names)
         if self.encoding is None:
             return inputs
         pairs = zip(self.encoding.columns, inputs.labels, strict=True)
-        return replace(inputs, encoding=Encoding(tuple(replace(c, name=n) for c, n in pairs)))
+        return inputs.with_codes(replace(code, name=name) for code, name in pairs)
 
     def verify(self) -> None:
         n_read = len(self.projection.weights) - 1 if self.projection else len(self.spans)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,23 @@ def level_key(name: str) -> str:
     if _LONG_DECIMAL.fullmatch(name) and abs(number := float(name)) < 1e6:
         return str(np.float32(number)) if float(np.float32(number)) == number else name
     return _TRUTHS.get(name.lower(), name)
+
+
+def loose_key(name: str) -> str:
+    """Equal for names that differ only in case or spaces."""
+    return level_key("".join(name.casefold().split()))
+
+
+def by_loose_key(names: Sequence[str]) -> dict[str, int]:
+    """Positions of the names. Those that differ only in case or spaces have none."""
+    keys = list(map(loose_key, names))
+    counts = Counter(keys)
+    return {key: position for position, key in enumerate(keys) if counts[key] == 1}
+
+
+def loose_spellings(name: str) -> list[str]:
+    cases = name, name.lower(), name.upper(), name.title(), name.capitalize()
+    return [spaced.format(case) for case in cases for spaced in ("{}", "{} ", " {}")]
 
 
 def common_spellings(name: str) -> list[str]:

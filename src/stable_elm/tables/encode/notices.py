@@ -1,18 +1,14 @@
 """What is said of columns: at a fit, and when later rows hold what the fit did not."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
-
-import pyarrow as pa
 
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, warn
 from stable_elm.tables.encode.levels import near_twins
-from stable_elm.tables.encode.roles import is_identifier
 
 MOST_EXAMPLES = 4
-IDENTIFIER = "looks like an identifier"
 
 
 class Novelty(NamedTuple):
@@ -51,10 +47,10 @@ def warn_of_twins(name: str, labels: Iterable[str]) -> None:
         )
 
 
-def warn_if_row_numbers(name: str, numbers: pa.Array) -> None:
-    if is_identifier(name, numbers):
+def warn_of_identifiers(names: Collection[str]) -> None:
+    if names:
         warn(
-            f"Column {name!r} {IDENTIFIER}, but is used as a number. Drop it, unless its order "
-            "means something for new rows.",
+            f"Left out as identifiers, which teach nothing about new rows: {listing(names)}. To "
+            "keep one, pass encoder=TableEncoder(use=[name]).",
             DataWarning,
         )

@@ -1,4 +1,4 @@
-"""Which columns are targets, inputs or identifiers, and whether the task is classification."""
+"""Which columns are targets or inputs, and whether the task is classification."""
 
 import re
 from dataclasses import dataclass
@@ -7,11 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|row.?(number|id)|no\.?|#|unnamed: 0)|.*[a-z]I[Dd]"
-)
 _CLASS_NAME = re.compile(r"(?i)(.*[\W_])?(class|label|category|type|species|digit)(es|s)?")
-_FEWEST_ROWS_FOR_IDENTIFIERS = 10
+MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 50
 
 
@@ -27,6 +24,7 @@ class Roles:
     group: str | None = None
     time: str | None = None
     weight: str | None = None
+    shuffle: bool = False  # whether to take the rows as independent, whatever they look like
 
 
 def is_numeric(column: pa.ChunkedArray) -> bool:
@@ -49,21 +47,6 @@ def distinct_whole_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
         return None
     values = np.unique(present(column).cast(pa.float64(), safe=False).to_numpy())
     return values if np.isfinite(values).all() and (values == values.round()).all() else None
-
-
-def is_identifier(name: str, column: pa.ChunkedArray) -> bool:
-    """Text that hardly repeats, or whole numbers that hardly repeat under a telling name."""
-    n = len(present(column))
-    if n < _FEWEST_ROWS_FOR_IDENTIFIERS:
-        return False
-    if is_text(column):
-        return bool(pc.count_distinct(column).as_py() >= 0.95 * n)
-    is_named = name == "column1" or _IDENTIFIER_NAME.fullmatch(name)
-    values = distinct_whole_numbers(column) if is_named else None
-    if values is None or len(values) < 0.9 * n:
-        return False
-    is_row_number = len(values) == n and values[0] in (0, 1) and values[-1] == values[0] + n - 1
-    return bool(name != "column1" or is_row_number)
 
 
 def judge_task(name: str, column: pa.ChunkedArray) -> tuple[str, str]:

@@ -15,29 +15,39 @@ class TableRows:
     table: pa.Table
     keys: Array
     weights: Array
+    targets: pa.Table | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, positions: Array) -> Self:
-        return type(self)(self.table.take(positions), self.keys[positions], self.weights[positions])
+        targets = None if self.targets is None else self.targets.take(positions)
+        table = self.table.take(positions)
+        return type(self)(table, self.keys[positions], self.weights[positions], targets)
 
     def joined(self, other: Self) -> Self:
-        """Names settle the order. A column whose types have no common one is text in both."""
-        tables = [self.table, other.table.select(self.table.column_names)]
-        for i, (first, second) in enumerate(zip(*(t.schema for t in tables), strict=True)):
-            if first.type != second.type and not _have_a_common_type(first, second):
-                tables = [
-                    t.set_column(i, first.name, as_text(t[i].combine_chunks())) for t in tables
-                ]
-        table = pa.concat_tables(tables, promote_options="permissive")
-        return type(self)(table, np.r_[self.keys, other.keys], np.r_[self.weights, other.weights])
+        has_targets = self.targets is not None and other.targets is not None
+        return type(self)(
+            _stacked(self.table, other.table),
+            np.r_[self.keys, other.keys],
+            np.r_[self.weights, other.weights],
+            _stacked(self.targets, other.targets) if has_targets else None,
+        )
 
     def merged(self) -> Self:
         return self
 
     def copied(self) -> Self:
         return self
+
+
+def _stacked(upper: pa.Table, lower: pa.Table) -> pa.Table:
+    """Names settle the order. A column whose types have no common one is text in both."""
+    tables = [upper, lower.select(upper.column_names)]
+    for i, (first, second) in enumerate(zip(*(t.schema for t in tables), strict=True)):
+        if first.type != second.type and not _have_a_common_type(first, second):
+            tables = [t.set_column(i, first.name, as_text(t[i].combine_chunks())) for t in tables]
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
 def _have_a_common_type(*fields: pa.Field) -> bool:

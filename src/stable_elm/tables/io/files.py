@@ -15,6 +15,8 @@ MOST_UNPACKED_BYTES = 2**30  # for a workbook; gzip may exceed it within MOST_CO
 MOST_COMPRESSION = 100
 STREAM_ABOVE_BYTES = 64 * 2**20
 INDEX = "indexes or identifiers"
+# NA may be a label or a blank. "category" leaves that to the file; a model knows which it is.
+TEXT_KINDS = ("category", "labels", "labels with NA")
 
 Piece = Callable[[], Iterator[pa.Table]]  # part of a table that can be read by itself, repeatedly
 
@@ -39,6 +41,7 @@ class ReadOptions:
     keeps_empty_rows: bool = False  # for predictions, which must line up with the file
     known_styles: Collection[str] = ()  # those of a model's training file
     keeps_sparse: bool = False  # whether the caller can do without names for a wide LIBSVM file
+    skips_words: bool = False  # whether stray words among numbers count as missing, as in a frame
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class TableFile:
     """An opened file whose columns are named, but not yet typed or read.
 
     ``select`` takes the wanted columns, each with the kind that it must have: "number", "date",
-    "category", "verbatim" (as written), or None to infer it.
+    one of `TEXT_KINDS`, "verbatim" (as written), or None to infer it.
     """
 
     names: list[str]
@@ -76,7 +79,7 @@ def select_typed(table: pa.Table, kinds: Mapping[str, str | None]) -> pa.Table:
     for name, kind in kinds.items():
         column = table[name]
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-        if kind == "category":
+        if kind in TEXT_KINDS:
             column = as_text(column.combine_chunks())
         elif kind == "number" and (is_text or pa.types.is_dictionary(column.type)):
             try:

@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stable_elm.tables.io.files import ReadOptions, TableError
+from stable_elm._runtime.checks import listing
+from stable_elm.tables.encode.numbers_in_text import FEWEST_NUMBERS, MOST_WORDS, is_word
+from stable_elm.tables.io.files import TEXT_KINDS, ReadOptions, TableError
 from stable_elm.tables.io.layout import Block
 from stable_elm.tables.io.spellings import (
     CURRENCY,
@@ -25,6 +27,7 @@ _OF_KIND = {"number": (".", ",", "boolean", "clock"), "date": ("dmy", "mdy"), No
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _NOUN = {"dmy": "a date", "mdy": "a date", "boolean": "true or false", "clock": "a time"}
 _FEW = 10
+_ABBREVIATION = re.compile(r"(?!(YES|NO|TRUE|FALSE)$)[A-Z][A-Z&/-]{1,5}")
 _PLAIN_FRACTION = re.compile(r"-?\d*\.(\d\d?|\d{4,})")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,][^\d]{0,11}[23]?)")
 
@@ -37,6 +40,8 @@ def convert(block: Block, position: int, reading: str, missing: tuple[str, ...])
         return pa.nulls(len(cells))
     if reading == "text":
         return read_text(without(cells, (*MISSING_TEXT, *missing)))
+    if reading == "text with NA":
+        return read_text(without(cells, (*(set(MISSING_TEXT) - {"NA"}), *missing)))
     return READINGS[reading](_values(block, position, missing))
 
 
@@ -56,12 +61,15 @@ class Styles:
     own: set[str]  # the readings that the file's other columns need
     delimiters: set[str | None]
     known: Collection[str]  # as `to_keep` gave them for the training file
+    writes_na: bool  # whether NA stands for a blank in some column, as R writes it
 
     @classmethod
     def of(
         cls, columns: list["ColumnEvidence"], delimiters: set[str | None], known: Collection[str]
     ) -> Self:
-        return cls({c.flawless[0] for c in columns if len(c.flawless) == 1}, delimiters, known)
+        needed = {c.flawless[0] for c in columns if len(c.flawless) == 1}
+        writes_na = any(c.has_na and not c.holds_abbreviations for c in columns)
+        return cls(needed, delimiters, known, writes_na)
 
     @property
     def _form(self) -> set[str]:
@@ -107,9 +115,20 @@ class ColumnEvidence:
     is_all_digits: bool = True
     code: str | None = None
     twin: str | None = None
+    has_na: bool = False
+    labels: set[str] = field(default_factory=set)  # the first few
+
+    @property
+    def holds_abbreviations(self) -> bool:
+        """Such as EU and APAC, among which NA is one more."""
+        labels = self.labels.difference(MISSING_TEXT)
+        return 2 * sum(bool(_ABBREVIATION.fullmatch(label)) for label in labels) > len(labels)
 
     def add(self, block: Block, position: int, place: str) -> None:
-        if self.kind in ("category", "verbatim"):
+        self.has_na = self.has_na or pc.index(block.columns[position], "NA").as_py() >= 0
+        if len(self.labels) <= _FEW:
+            self.labels.update(block.columns[position][:1000].unique()[: 5 * _FEW].to_pylist())
+        if self.kind in (*TEXT_KINDS, "verbatim"):
             return
         cells = _values(block, position, self.options.missing)
         if cells.null_count == len(cells):
@@ -183,8 +202,20 @@ class ColumnEvidence:
         return [reading for reading in self.readings or () if not self.n_failed[reading]]
 
     def decide(self, styles: Styles) -> str:
-        if self.kind in ("category", "verbatim"):
-            return "text" if self.kind == "category" else "verbatim"
+        reading = self._reading(styles)
+        is_open = reading == "text" and self.kind in (None, "category") and not styles.writes_na
+        is_open = is_open and self.has_na and self.holds_abbreviations
+        if is_open and "NA" not in self.options.missing:
+            self.options.note(
+                f"NA is read as a label in column {self.name!r}, since the others are like it "
+                "(change with --missing NA)."
+            )
+            return "text with NA"
+        return "text with NA" if self.kind == "labels with NA" else reading
+
+    def _reading(self, styles: Styles) -> str:
+        if self.kind in (*TEXT_KINDS, "verbatim"):
+            return "text" if self.kind in TEXT_KINDS else "verbatim"
         if self.readings is None:
             return "text" if self.has_text and self.kind is None else "empty"
         if not self.readings:
@@ -193,7 +224,7 @@ class ColumnEvidence:
         if code := self.twin or (self.is_all_digits and self.code):
             self.options.note(f"Column {self.name!r} is read as codes, since it holds {code!r}.")
             return "text"
-        if not self.flawless:
+        if not self.flawless and not self._forgave_words():
             return self._text_or_refusal(min(self.readings, key=self.n_failed.__getitem__))
         self._refuse_mixed_currencies()
         if len(self.flawless) == 1 or self.disagreement is None:
@@ -208,6 +239,22 @@ class ColumnEvidence:
         raise TableError(
             f"{place}, column {self.name!r}: {cell!r} can be read two ways. Pass {flags}"
         )
+
+    def _forgave_words(self) -> bool:
+        """Let stray words among numbers count as missing, as they do in a data frame."""
+        is_measured = self.kind == "number" or len(self.examples) > FEWEST_NUMBERS
+        if not (self.options.skips_words and is_measured):
+            return False
+        for reading in {".", ","}.intersection(self.readings or ()):
+            words, (place, _) = sorted(self.failures[reading]), self.first_failure[reading]
+            are_stray = len(words) <= MOST_WORDS and 2 * self.n_failed[reading] < self.n_present
+            if are_stray and all(is_word(word) and word != self.name for word in words):
+                self.n_failed[reading] = 0
+                self.options.note(
+                    f"Column {self.name!r} holds numbers, so {listing(words)} counts as missing "
+                    f"(first on {place.lower()})."
+                )
+        return bool(self.flawless)
 
     def _text_or_refusal(self, reading: str) -> str:
         place, cell = self.first_failure[reading]

@@ -33,6 +33,7 @@ class LabelledTable:
     inputs: list[str]
     targets: dict[str, pa.DataType | None]  # each with the type to give it
     weight: str | None = None  # the column of the rows' weights
+    as_given: tuple[str, ...] = ()  # inputs that the user asked for, whatever they look like
 
     @classmethod
     def survey(

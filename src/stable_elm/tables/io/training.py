@@ -6,12 +6,12 @@ import pyarrow as pa
 
 from stable_elm._runtime.checks import listing
 from stable_elm.tables.encode import roles as judge
-from stable_elm.tables.encode.roles import Roles
+from stable_elm.tables.encode.columns import plain_table, plain_targets
+from stable_elm.tables.encode.identifiers import identifiers
+from stable_elm.tables.encode.roles import MOST_CLASSES, Roles
 from stable_elm.tables.io.files import INDEX, ReadOptions, TableError, TableFile
 from stable_elm.tables.io.labelled import LabelledTable
 from stable_elm.tables.io.reading import find_columns
-
-_MOST_CLASSES = 1000
 
 
 def training_table(
@@ -83,11 +83,10 @@ def training_table(
         name: _target_type(name, table.sample[name], task, roles.task is None) for name in targets
     }
 
-    identifiers = [
-        n for n in table.inputs if n not in asked and judge.is_identifier(n, table.sample[n])
-    ]
+    candidates, measured = (plain_table(table.sample.select(n)) for n in (table.inputs, targets))
+    naming = identifiers(candidates, plain_targets(measured, len(measured)), asked)
     empty = [n for n in table.inputs if table.is_whole and not len(judge.present(table.sample[n]))]
-    left_out |= dict.fromkeys(identifiers, INDEX)
+    left_out |= dict.fromkeys(naming, INDEX)
     for reason in dict.fromkeys(left_out.values()):
         names = listing(name for name, why in left_out.items() if why == reason)
         note(f"Left out as {reason}: {names} (keep with --use).")
@@ -96,13 +95,14 @@ def training_table(
     aside = [name for name in (group, weight) if name and name not in use]
     if aside:
         note(f"Not used as inputs: {listing(aside)} (keep with --use).")
-    unwanted = {*identifiers, *empty, *aside, *drop}
+    unwanted = {*naming, *empty, *aside, *drop}
     inputs = [name for name in table.inputs if name not in unwanted]
     if not inputs:
         raise TableError("No input column is left. Keep one with --use.")
     if as_categories := [name for name in inputs if judge.is_text(table.sample[name])]:
         note(f"Read as categories: {listing(as_categories)}.")
-    return replace(table, inputs=inputs, targets=types, weight=weight), task
+    as_given = tuple(name for name in inputs if name in asked)
+    return replace(table, inputs=inputs, targets=types, weight=weight, as_given=as_given), task
 
 
 def _target_type(name: str, column: pa.ChunkedArray, task: str, is_guess: bool) -> pa.DataType:
@@ -111,10 +111,10 @@ def _target_type(name: str, column: pa.ChunkedArray, task: str, is_guess: bool) 
     if task == "regression":
         return pa.float64()
     n_classes = len(column.unique())
-    if n_classes > _MOST_CLASSES or (is_guess and n_classes > max(20, len(column) / 2)):
+    if n_classes > MOST_CLASSES or (is_guess and n_classes > max(20, len(column) / 2)):
         raise TableError(
             f"Target {name!r} has {n_classes:,} different labels in {len(column):,} rows, too many "
-            f"for classes (the limit is {_MOST_CLASSES:,}). Choose with --target and --task."
+            f"for classes (the limit is {MOST_CLASSES:,}). Choose with --target and --task."
         )
     if pa.types.is_boolean(column.type):
         return pa.bool_()

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from stable_elm._runtime.estimator import set_state, state_of
 from stable_elm.tables.encode.columns import as_text
@@ -16,7 +16,6 @@ from stable_elm.tables.io.reading import gather
 from stable_elm.tables.io.training import training_table
 
 _FIRST_INDEX = {"indices from 0": 0, "indices from 1": 1}
-_MOST_ROWS_TO_CROSS_VALIDATE = 3000
 
 
 def lacks_names(file: TableFile) -> bool:
@@ -90,26 +89,3 @@ class SparseRows:
         model.fit(self.X, self.y)
         style = [name for name, first in _FIRST_INDEX.items() if first == self.first_index]
         set_state(model, state_of(model).as_read_from_file(None, style))
-
-    def estimate(self, model: Any, folds: int, seed: int) -> tuple[dict[str, list[Any]], str]:
-        """The error on unseen rows, and its method in words."""
-        from stable_elm.studies.outcomes import COVERAGES, outcomes_of, pooled
-        from stable_elm.studies.validation import make_splits
-
-        if not folds or len(self.y) < 2:
-            return {}, ""
-        splits = make_splits(self.y, is_classifier(model), folds, np.random.default_rng(seed))
-        method = f"{len(splits)}-fold cross-validation on {len(self.y):,} rows:"
-        if len(self.y) > _MOST_ROWS_TO_CROSS_VALIDATE:
-            splits = splits[:1]
-            method = f"Tested on {len(splits[0][1]):,} rows, after a fit to the others:"
-        parts = [
-            outcomes_of(
-                clone(model).fit(self.X[a], self.y.take(a)),
-                self.X[b],
-                self.y.take(b),
-                COVERAGES[-1:],
-            )
-            for a, b in splits
-        ]
-        return {type(model).__name__: pooled(parts)}, method

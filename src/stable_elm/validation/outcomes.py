@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from stable_elm._data.targets import RARE_SHARE
+from stable_elm._data.targets import RARE_SHARE, respelled
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import CoverageWarning, suppress_warnings
@@ -152,6 +152,7 @@ class ClassOutcome:
 
 
 Outcome = RegressionOutcome | ClassOutcome
+Parts = list[list[Outcome]]  # by fold or chunk, and then by target
 
 
 def target_columns(y: Any) -> dict[str, Array]:
@@ -218,6 +219,7 @@ def _class_outcomes(
     outcomes = []
     for (name, truth), guess, pair in zip(truths.items(), predicted, pairs, strict=True):
         confidence, of_truth, by_class = None, None, {}
+        truth = truth if pair is None else respelled(truth, pair[1])
         if pair is not None:  # a class that the model never saw has probability 0
             confidence, of_truth = (
                 (pair[0] * (pair[1] == own[:, None])).sum(axis=1) for own in (guess, truth)
@@ -228,7 +230,7 @@ def _class_outcomes(
     return outcomes
 
 
-def pooled(parts: list[list[Outcome]]) -> list[Outcome]:
+def pooled(parts: Parts) -> list[Outcome]:
     """From outcomes by part and target, to outcomes by target."""
     return [type(own[0]).pooled(list(own)) for own in zip(*parts, strict=True)]
 

@@ -1,6 +1,6 @@
 """Finding a saved model's columns in a new file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,16 +31,21 @@ def open_for(model: BaseELM, path: Path, options: ReadOptions) -> TableFile:
     fitted = state_of(model)
     is_sparse = bool(fitted.inputs.projection)
     return open_table(
-        path, replace(options, known_styles=fitted.file_styles, keeps_sparse=is_sparse)
+        path,
+        replace(options, known_styles=fitted.file_styles, keeps_sparse=is_sparse, skips_words=True),
     )
 
 
 def input_kinds(fitted: Fitted) -> dict[str, str | None]:
     inputs = fitted.inputs
-    return {
-        name: "verbatim" if kind == "empty" else kind
-        for name, kind in zip(inputs.labels, inputs.kinds, strict=True)
-    }
+    columns = zip(inputs.labels, inputs.kinds, inputs.levels, strict=True)
+    return {name: _kind_to_read(kind, levels) for name, kind, levels in columns}
+
+
+def _kind_to_read(kind: str, levels: Collection[str]) -> str:
+    if kind == "category":
+        return "labels with NA" if "NA" in levels else "labels"
+    return kind if kind in ("number", "date") else "verbatim"
 
 
 def select_as(
@@ -143,8 +148,9 @@ def _target_columns(
 ) -> tuple[list[str], list[pa.DataType], dict[str, str]]:
     """Their names, their types, and the kinds to read them as."""
     targets = fitted.targets
-    types = [pa.float64()] * targets.width
+    types, classes = [pa.float64()] * targets.width, [list[str]()] * targets.width
     if isinstance(targets, Labels):
+        classes = [each.tolist() for each in targets.classes]
         types = [
             pa.string() if c.dtype.kind in "OU" else pa.from_numpy_dtype(c.dtype)
             for c in targets.classes
@@ -157,8 +163,8 @@ def _target_columns(
     if len(names) != len(types):
         raise TableError(f"The model has {len(types)} targets; name each once with --target.")
     kinds = {
-        name: "category" if kind == pa.string() else "number"
-        for name, kind in zip(names, types, strict=True)
+        name: _kind_to_read("category" if kind == pa.string() else "number", known)
+        for name, kind, known in zip(names, types, classes, strict=True)
     }
     if named and not file.has_header and fitted.file_columns:
         raise TableError(

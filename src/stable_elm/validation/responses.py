@@ -30,6 +30,11 @@ class Response:
     quantity: str
 
 
+def has_columns(model: Any) -> bool:
+    """Whether the model is one of ours, and can be asked about each input."""
+    return isinstance(model, BaseELM) and not state_of(model).inputs.projection
+
+
 def _some_rows(model: BaseELM, X: Any) -> Any:
     table = as_table(select_by_name(in_memory(X), state_of(model).inputs.names))
     return take_rows(table, np.random.default_rng(0).permutation(shape_of(table)[0])[:_ROWS])

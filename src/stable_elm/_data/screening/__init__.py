@@ -1,0 +1,1 @@
+"""What is checked of the values in every batch, before any family learns it."""

@@ -1,0 +1,138 @@
+"""Finding the values of a batch that cannot be measurements, in its inputs and its targets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from stable_elm._data.batch import Batch
+from stable_elm._data.screening.causes import have_a_cause
+from stable_elm._data.screening.far_values import far_values, may_hold_far_values
+from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.scaling import ColumnSummary
+
+# Columns are numbered as in [encoded inputs | targets].
+BadValues = dict[int, Array]
+
+_N_PROBES = 64
+_LEAST_TARGET_RATIO, _LEAST_INPUT_RATIO = 5.0, 15.0  # inputs often have real, long tails
+_MOST_STRAY_SHARE = 0.1
+_FEWEST_REAL_ZEROS = 3
+_N_TAIL_VALUES = 40
+_MOST_ROWS = 2000
+_N_STAND_INS = 31
+
+
+def cells_of(rows: Rows, column: int) -> Array:
+    n_inputs = rows.X.shape[1]
+    return rows.X[:, column] if column < n_inputs else rows.Y[:, column - n_inputs]
+
+
+def is_spoiled(rows: Rows, bad: BadValues) -> Array:
+    flags = np.zeros(len(rows), bool)
+    for column, values in bad.items():
+        flags |= np.isin(cells_of(rows, column), values)
+    return flags
+
+
+def least_ratio(column: int, n_inputs: int) -> float:
+    return _LEAST_INPUT_RATIO if column < n_inputs else _LEAST_TARGET_RATIO
+
+
+def ends_of(batch: Batch) -> tuple[Array, Array]:
+    low, high = batch.target_range
+    return np.concatenate([batch.summary.low, low]), np.concatenate([batch.summary.high, high])
+
+
+@dataclass(frozen=True)
+class Known:
+    """What earlier batches showed of the columns."""
+
+    summary: ColumnSummary
+    strays: tuple[tuple[int, float], ...]
+
+    def values(self, column: int) -> Array:
+        """Stand-ins for the learned values, with their mean, deviation and range."""
+        summary, n = self.summary, min(self.summary.n_rows, _N_STAND_INS)
+        ends = summary.low[column], summary.high[column]
+        normal = special.ndtri((np.arange(n) + 0.5) / n)
+        body = np.clip(summary.mean[column] + summary.deviation[column] * normal, *ends)
+        return np.r_[ends, body, [value for at, value in self.strays if at == column]]
+
+
+def bad_values(batch: Batch, is_judged: Array, known: Known | None) -> BadValues:
+    low, high = ends_of(batch)
+    if known:
+        is_doubtful = (low < known.summary.low) | (high > known.summary.high)
+    else:
+        probe = batch.sample[:: -(-len(batch.sample) // _N_PROBES)]
+        is_doubtful = may_hold_far_values(np.hstack([probe.X, probe.Y]), low, high)
+    n_inputs, n_known = len(batch.summary.low), known.summary.n_rows if known else 0
+
+    def judged(column: int, tails: Array) -> tuple[Array, Array]:
+        earlier = known.values(column) if known else np.empty(0)
+        sampled = np.unique(cells_of(batch.sample, column))
+        n_values = n_known + len(sampled) * batch.n_distinct / len(batch.sample)
+        distinct = np.unique(np.concatenate([sampled, tails, earlier]))
+        codes, strays = far_values(distinct, n_values, least_ratio(column, n_inputs))
+        if known is None:
+            return codes, strays
+        least, most = known.summary.low[column], known.summary.high[column]
+        return codes[(codes < least) | (codes > most)], strays[(strays < least) | (strays > most)]
+
+    columns = np.flatnonzero(is_doubtful & is_judged).tolist()
+    far = {column: judged(column, np.array([low[column], high[column]])) for column in columns}
+    far = {column: found for column, found in far.items() if any(map(len, found))}
+    if far and not batch.is_complete:  # the sample may lack the values that bridge a gap
+        far = {column: judged(column, tails) for column, tails in _tails(batch, far).items()}
+    bad = {
+        column: np.r_[codes, _unexplained(batch, column, strays, n_known)]
+        for column, (codes, strays) in far.items()
+    }
+    return {
+        column: present
+        for column, values in bad.items()
+        if len(present := values[(low[column] <= values) & (values <= high[column])])
+    }
+
+
+def _tails(batch: Batch, columns: Iterable[int]) -> dict[int, Array]:
+    """The least and the greatest distinct values among all the rows."""
+    chosen = list(columns)
+
+    def ends(values: Array) -> Array:
+        distinct = np.unique(values)
+        return np.union1d(distinct[:_N_TAIL_VALUES], distinct[-_N_TAIL_VALUES:])
+
+    found = batch.source.fold(
+        lambda rows, _: [ends(cells_of(rows, column)) for column in chosen],
+        lambda first, second: [ends(np.r_[a, b]) for a, b in zip(first, second, strict=True)],
+        "Screening",
+    )
+    assert found is not None
+    return dict(zip(chosen, found, strict=True))
+
+
+def _unexplained(batch: Batch, column: int, strays: Array, n_known: int) -> Array:
+    """The strays, unless they are common, are zeros that recur, or have a cause."""
+    if not len(strays):
+        return strays
+    rows = batch.source.fold(
+        lambda rows, _: rows[np.flatnonzero(is_spoiled(rows, {column: strays}))[:_MOST_ROWS]],
+        lambda first, second: first.joined(second)[:_MOST_ROWS],
+        "Screening",
+    )
+    assert rows is not None
+    is_usual = ~is_spoiled(batch.sample, {column: strays})
+    n_rows = max(len(rows := rows.merged()), (1 - is_usual.mean()) * batch.n_distinct)
+    if np.count_nonzero(cells_of(rows, column) == 0) >= _FEWEST_REAL_ZEROS:
+        return _unexplained(batch, column, strays[strays != 0], n_known)
+    if n_rows > max(_MOST_STRAY_SHARE * (batch.n_distinct + n_known), 1):
+        return strays[:0]
+    others = thinned(batch.sample[is_usual], _MOST_ROWS)
+    if len(others) < _N_STAND_INS // 2:  # too few to show what is usual
+        return strays
+    beside = (np.delete(np.hstack([part.X, part.Y]), column, axis=1) for part in (rows, others))
+    return strays[:0] if have_a_cause(*beside) else strays

@@ -1,0 +1,29 @@
+"""Rows like the training data, for a model that holds only each column's summary."""
+
+import numpy as np
+from scipy import special
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm.tables.encode.inputs import Inputs
+
+
+def made_up_rows(inputs: Inputs, seen: ColumnSummary, n_rows: int) -> Array:
+    """Encoded, with independent columns: levels by their frequencies, and numbers by a Beta."""
+    rng, columns = np.random.default_rng(0), []
+    shares = (np.arange(n_rows) + 0.5) / n_rows
+    for span, levels in zip(inputs.spans, inputs.levels, strict=True):
+        at = span.start
+        low, width = seen.low[at], seen.high[at] - seen.low[at]
+        if levels:
+            cells = np.searchsorted(np.cumsum(seen.mean[span][: len(levels)]), shares) * 1.0
+        elif width == 0:
+            cells = np.full(n_rows, low)
+        else:
+            mean = np.clip((seen.mean[at] - low) / width, 1e-9, 1 - 1e-9)
+            size = max(mean * (1 - mean) / max(seen.deviation[at] / width, 1e-6) ** 2 - 1, 1e-3)
+            cells = low + width * special.betaincinv(mean * size, (1 - mean) * size, shares)
+            cells += seen.mean[at] - cells.mean()
+        columns.append(rng.permutation(cells))
+    return inputs.evaluate(NUMPY, np.column_stack(columns))

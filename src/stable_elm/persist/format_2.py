@@ -1,0 +1,79 @@
+"""A fitted state of format 2, brought up to date with its answers kept.
+
+Its tree differs from today's in a few entries, which are rewritten before it is read.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stable_elm._data.screening.screen import Screen
+from stable_elm._data.targets import RealTargets
+from stable_elm._model.fitted import Fitted
+from stable_elm._numerics.arrays import Array, row_squares
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._solvers.predictor import Predictor
+from stable_elm._solvers.training_state import RowState
+from stable_elm.persist.entries import Store
+from stable_elm.persist.schema.models import STATE
+
+# By an entry that marks a kind of record: the entries that it lacks.
+_ADDED: dict[str, dict[str, Any]] = {
+    "has_every_level": {"missing_words": [], "missing_codes": []},
+    "is_symmetric": {"step": 0.0},
+    "outside_rule": {
+        "screen": {"targets": None, "strays": [], "n_far_rows": 0},
+        "unfamiliar_rule": None,
+        "widening": None,
+    },
+}
+_REMOVED = ("target_fences", "n_refused")
+
+
+def migrated(tree: Any, store: Store) -> Any:
+    return with_screen(STATE.read(_rewritten(tree, store), store))
+
+
+def _rewritten(node: Any, store: Store) -> Any:
+    if isinstance(node, list):
+        return [_rewritten(child, store) for child in node]
+    if not isinstance(node, dict) or "parameters" in node:  # an inner estimator is read by itself
+        return node
+    node = {name: _rewritten(child, store) for name, child in node.items() if name not in _REMOVED}
+    for mark, entries in _ADDED.items():
+        if mark in node:
+            node |= entries
+    if "solution" in node and (moments := node["kept"].get("moments")):
+        n_features = len(store.get(node["solution"]["coef"]))
+        parts = without_target_products(
+            store.get(moments["matrix"]), moments["is_root"], n_features
+        )
+        moments["matrix"], moments["target_squares"] = map(store.put, parts)
+    return node
+
+
+def without_target_products(matrix: Array, is_root: bool, p: int) -> tuple[Array, Array]:
+    """From the whole scatter of [p features | targets], or its root, the parts `Moments` holds."""
+    if is_root:
+        return matrix, row_squares(matrix[:, p:].T)
+    return matrix[:p], matrix.diagonal()[p:].copy()
+
+
+def with_screen(state: Any) -> Any:
+    """Earlier formats hold no summary of the targets, but they do hold the latest ones."""
+    if not (isinstance(state, Fitted) and isinstance(state.targets, RealTargets)):
+        return state
+    latest = [ColumnSummary.of(Y, np.ones(len(Y))) for Y in map(_latest_targets, state.predictors)]
+    summary = latest[0].beside(*latest[1:]).rounded_outwards()
+    summary = replace(summary, n_rows=state.seen.n_rows, weight=state.seen.weight)
+    return replace(state, screen=Screen(summary))
+
+
+def _latest_targets(predictor: Predictor) -> Array:
+    read_out = predictor.read_out
+    held = read_out.state.rows if isinstance(read_out.state, RowState) else read_out.unscored
+    parts = [read_out.scored.targets] if read_out.scored else []
+    targets = np.concatenate(parts + ([] if held is None else [held.Y]))
+    return predictor.in_user_units(NUMPY, targets)

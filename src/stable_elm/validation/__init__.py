@@ -1,0 +1,1 @@
+"""How well a table model does on rows that it has not seen: folds, scores and cautions."""
