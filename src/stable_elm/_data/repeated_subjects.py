@@ -15,7 +15,7 @@ from stable_elm.tables.encode.identifiers import is_named_as_id
 
 MOST_COLUMNS = 40
 _FEWEST_SUBJECTS, _FEWEST_NAMED_SUBJECTS = 15, 4
-_FEWEST_SHARED = 3
+_FEWEST_SHARED, _MOST_CHANCE_AGREEMENT = 3, 0.7
 _LEAST_LIKENESS, _LEAST_NAMED_LIKENESS = 0.5, 0.1
 _N_PAIRED_ANCHORS = 3
 _N_PROBES, _FAR_RANK, _CLOSE = 32, 25, 0.04
@@ -46,10 +46,11 @@ def unnamed_subjects(X: Array, names: Sequence[str], Y: Array) -> Subjects | Non
 
 def _likeness(numbers: Array, Y: Array) -> float:
     """The share of the targets' variance that lies between subjects."""
-    order = np.argsort(numbers, kind="stable")
-    scaled = standardised(Y.astype(float))[order]
-    gaps = np.diff(scaled, axis=0)[np.diff(numbers[order]) == 0]
-    return float(1 - np.mean(gaps**2) / 2 / scaled.var()) if len(gaps) and scaled.any() else 0.0
+    scaled, sizes = standardised(Y.astype(float)), np.bincount(numbers)
+    if len(sizes) == len(Y) or not scaled.any():
+        return 0.0
+    between = sum(np.bincount(numbers, y) ** 2 @ (1 / sizes) for y in scaled.T) / np.sum(scaled**2)
+    return float(1 - (1 - between) * (len(Y) - 1) / (len(Y) - len(sizes)))
 
 
 def _by_shared_columns(X: Array, names: Sequence[str], Y: Array) -> Subjects | None:
@@ -64,11 +65,12 @@ def _by_shared_columns(X: Array, names: Sequence[str], Y: Array) -> Subjects | N
         if 2 * len(pairs) < len(X):
             continue
         pairs = pairs[:: -(-len(pairs) // 200)]
-        is_shared = ((X[order[pairs]] == X[order[pairs + 1]]).mean(axis=0) > 0.95) & (counts > 1)
+        first, second = X[order[pairs]], X[order[pairs + 1]]
+        agrees = (first == second).mean(axis=0) > 0.95
+        by_chance = (first == np.roll(second, len(pairs) // 2, axis=0)).mean(axis=0)
+        is_shared = agrees & (by_chance < _MOST_CHANCE_AGREEMENT)
         # With all of them shared, the rows are replicates, which the fit allows for.
-        if is_shared.sum() >= max(_FEWEST_SHARED, len(anchors) + 1) and is_shared.sum() < np.sum(
-            counts > 1
-        ):
+        if is_shared.sum() >= _FEWEST_SHARED and not agrees.all():
             numbers = np.unique(input_keys(X[:, is_shared]), return_inverse=True)[1]
             if _likeness(numbers, Y) > _LEAST_LIKENESS:
                 shared = listing(np.array(names)[is_shared].tolist(), 4)

@@ -28,8 +28,8 @@ def conformal_quantile(ordered: Array, counts: Array, coverage: Any, fallback: A
         warn(
             f"A calibrated {most:.4g} interval needs at least "
             f"{np.ceil(most / (1 - most) - 1e-9):.0f} leave-one-out residuals, but there are "
-            f"{counts.sum():.0f}. Using the larger of the Gaussian width and the largest residual; "
-            "its coverage is not assured.",
+            f"{counts.sum():.0f}. Using the larger of Student's width and the largest residual; "
+            "its coverage is not assured unless the errors are normal.",
             CoverageWarning,
         )
     return np.where(is_reached, found, np.maximum(found, fallback))
@@ -94,7 +94,7 @@ class Errors:
     def quantiles(self, shape: Shape, levels: Array, deviation: float) -> Array:
         """(knots, levels). ``deviation`` is the Gaussian one, for levels beyond the scores."""
         signs, coverages = np.sign(levels - 0.5), np.abs(2 * levels - 1)
-        gaussian = deviation * np.abs(special.ndtri(levels))
+        gaussian = deviation * np.abs(special.stdtrit(max(self.counts.sum() - 1, 1), levels))
         by_size = conformal_quantile(*self._sizes, coverages, gaussian)
         if shape.is_symmetric:
             return (signs * by_size)[None]

@@ -108,3 +108,9 @@ def test_empty_rows_are_skipped_with_a_note(read, caplog):
     with caplog.at_level(logging.INFO, "stable_elm"):
         assert read("a,b\n1,2\n,\n\n3,4\n\n") == {"a": [1, 3], "b": [2, 4]}
     assert "Skipped lines 3, 4 as empty" in caplog.text
+
+
+def test_a_stale_total_is_refused(read):
+    rows = "".join(f"shop {i},{10 + i % 7},{3 + i % 5}\n" for i in range(20))
+    with pytest.raises(ValueError, match=r"labelled 'Total'.*--skip-line 22"):
+        read(f"name,sales,staff\n{rows}Total,411,160\n")

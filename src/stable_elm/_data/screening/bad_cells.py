@@ -8,7 +8,7 @@ from scipy import special
 
 from stable_elm._data.batch import Batch
 from stable_elm._data.screening.causes import have_a_cause
-from stable_elm._data.screening.far_values import far_values, may_hold_far_values
+from stable_elm._data.screening.far_values import MOST_STRAYS, far_values, may_hold_far_values
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.sampling import thinned
 from stable_elm._numerics.scaling import ColumnSummary
@@ -39,6 +39,13 @@ def is_spoiled(rows: Rows, bad: BadValues) -> Array:
 
 def least_ratio(column: int, n_inputs: int) -> float:
     return _LEAST_INPUT_RATIO if column < n_inputs else _LEAST_TARGET_RATIO
+
+
+def telling_rows(summary: ColumnSummary, column: int) -> float:
+    """How many rows show a column's tail: few, if most sit at one end, as zero claims do."""
+    mean, deviation = summary.mean[column], summary.deviation[column]
+    gap = min(mean - summary.low[column], summary.high[column] - mean)
+    return float(summary.n_rows * (gap / np.hypot(gap, deviation)) ** 2) if deviation else 0.0
 
 
 def ends_of(batch: Batch) -> tuple[Array, Array]:
@@ -74,7 +81,8 @@ def bad_values(batch: Batch, is_judged: Array, known: Known | None) -> BadValues
     def judged(column: int, tails: Array) -> tuple[Array, Array]:
         earlier = known.values(column) if known else np.empty(0)
         sampled = np.unique(cells_of(batch.sample, column))
-        n_values = n_known + len(sampled) * batch.n_distinct / len(batch.sample)
+        n_values = len(sampled) * batch.n_distinct / len(batch.sample)
+        n_values += telling_rows(known.summary, column) if known else 0
         distinct = np.unique(np.concatenate([sampled, tails, earlier]))
         codes, strays = far_values(distinct, n_values, least_ratio(column, n_inputs))
         if known is None:
@@ -132,7 +140,8 @@ def _unexplained(batch: Batch, column: int, strays: Array, n_known: int) -> Arra
     if n_rows > max(_MOST_STRAY_SHARE * (batch.n_distinct + n_known), 1):
         return strays[:0]
     others = thinned(batch.sample[is_usual], _MOST_ROWS)
-    if len(others) < _N_STAND_INS // 2:  # too few to show what is usual
-        return strays
+    if len(others) < _N_STAND_INS:  # too few to show what is usual
+        is_a_setting = column < rows.X.shape[1] and len(rows) > MOST_STRAYS
+        return strays[:0] if is_a_setting else strays
     beside = (np.delete(np.hstack([part.X, part.Y]), column, axis=1) for part in (rows, others))
     return strays[:0] if have_a_cause(*beside) else strays

@@ -15,6 +15,7 @@ MOST_STRAYS = 2  # a third distinct far value makes them a real group
 _LEAST_CODE_RATIO = 3.0
 _LOG_ODDS = 7.0  # a real tail leaves so wide a gap about once in e⁷ = 1,100 columns
 _ABSURD_RATIO = 1e9
+_VALUES_TO_SHOW_A_TAIL = 40
 _N_ENDS = 4
 _REPEATED_DIGITS = re.compile(r"-?(9{2,}[78]?(\.9+)?|9\.9{2,}|8{3,}|7{3,})|-999\.25|-1000+")
 _INTEGER_LIMITS = {float(2**bits - less) for bits in (15, 16, 31, 32, 63, 64) for less in (0, 1)}
@@ -32,6 +33,7 @@ def gap_ratio(extent: float, typical: float, n_values: float, least: float) -> f
     centre. The next value exceeds it by a factor r with probability r^(-1/ξ).
     """
     index = np.log(extent / typical) / np.log(max(n_values, 2))
+    least *= max(_VALUES_TO_SHOW_A_TAIL / max(n_values, FEWEST_TO_JUDGE), 1)
     return float(np.clip(np.exp(min(_LOG_ODDS * index, 50)), least, _ABSURD_RATIO))
 
 

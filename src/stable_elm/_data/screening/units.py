@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from stable_elm._data.batch import Batch
-from stable_elm._data.screening.bad_cells import least_ratio
-from stable_elm._data.screening.far_values import MOST_STRAYS, gap_ratio
-from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._data.screening.bad_cells import least_ratio, telling_rows
+from stable_elm._data.screening.far_values import FEWEST_TO_JUDGE, MOST_STRAYS, gap_ratio
+from stable_elm._numerics.arrays import Array, pad_columns, root_mean_square
 from stable_elm._numerics.sampling import thinned
 from stable_elm._numerics.scaling import ColumnSummary
 
@@ -38,9 +38,13 @@ def in_other_units(
     if is_far.any() or len(table) < _FEWEST_TO_COMPARE:
         return np.flatnonzero(is_far)
 
-    is_judged = is_judged & (deviation > 0)
+    # The few levels of a designed experiment may change from batch to batch.
+    is_judged &= (
+        np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0), axis=0) >= FEWEST_TO_JUDGE
+    )
     factors = np.divide(known.deviation, deviation, out=np.ones(len(mean)), where=is_judged)
-    least = _LEAST_FACTOR if batch.forgetting == 1 else _LEAST_FACTOR_OF_DRIFT
+    has_left = known.outside(table, 0.0).mean(axis=0) > _LEAST_SHARE
+    least = np.where(has_left & (batch.forgetting == 1), _LEAST_FACTOR, _LEAST_FACTOR_OF_DRIFT)
     is_scaled = np.abs(np.log(factors)) > np.log(least)
     converted = known.mean + (table - mean) * factors
     is_target = np.arange(len(mean)) >= n_inputs
@@ -49,7 +53,8 @@ def in_other_units(
         """In units of the targets' own spread."""
         Y = table[:, n_inputs:]
         spread = root_mean_square(Y - Y.mean(axis=0))
-        return root_mean_square(predict(table[:, :n_inputs]) - Y) / spread if spread else np.inf
+        predicted = pad_columns(predict(table[:, :n_inputs]), Y.shape[1])  # for any new class
+        return root_mean_square(predicted - Y) / spread if spread else np.inf
 
     # Converted columns must restore the model's accuracy, and do better than ignored ones. A real
     # change in an input moves the target too, so converting one side alone does not help there.
@@ -71,8 +76,13 @@ def _lie_far_off(
     distances, is_far = np.abs(table - known.mean), np.zeros(len(extents), bool)
     for column in np.flatnonzero(is_judged & (distances.max(axis=0) > 2 * extents)).tolist():
         extent, least = extents[column], least_ratio(column, n_inputs)
-        ratio = gap_ratio(extent, 0.67 * known.deviation[column], known.n_rows, least)
-        n_far, n_rows = int(np.sum(distances[:, column] > ratio * extent)), len(table)
+        ratio = gap_ratio(
+            extent, 0.67 * known.deviation[column], telling_rows(known, column), least
+        )
+        far = table[distances[:, column] > ratio * extent, column]
+        n_far, n_rows = len(far), len(table)
+        if len(np.unique(far)) + n_far_before <= MOST_STRAYS:  # a new level of a design
+            continue
         if n_far == n_rows:
             n_far = n_rows = n_rows + n_far_before
         is_many = n_far > max(MOST_STRAYS, _LEAST_SHARE * n_rows)

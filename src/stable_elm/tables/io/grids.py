@@ -96,7 +96,7 @@ def _survey(grid: Grid, options: ReadOptions, look: Callable[[Block], None]) -> 
             _refuse_gaps(block.lines, grid.place, options)
         look(block)
         if following is None and len(block.lines) > 2:
-            _warn_of_a_false_total(block, place)
+            _check_a_false_total(block, summaries, place)
     dropped = [line for line in empty if line > last_line or not options.keeps_empty_rows]
     for lines, what in (
         (sorted(skipped), "as a summary of other rows"),
@@ -107,13 +107,16 @@ def _survey(grid: Grid, options: ReadOptions, look: Callable[[Block], None]) -> 
     return _Rows(last_line, skipped, options.keeps_empty_rows)
 
 
-def _warn_of_a_false_total(block: Block, place: str) -> None:
+def _check_a_false_total(block: Block, summaries: Summaries, place: str) -> None:
     column = next(column for column in block.columns if column[-1].as_py())
     label, line = column[-1].as_py(), block.lines[-1]
     if _TOTAL.fullmatch(label) and pc.sum(pc.equal(column, label)).as_py() == 1:
+        sizes = np.nan_to_num(np.abs(summaries.values(block)))
+        finding = f"The last {place} is labelled {label!r}, but does not sum up the others"
+        if 2 * np.sum(sizes[-1] > 2 * sizes[:-1].max(axis=0)) > np.count_nonzero(sizes[-1]):
+            raise TableError(f"{finding}. Pass --skip-line {line}, or rename it if it is data.")
         warn(
-            f"The last {place} is labelled {label!r}, but does not sum up the others, so it is "
-            f"read as data. If it is not, pass --skip-line {line}.",
+            f"{finding}, so it is read as data. If it is not, pass --skip-line {line}.",
             DataWarning,
         )
 

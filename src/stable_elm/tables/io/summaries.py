@@ -111,14 +111,14 @@ class Summaries:
     def lines_in(self, block: Block, is_last: bool) -> list[int]:
         if not self._columns:
             return []
-        values = self._values(block)
+        values = self.values(block)
         with np.errstate(all="ignore"):
             if self._first is None:
                 self._first = int(block.lines[0]), values[:1], self._is_marked(block, values, 0)
             found = [int(block.lines[row]) for row in self._rows(block, values, is_last)]
             return found + (self._opening_total() if is_last else [])
 
-    def _values(self, block: Block) -> Array:
+    def values(self, block: Block) -> Array:
         def read(decimal: str) -> Array:
             columns = (read_numbers(block.exact(j), decimal) for j in self._columns)
             return np.column_stack([column.to_numpy(zero_copy_only=False) for column in columns])
