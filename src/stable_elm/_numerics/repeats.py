@@ -24,9 +24,20 @@ def longest_holds(X: Array, thinning: float = 1.0) -> Array:
         return np.zeros(X.shape[1], int)
     holds, repeats = np.ones(X.shape[1], int), np.mean(X[1:] == X[:-1], axis=0)
     if len(columns := np.flatnonzero(repeats)):
-        X, repeats = X[:, columns], repeats[columns]
-        chance = np.mean(run_lengths(np.sort(X, axis=0)) - 1, axis=0) * 2 / (len(X) - 1)
+        signals, repeats = np.ascontiguousarray(X.T[columns]), repeats[columns]
+        counts, firsts = _runs(np.sort(signals, axis=1))
+        chance = np.add.reduceat(counts * (counts - 1), firsts) / (len(X) * (len(X) - 1))
         # Thinning shortens the runs that come from holding a value, but not those of chance.
         factor = np.where(repeats > 2 * chance + 3 / len(X), thinning, 1)
-        holds[columns] = np.ceil(run_lengths(X).max(axis=0) * factor) * (chance < _FEW_VALUES)
+        longest = np.maximum.reduceat(*_runs(signals))
+        holds[columns] = np.ceil(longest * factor) * (chance < _FEW_VALUES)
     return holds
+
+
+def _runs(signals: Array) -> tuple[Array, Array]:
+    """The lengths of the runs in all the rows, and the position of each row's first."""
+    is_new = np.ones(signals.shape, bool)
+    np.not_equal(signals[:, 1:], signals[:, :-1], out=is_new[:, 1:])
+    starts = np.flatnonzero(is_new)
+    firsts = np.searchsorted(starts, np.arange(len(signals)) * signals.shape[1])
+    return np.diff(starts, append=signals.size), firsts

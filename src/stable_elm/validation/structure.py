@@ -38,8 +38,10 @@ class Structure:
             return cls()
         table = _typed(plain_table(X))
         ranks = np.column_stack(list(map(value_numbers, table.columns))).astype(float)
-        Y = y[:, None] == np.unique(y)[:_MOST_CLASSES] if is_classes else y[:, None]
-        rows = Rows(ranks, np.nan_to_num(Y.astype(float)), np.ones(len(y))).identified()
+        # Ranks, which no code for missing data can sway.
+        values = np.unique(y, return_inverse=True)[1][:, None]
+        Y = values == np.arange(min(values.max() + 1, _MOST_CLASSES)) if is_classes else values
+        rows = Rows(ranks, Y.astype(float), np.ones(len(y))).identified()
         dates, subjects = cls._of_dates(table), cls._of_subjects(table, rows)
         # Where each subject has one date, tests on later rows keep the subjects whole too.
         if subjects and not (dates and _is_constant_within(subjects.groups, dates.times)):

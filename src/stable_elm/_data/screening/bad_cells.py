@@ -79,11 +79,11 @@ def bad_values(batch: Batch, is_judged: Array, known: Known | None) -> BadValues
     n_inputs, n_known = len(batch.summary.low), known.summary.n_rows if known else 0
 
     def judged(column: int, tails: Array) -> tuple[Array, Array]:
-        earlier = known.values(column) if known else np.empty(0)
-        sampled = np.unique(cells_of(batch.sample, column))
-        n_values = len(sampled) * batch.n_distinct / len(batch.sample)
-        n_values += telling_rows(known.summary, column) if known else 0
-        distinct = np.unique(np.concatenate([sampled, tails, earlier]))
+        distinct = np.unique(np.concatenate([cells_of(batch.sample, column), tails]))
+        n_values = len(distinct) * batch.n_distinct / len(batch.sample)
+        if known:
+            distinct = np.union1d(distinct, known.values(column))
+            n_values += telling_rows(known.summary, column)
         codes, strays = far_values(distinct, n_values, least_ratio(column, n_inputs))
         if known is None:
             return codes, strays

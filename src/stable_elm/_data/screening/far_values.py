@@ -5,6 +5,7 @@ hand, is one or two distinct values beyond a gap.
 """
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,6 +43,8 @@ def far_values(distinct: Array, n_values: float, least_ratio: float) -> tuple[Ar
 
     ``n_values`` is how many values these stand for, if they are a sample.
     """
+    if _thins_out(distinct):
+        return distinct[:0], distinct[:0]
     is_code = np.zeros(len(distinct), bool)
     for end in {*range(len(distinct))[:_N_ENDS], *range(len(distinct))[-_N_ENDS:]}:
         is_code[end] = is_spelled_as_code(distinct[end])
@@ -71,6 +74,18 @@ def far_values(distinct: Array, n_values: float, least_ratio: float) -> tuple[Ar
     return distinct[is_code & ~is_plausible | is_absurd], distinct[
         is_stray & ~is_absurd | is_plausible
     ]
+
+
+def _thins_out(distinct: Array) -> bool:
+    """A quick answer for most columns: neither end has even the narrowest gap that counts."""
+    if len(distinct) <= 4 * (n := _N_ENDS + MOST_STRAYS + 1):
+        return False
+    centre = float(distinct[len(distinct) // 2])
+    return all(
+        abs(outer - centre) < _LEAST_CODE_RATIO * abs(inner - centre)
+        for end in (distinct[:n], distinct[: -n - 1 : -1])
+        for outer, inner in pairwise(end.tolist())
+    )
 
 
 def may_hold_far_values(probe: Array, low: Array, high: Array) -> Array:
