@@ -93,6 +93,13 @@ def test_a_level_or_a_label_in_another_case_is_the_known_one():
     assert model.partial_fit([[8.0]], ["high "]).classes_.tolist() == ["High", "Low"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_rare_spelling_in_training_is_the_common_level():
+    clean = pd.DataFrame({"site": ["North", "South"] * 20})
+    typed = pd.DataFrame({"site": ["north ", *clean.site[1:]]})
+    assert_array_equal(TableEncoder().fit_transform(typed), TableEncoder().fit_transform(clean))
+
+
 def test_addresses_leave_no_trace_in_a_file(tmp_path):
     frame = pd.DataFrame({"flow": FLOW, "home": [f"{i % 150} Mill Lane" for i in range(N)]})
     with pytest.warns(DataWarning, match="identifiers"):

@@ -1,6 +1,7 @@
 """What is learned of one column, and how its cells are read as one number each."""
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -19,6 +20,7 @@ from stable_elm.tables.encode.notices import MOST_EXAMPLES, Novelty, warn_of_twi
 from stable_elm.tables.encode.numbers_in_text import NUMBER, stray_words, without_words
 
 _DAY = 86_400.0
+_MOST_SLIP_SHARE = 0.1
 UNSEEN = -1  # the cell of a category that is none of the levels
 _CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
 
@@ -79,7 +81,7 @@ class ColumnCode:
         for level, count in sorted(zip(seen, counts.tolist(), strict=True)):
             so_far, first = totals.get(key := level_key(level), (0, level))
             totals[key] = so_far - count, first
-        ranked = sorted(totals.values())
+        ranked = _without_slips(sorted(totals.values()))
         # Where most rows have a level of their own, such levels are identifiers.
         n_single = sum(count == -1 for count, _ in ranked)
         least = 2 if n_single > max(FEW_LEVELS, counts.sum() / 2) else 1
@@ -191,6 +193,18 @@ class ColumnCode:
                 ". Replace it with a number or a missing value.",
             )
         return values
+
+
+def _without_slips(ranked: list[tuple[float, str]]) -> list[tuple[float, str]]:
+    """A rare spelling of one common level, in another case or with other spaces, is that level."""
+    spellings = defaultdict[str, list[tuple[float, str]]](list)
+    for count, level in ranked:
+        spellings[loose_key(level)].append((count, level))
+    kept = []
+    for commonest, *others in spellings.values():
+        are_slips = all(count / commonest[0] <= _MOST_SLIP_SHARE for count, _ in others)
+        kept += [commonest] if are_slips else [commonest, *others]
+    return sorted(kept)
 
 
 def _warn_of_cut(name: str, n_seen: int, n_kept: int, share: float, is_at_limit: bool) -> None:
