@@ -171,7 +171,10 @@ class BaseELM(Estimator):
         self._check_parameters()
         rng, owner = make_rng(self.random_state), type(self).__name__
         source = source_of(owner, X, y, sample_weight, is_wide(X), groups is not None)
-        inputs, targets = describe(owner, source, self._target_kind, self._encoder())
+        encoder = self._encoder()
+        if encoder and is_derived:
+            encoder = TableEncoder(use=[f"x{i}" for i in range(X.shape[1])])
+        inputs, targets = describe(owner, source, self._target_kind, encoder)
         warn_of_labels(targets := _with_classes(targets, classes))
         source, totals = self._weighted(source, targets, None)
         if is_wide(X):

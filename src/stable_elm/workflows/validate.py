@@ -103,7 +103,7 @@ class Validation:
     ) -> None:
         from stable_elm.report.model_page import write_model_page
 
-        method = f"{self.method} {margins.in_words(self._intervals)}"
+        method = f"{self.method.removesuffix(':')}. {margins.in_words(self._intervals)}"
         write_model_page(path, model, self._X, self._results, method, notes, warnings)
 
 

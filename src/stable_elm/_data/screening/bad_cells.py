@@ -16,7 +16,7 @@ from stable_elm._numerics.scaling import ColumnSummary
 # Columns are numbered as in [encoded inputs | targets].
 BadValues = dict[int, Array]
 
-_N_PROBES = 64
+_N_PROBES = 256
 _LEAST_TARGET_RATIO, _LEAST_INPUT_RATIO = 5.0, 15.0  # inputs often have real, long tails
 _MOST_STRAY_SHARE = 0.1
 _FEWEST_REAL_ZEROS = 3

@@ -89,6 +89,8 @@ def _thins_out(distinct: Array) -> bool:
 
 
 def may_hold_far_values(probe: Array, low: Array, high: Array) -> Array:
-    """A quick look at all columns: whether a few rows leave a wide gap in the range."""
-    gaps = np.diff(np.sort(np.vstack([probe, low, high]), axis=0), axis=0).max(axis=0)
-    return (gaps > 0.35 * (high - low)) & ((low != 0) | (high != 1))
+    """A quick look at all columns: whether some rows leave a wide gap on the way to either end."""
+    ordered = np.sort(np.vstack([probe, low, high]), axis=0)
+    gaps, distances = np.diff(ordered, axis=0), np.abs(ordered - ordered[len(ordered) // 2])
+    is_wide = (gaps > 0.35 * (high - low)) & (gaps > np.minimum(distances[1:], distances[:-1]))
+    return is_wide.any(axis=0) & ((low != 0) | (high != 1))
