@@ -1,11 +1,11 @@
 """Stable extreme learning machines. The names exported here are the public interface."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from stable_elm.dynamics.registry import KINDS as _KINDS
 from stable_elm.estimators.registry import FAMILIES as _FAMILIES
-from stable_elm.persist.format_1.records import OldModules as _OldModules
+from stable_elm.persist.old_modules import register as _register_old_modules
 
 if TYPE_CHECKING:
     from stable_elm._runtime.warnings import DataWarning as DataWarning
@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from stable_elm._runtime.warnings import ModelWarning as ModelWarning
     from stable_elm.comparison import compare as compare
     from stable_elm.decisions.experiments import suggest as suggest
-    from stable_elm.decisions.monitoring import monitor as monitor
     from stable_elm.decisions.optimum import optimize as optimize
     from stable_elm.decisions.shapley import explain as explain
     from stable_elm.decisions.sobol import sensitivity as sensitivity
+    from stable_elm.dynamics.identify import identify as identify
+    from stable_elm.dynamics.narx import NARX as NARX
+    from stable_elm.dynamics.state_space.estimator import StateSpaceELM as StateSpaceELM
+    from stable_elm.dynamics.stepper import Stepper as Stepper
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
     from stable_elm.estimators.bayesian_elm import BayesianELMClassifier as BayesianELMClassifier
@@ -41,9 +44,7 @@ if TYPE_CHECKING:
     from stable_elm.export.c_model import to_c as to_c
     from stable_elm.export.distillation import distill as distill
     from stable_elm.export.onnx_model import to_onnx as to_onnx
-    from stable_elm.narx.choice import identify as identify
-    from stable_elm.narx.model import NARX as NARX
-    from stable_elm.narx.state_space.model import StateSpaceELM as StateSpaceELM
+    from stable_elm.monitoring.alarms import monitor as monitor
     from stable_elm.persist.model_file import load as load
     from stable_elm.persist.model_file import save as save
     from stable_elm.tables.encode.encoder import TableEncoder as TableEncoder
@@ -62,9 +63,9 @@ _MODULE_OF = {
     "HiddenLayer": "estimators.hidden_layer",
     "TableEncoder": "tables.encode.encoder",
     "read_table": "tables.io.reading",
-    "NARX": "narx.model",
-    "StateSpaceELM": "narx.state_space.model",
-    "identify": "narx.choice",
+    **{name: f"dynamics.{module}" for name, module in _KINDS.items()},
+    "identify": "dynamics.identify",
+    "Stepper": "dynamics.stepper",
     "save": "persist.model_file",
     "load": "persist.model_file",
     "to_onnx": "export.onnx_model",
@@ -74,7 +75,7 @@ _MODULE_OF = {
     "suggest": "decisions.experiments",
     "explain": "decisions.shapley",
     "sensitivity": "decisions.sobol",
-    "monitor": "decisions.monitoring",
+    "monitor": "monitoring.alarms",
     "compare": "comparison",
     "validate": "workflows.validate",
     "DataWarning": "_runtime.warnings",
@@ -82,7 +83,7 @@ _MODULE_OF = {
     "ModelWarning": "_runtime.warnings",
 }
 __all__ = sorted(_MODULE_OF)
-sys.meta_path.append(_OldModules())
+_register_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -48,7 +48,7 @@ def test_a_forecast_with_no_inputs(cli):
     [
         ("", "from sample 8 to 9"),
         (",,\n", "Line 11 holds no sample"),
-        ("0.45,1,\n", "NaN in column 'angular_rate'"),
+        ("0.45,1,\n", "NaN at sample 9 of 'angular_rate'"),
     ],
 )
 def test_gaps_are_refused(cli, line, message):

@@ -138,7 +138,7 @@ class PublicOnly(pickle.Unpickler):
     def find_class(self, module, name):
         if module.startswith("stable_elm"):
             assert name in stable_elm.__all__
-            assert module == "stable_elm" or module.startswith("stable_elm.estimators.")
+            assert module == "stable_elm"
         return super().find_class(module, name)
 
 

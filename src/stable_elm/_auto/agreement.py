@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows, row_squares
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 
 _MOST_GROUPS = 3
 _MOST_ROWS, _MOST_CELLS = 20_000, 2**22
@@ -40,7 +40,7 @@ def agreement(bins: Array, residuals: Array) -> Agreement:
 
 def telling_groups(residuals: Rows, groups: Array) -> list[int]:
     """The few groups of inputs, chosen greedily, on whose fine grid the residuals agree most."""
-    residuals = thinned(residuals, min(_MOST_ROWS, _MOST_CELLS // residuals.X.shape[1]))
+    residuals = subsample(residuals, min(_MOST_ROWS, _MOST_CELLS // residuals.X.shape[1]))
     n, Y = len(residuals), residuals.Y
     places = [_places(residuals.X[:, groups == group]) for group in range(groups[-1] + 1)]
 

@@ -11,7 +11,7 @@ from stable_elm._auto.predictor import AutoPredictor
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.scaling import ColumnSummary, standardised
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import HeldOut
@@ -26,7 +26,7 @@ _STIFFNESSES = 10.0 ** np.arange(-2, 8.1, 0.5)
 
 def are_related(rows: Rows) -> bool:
     """Whether the targets' correlation matrix has at most a third of its possible rank."""
-    Y = thinned(rows, _ROWS_TO_JUDGE).Y
+    Y = subsample(rows, _ROWS_TO_JUDGE).Y
     if Y.shape[1] < _FEWEST_TARGETS or len(Y) < _FEWEST_ROWS:
         return False
     energy = np.linalg.svd(standardised(Y), compute_uv=False) ** 2

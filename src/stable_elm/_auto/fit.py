@@ -21,7 +21,7 @@ from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.fingerprints import fingerprints, row_keys
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.threads import own_threads
@@ -82,7 +82,7 @@ def _fit_one(batch: Batch, column: int | None, settings: AutoSettings, seed: int
 def _draw_units(
     batch: Batch, groups: Groups, settings: AutoSettings, rng: np.random.Generator
 ) -> Tuner:
-    X = thinned(Groups.of(groups.unweighted()).means, _ROWS_FOR_UNITS).X
+    X = subsample(Groups.of(groups.unweighted()).means, _ROWS_FOR_UNITS).X
     warp = InputWarp.fit(X, batch.summary)
     units = FrozenUnits.draw(warp, X, settings.scale_groups, settings.n_dense, rng)
     is_sample = batch.n_distinct > MOST_DENSE_ROWS
@@ -112,7 +112,7 @@ def _learn_scales(
     n_tuning = _n_tuning_rows(batch)
     if settings.drop_outliers and len(groups.means) >= FEWEST_ROWS_TO_JUDGE:
         return tuned_without_outliers(tuner, evidence, n_tuning, is_dense)
-    rows = thinned(evidence, n_tuning)
+    rows = subsample(evidence, n_tuning)
     tuned = tuner.tune(leading_components(rows) if settings.is_curve else rows)
     return tuned, None, groups.members[:0]
 
@@ -164,7 +164,7 @@ def _precision_of_pass(tuned: Tuned, batch: Batch) -> str:
     kernel, blur = tuned.kernel, 0.0
     if batch.n_distinct > MOST_DENSE_ROWS:
         with own_threads():  # the two BLAS pools would compete
-            gram = kernel.gram(kernel.embed(NUMPY, thinned(batch.sample, _ROWS_FOR_BLUR).X))
+            gram = kernel.gram(kernel.embed(NUMPY, subsample(batch.sample, _ROWS_FOR_BLUR).X))
             root, _ = inverse_root(gram, np.ones(len(gram)), tuned.noise_ratio)
         blur = float(np.median(1 / row_squares(root)) - tuned.noise_ratio)
     return quickest_precision(kernel.layer.components, tuned.noise_ratio + blur / 4)

@@ -8,7 +8,7 @@ from stable_elm._data.screening.far_values import MOST_STRAYS
 from stable_elm._data.tails import beyond_gap, piles_up
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.sampling import shuffled_positions, thinned
+from stable_elm._numerics.sampling import shuffled_positions, subsample
 from stable_elm._runtime.threads import map_threads
 from stable_elm._solvers.calibration import HeldOut
 from stable_elm._solvers.dense import DensePosterior
@@ -24,7 +24,7 @@ def tuned_without_outliers(
     tuner: Tuner, rows: Rows, n_tuning: int, is_dense: bool
 ) -> tuple[Tuned, DensePosterior | None, Rows]:
     """Among many rows such errors average away, so they are left out of the tuning alone."""
-    rows = thinned(rows, n_tuning)
+    rows = subsample(rows, n_tuning)
     tuned = tuner.tune(rows)
     if not (is_dense or _has_suspects(rows, tuned)):
         return tuned, None, rows[:0]

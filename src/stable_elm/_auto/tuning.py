@@ -16,7 +16,7 @@ from stable_elm._data.tails import FEWEST_ROWS_TO_JUDGE, piles_up
 from stable_elm._numerics.arrays import Array, Rows, root_mean_square
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.sampling import shuffled_positions, thinned
+from stable_elm._numerics.sampling import shuffled_positions, subsample
 from stable_elm._runtime.threads import map_threads
 from stable_elm._solvers.calibration import HeldOut, Link
 from stable_elm._solvers.dense import DensePosterior, solve_dense
@@ -197,7 +197,7 @@ class Tuner:
         last_steps, is_worth_halving = self.n_steps // 3, n > BLOCK_ROWS / 2
         theta = optimize(start, n_blocks * (1 + is_worth_halving), self.n_steps - last_steps)
         trial = replace(result(theta, True), kernel=search.kernel(theta, on_trial_directions=True))
-        if search.warps_target and not _warp_pays(trial, thinned(rows, BLOCK_ROWS)):
+        if search.warps_target and not _warp_pays(trial, subsample(rows, BLOCK_ROWS)):
             search = replace(search, warps_target=False)
         return result(optimize(theta, n_blocks, last_steps, self.is_sample), search.warps_target)
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from stable_elm._numerics.arrays import Array, read_only
-from stable_elm._runtime.estimator import Estimator, state_of
+from stable_elm._runtime.estimator import Estimator
+from stable_elm._runtime.state import state_of
 
 
 def read_out_of(model: Estimator) -> Any:

@@ -24,7 +24,7 @@ from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
 from stable_elm._numerics.scaling import ColumnSummary
-from stable_elm._runtime.estimator import Settings
+from stable_elm._runtime.state import Settings
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm._solvers.calibration import Link
 from stable_elm._solvers.linear import LinearPosterior
@@ -55,6 +55,7 @@ class Fitted:
     seen: ColumnSummary
     predictors: tuple[Predictor, ...]  # one for all targets, or one for each
     settings: Settings
+    profile: InputProfile
     remembered: ColumnSummary | None = None  # `seen`, as forgetting has left it
     screen: Screen = field(default_factory=Screen)
     outside_rule: OutsideRule = field(default_factory=OutsideRule)
@@ -62,7 +63,6 @@ class Fitted:
     file_styles: tuple[str, ...] = ()  # of its numbers and dates
     bounds: Bounds | None = None
     mixing_across: Array | None = None  # of the errors, where each target has its own predictor
-    profile: InputProfile | None = None
     class_totals: Array | None = None  # the first batch's weight in each one-hot column
     level: Level | None = None  # from updates of the offset alone
     unfamiliar_rule: UnfamiliarRule | None = None
@@ -112,7 +112,7 @@ class Fitted:
     def typical_rows(self) -> Array:
         """Those, or a fair sample instead of inducing rows, which favour the unusual."""
         is_dense = isinstance(self.predictors[0].read_out.state, RowState)
-        if is_dense or self.profile is None or len(self.profile.rows) < _FEWEST_TYPICAL_ROWS:
+        if is_dense or len(self.profile.rows) < _FEWEST_TYPICAL_ROWS:
             return self.stored_rows
         return self.profile.rows
 
@@ -137,7 +137,7 @@ class Fitted:
 
     def without_spare_rows(self) -> Self:
         """Once a model has left the dense solver, its sample may hold only its inducing rows."""
-        if self.profile is None or isinstance(self.predictors[0].read_out.state, RowState):
+        if isinstance(self.predictors[0].read_out.state, RowState):
             return self
         return replace(self, profile=self.profile.within(self.stored_rows, self.frozen_on))
 

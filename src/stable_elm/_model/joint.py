@@ -7,7 +7,7 @@ from scipy import special
 
 from stable_elm._numerics.arrays import Array, Rows, slices
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._solvers.errors import conformal_quantile
 from stable_elm._solvers.predictor import Predictor
 
@@ -33,7 +33,7 @@ def _unit_columns(matrix: Array, norm: float) -> Array:
 
 def mixing_across(predictors: Sequence[Predictor], rows: Rows) -> Array:
     """For targets with a predictor each, whose held-out rows differ: from the learned rows."""
-    rows, scores = thinned(rows, _ROWS_FOR_CORRELATION), []
+    rows, scores = subsample(rows, _ROWS_FOR_CORRELATION), []
     for predictor, targets in zip(predictors, rows.Y.T, strict=True):
         errors = targets - predictor(rows.X)[:, 0]
         limit = np.quantile(np.abs(errors), 0.95, method="lower")  # gross errors get no more say

@@ -32,11 +32,11 @@ class Level:
                 continue
             shares = weights[is_known] * forgetting ** np.arange(n)[::-1]
             weight[j] = weight[j] * (_FADE if forgetting == 1 else forgetting) ** n + shares.sum()
-            offset[j] += shares @ _tamed(column[is_known], deviation[j]) / weight[j]
+            offset[j] += shares @ _winsorized(column[is_known], deviation[j]) / weight[j]
         return type(self)(offset, weight)
 
 
-def _tamed(errors: Array, deviation: float) -> Array:
+def _winsorized(errors: Array, deviation: float) -> Array:
     centre = np.median(errors)
     gaps = abs(errors - centre)
     is_wild = gaps > _WILD * max(deviation, 1.4826 * np.median(gaps), 1e-9 * abs(centre))

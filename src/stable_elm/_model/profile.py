@@ -8,7 +8,7 @@ import numpy as np
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, row_squares, whole_columns
 from stable_elm._numerics.repeats import longest_holds
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.scaling import ColumnSummary, standardised
 from stable_elm._runtime.values import changed
 
@@ -27,10 +27,16 @@ class InputProfile:
     @classmethod
     def of(cls, batch: Batch, spans: list[slice], keeps_rows: bool) -> Self:
         sample = batch.sample
-        X = thinned(sample, _ROWS_TO_JUDGE).X
-        kept = thinned(sample, _ROWS_KEPT).X if keeps_rows else X[:0].copy()
+        X = subsample(sample, _ROWS_TO_JUDGE).X
+        kept = subsample(sample, _ROWS_KEPT).X if keeps_rows else X[:0].copy()
         holds = longest_holds(sample.X, len(batch) / len(sample))
         return cls(whole_columns(sample.X), dependence(X, spans), len(X), kept, holds)
+
+    @classmethod
+    def unknown(cls, n_columns: int, width: int) -> Self:
+        """It rests on no rows, so the next batch replaces it."""
+        flags, holds = np.zeros(width, bool), np.zeros(width, int)
+        return cls(flags, np.zeros(n_columns), 0, np.empty((0, width)), holds)
 
     def within(self, basis: Array, seen: ColumnSummary) -> Self:
         """With each sampled row replaced by the nearest of those that the model holds anyway."""

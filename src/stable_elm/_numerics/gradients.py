@@ -52,6 +52,13 @@ def jacobian(output: Node, X: Array) -> Array:
     return map_rows(of_rows, X.astype(float, copy=False), rows_at_once(steps))
 
 
+def value_and_jacobian(output: Node, x: Array) -> tuple[Array, Array]:
+    """At one point. A copy of it for each output lets one walk serve them all."""
+    steps, rows = steps_to([output]), np.tile(x, (output.width, 1))
+    values = replay(steps, rows)
+    return values[output][0], _walked_back(steps, values, np.eye(output.width), rows.shape)
+
+
 def _walked_back(
     steps: list[Node], values: dict[Node, Array], seed: Array, shape: tuple[int, ...]
 ) -> Array:

@@ -60,7 +60,7 @@ class Groups:
     def unweighted(self) -> Rows:
         """The members as evidence on the function and the noise, which weights do not change.
 
-        Rows of slight weight are thinned, so that a weight near 0 acts like 0.
+        Rows of slight weight are subsample, so that a weight near 0 acts like 0.
         """
         kept = position_keys(2**44, len(self.counts)) / 2**64 < self.observations.presence
         return Rows(self.members.X, self.members.Y, self.counts, self.counts)[kept]

@@ -113,6 +113,19 @@ class Ops(ABC):
             return v * v
         return self.join([v * v, self.columns(np.sqrt(2) * v, first) * self.columns(v, second)])
 
+    def columns_across(self, first: Value, second: Value, positions: Array) -> Value:
+        """Columns of [first | second], without joining the two."""
+        n = first.shape[1]
+        runs = np.split(positions, np.flatnonzero(np.diff(positions >= n)) + 1)
+        return self.join(
+            [self.columns(second, at - n) if at[0] >= n else self.columns(first, at) for at in runs]
+        )
+
+    def times_transposed(self, a: Value, b: Value, n_inner: int) -> Value:
+        """A Bᵀ. A value's row, or a constant vector, holds a matrix of ``n_inner`` columns."""
+        A, B = (np.reshape(m, (len(np.atleast_2d(m)), -1, n_inner)) for m in (a, b))
+        return (product := A @ B.swapaxes(1, 2)).reshape(len(product), -1)
+
     def rounded(self, x: Value, decimals: int) -> Value:
         """Only to remove round-off, so a recording may skip it."""
         return x

@@ -71,11 +71,12 @@ class Recorder(Ops):
         for name in ELEMENTWISE:
             setattr(self, name, partial(self._elementwise, name))
 
-    def input(self, width: int) -> Node:
-        return self._node("input", (), width)
+    def input(self, width: int, name: str = "x") -> Node:
+        """Only C takes several, by their names."""
+        return self._node("input", (name,), width)
 
     def _node(self, name: str, operands: tuple[Any, ...], width: int) -> Node:
-        key = (name, *(own if isinstance(own, int) else id(own) for own in operands))
+        key = (name, *(own if isinstance(own, int | str) else id(own) for own in operands))
         if key not in self._nodes:
             self._nodes[key] = Node(self, len(self._nodes), name, operands, width)
         return self._nodes[key]
@@ -107,6 +108,8 @@ class Recorder(Ops):
 
     def columns(self, x: Node, positions: Array) -> Value:
         positions = np.arange(x.width)[np.asarray(positions, dtype=int)]
+        if x.name == "columns":
+            x, positions = x.operands[0], x.operands[1][positions]
         if np.array_equal(positions, np.arange(x.width)):
             return x
         return self._node("columns", (x, self._constant(positions, int)), len(positions))
@@ -119,6 +122,12 @@ class Recorder(Ops):
 
     def row_sums(self, x: Node, n_groups: int = 1) -> Value:
         return x if x.width == n_groups else self._node("row_sums", (x, n_groups), n_groups)
+
+    def times_transposed(self, a: Value, b: Value, n_inner: int) -> Value:
+        a, b = (m if isinstance(m, Node) else self._constant(m) for m in (a, b))
+        return self._node(
+            "times_transposed", (a, b, n_inner), a.shape[-1] * b.shape[-1] // n_inner**2
+        )
 
     def row_max(self, x: Node) -> Value:
         return x if x.width == 1 else self._node("row_max", (x,), 1)

@@ -69,7 +69,7 @@ class Sample(Generic[K]):
         )
 
 
-def thinned(rows: Rows, size: int) -> Rows:
+def subsample(rows: Rows, size: int) -> Rows:
     return rows if len(rows) <= size else rows[smallest(position_keys(2**40, len(rows)), size)]
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+import stable_elm
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.state import Settings
 
-Settings = tuple[tuple[str, Any], ...]  # parameters by name, as plain values
 _PLAIN = {type(None), str, int, float, bool}
 
 
@@ -20,6 +21,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """All that fitting learns is one value, assigned once, so a failed fit changes nothing."""
 
     _fitted: Any
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("stable_elm.") and cls.__name__ in stable_elm.__all__:
+            cls.__module__ = "stable_elm"  # so that a pickle names no module that may move
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__
@@ -49,10 +55,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return packed(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from stable_elm.persist.pickles import unpack
+        from stable_elm.persist.pickles import unpacked
 
         super().__setstate__(state)
-        unpack(self)
+        if "_fitted" in state:
+            self._fitted = unpacked(self._fitted, lambda: settings_of(self))
 
     def _refuse_changed_settings(self, fitted_with: Settings, free: tuple[str, ...] = ()) -> None:
         """``free`` names the parameters that may change between batches."""
@@ -64,15 +71,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 f"{listing(changed)} changed since the fit, and partial_fit cannot apply that to "
                 "the rows already learned. Set it back, or call fit to start afresh."
             )
-
-
-def state_of(estimator: Estimator) -> Any:
-    """The fitted value, for the rest of the package."""
-    return estimator._state
-
-
-def set_state(estimator: Estimator, state: Any) -> None:
-    estimator._fitted = state
 
 
 def settings_of(estimator: Estimator) -> Settings:

@@ -85,8 +85,8 @@ class HeldOut:
             errors.best_shape(PULLS_APART * own_pull(residuals, self.variance))
             for errors, residuals in pairs
         ]
-        pairs = zip(shapes, self.steps.tolist(), strict=True)
-        return tuple(replace(shape, step=step) for shape, step in pairs)
+        stepped = zip(shapes, self.steps.tolist(), strict=True)
+        return tuple(replace(shape, step=step) for shape, step in stepped)
 
     def counts(self, fewest_to_lead: int = FEWEST_TO_LEAD) -> Array:
         """The weights, scaled to sum to Kish's effective number of observations."""

@@ -6,7 +6,7 @@ from stable_elm._features.gaussian import GaussianKernel
 from stable_elm._numerics.arrays import Rows, row_squares
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._solvers.dense import kernel_spectrum
 from stable_elm._solvers.evidence import Prior
 
@@ -30,7 +30,7 @@ def with_best_gamma(kernel: GaussianKernel, rows: Rows, prior: Prior) -> Gaussia
         spectrum, probe = kernel_spectrum(gram, groups, prior)
         return probe().best_penalty(spectrum.values, spectrum.floor, prior.penalty)[0]
 
-    few, many = (Groups.of(thinned(rows, size)) for size in (_COARSE_ROWS, _FINE_ROWS))
+    few, many = (Groups.of(subsample(rows, size)) for size in (_COARSE_ROWS, _FINE_ROWS))
     best = min(_COARSE_OCTAVES, key=lambda octave: error(few, octave))
     least = error(many, best)
     for step in (1, -1):  # more rows mostly call for a narrower kernel

@@ -8,7 +8,7 @@ from stable_elm._features.radial import RadialKernel
 from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._solvers.dense import kernel_spectrum
 from stable_elm._solvers.evidence import Prior
 
@@ -17,7 +17,7 @@ _MOST_ROWS = 600
 
 def with_best_length(kernel: RadialKernel, rows: Rows, prior: Prior) -> RadialKernel:
     """Try multiples of the typical distance between hidden rows: octaves, then half octaves."""
-    groups = Groups.of(thinned(Groups.of(rows).unweighted(), _MOST_ROWS))
+    groups = Groups.of(subsample(Groups.of(rows).unweighted(), _MOST_ROWS))
     hidden = kernel.layer(groups.means.X)
     typical = float(np.sqrt(2 * hidden.var(axis=0, dtype=float).sum()))
     if typical <= 1e-12 * np.abs(hidden).max():

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 from stable_elm._data.batch import Batch
 from stable_elm._numerics.arrays import Array, Rows, slices
 from stable_elm._numerics.ops import NUMPY, Ops, Value
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.dense import DensePosterior
@@ -243,7 +243,7 @@ class ReadOut:
         elif self.is_closed:
             scored, unscored = self.held_out.rounded(self.held_out.steps), None
         is_in_order = batch.forgetting != 1 and len(batch) > 1
-        fresh = batch.gather(WINDOW) if is_in_order else thinned(batch.sample, WINDOW)
+        fresh = batch.gather(WINDOW) if is_in_order else subsample(batch.sample, WINDOW)
         if unscored is not None:
             fresh = unscored.faded(batch.fade).joined(fresh)
             fresh = fresh.merged() if len(batch) > FEW_ROWS else fresh

@@ -14,7 +14,7 @@ from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.row_pass import accumulate
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.tally import FORGOTTEN, Tally
 from stable_elm._runtime import compiled
 from stable_elm._runtime.memory_limits import require_memory
@@ -262,7 +262,7 @@ class RowState:
         if solver == "features" and (exact := self.kernel.exact_features):
             return exact
         rows = batch.sample if kept is None else kept.joined(batch.sample)
-        candidates = thinned(rows.distinct(), self.n_candidates).X
+        candidates = subsample(rows.distinct(), self.n_candidates).X
         require_memory(
             8 * 3 * len(candidates) ** 2, f"A basis of rank {self.max_rank:,}", "Lower max_rank."
         )

@@ -76,7 +76,7 @@ def command(
 
 
 def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:
-    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.state import state_of
     from stable_elm.export.distillation import MOST_ROWS, agreement
     from stable_elm.export.pipelines import single_estimator
     from stable_elm.tables.io.labelled import sampled_rows

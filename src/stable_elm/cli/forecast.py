@@ -38,10 +38,10 @@ def command(
     read_options: Any,
 ) -> None:
     """Continue the record that a dynamic model last learned."""
-    from stable_elm._runtime.estimator import state_of
-    from stable_elm.cli.plant_files import load_plant, read_for
-    from stable_elm.narx.forecasts import forecast
+    from stable_elm._runtime.state import state_of
+    from stable_elm.dynamics.forecasts import forecast
     from stable_elm.tables.io.writing import write_tables
+    from stable_elm.workflows.plant_files import load_plant, read_for
 
     check_outputs({"table": output, "report": report}, list(filter(None, [model_file, inputs])))
     plant, u, stamps = state_of(model := load_plant(model_file)), None, None

@@ -13,7 +13,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console, print_r
 from stable_elm.estimators.registry import BY_FLAG
 
 if TYPE_CHECKING:
-    from stable_elm.cli.plant_files import PlantColumns, PlantRecord
+    from stable_elm.workflows.plant_files import PlantColumns, PlantRecord
 
 _TESTED_SHARE = 0.25
 
@@ -117,8 +117,8 @@ def command(
 
     An output that is mostly blank gives a soft sensor, and a file with no inputs a forecast model.
     """
-    from stable_elm._runtime.estimator import set_state, state_of
-    from stable_elm.cli.plant_files import PlantColumns, open_record
+    from stable_elm._runtime.state import set_state, state_of
+    from stable_elm.workflows.plant_files import PlantColumns, open_record
 
     paths = [*data, *filter(None, [test])]
     check_outputs({"model": output, "report": report}, paths)
@@ -168,11 +168,11 @@ def _scored(
     console: Console,
 ) -> tuple[list[dict[str, Any]], str]:
     """The scores, and their method in words. It writes any report."""
-    from stable_elm._runtime.estimator import state_of
-    from stable_elm.studies.plant_checks import run_against, scores_ahead
+    from stable_elm._runtime.state import state_of
+    from stable_elm.dynamics.checks import run_against, scores_ahead
 
     tested, record, n_initial, where = trial
-    is_sensor, stamps = state_of(tested).is_sensor, record.stamps(model)
+    is_sensor, stamps = not state_of(tested).dynamics.reads_outputs, record.stamps(model)
     u = record.signals(columns.inputs, "u", is_sensor)
     y = record.signals(columns.outputs, "y", is_sensor)
     method, horizon = f"Free run on {where}", None if is_sensor else horizon
@@ -231,7 +231,7 @@ def _test(
     outputs: list[str],
 ) -> tuple[Any, "PlantRecord", int, str]:
     """A model that has not seen the test, the test with its initial samples, and it in words."""
-    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.state import state_of
     from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings
 
     record = records[-1]
@@ -241,7 +241,7 @@ def _test(
     cut = int(len(record.table) * (1 - _TESTED_SHARE))
     with suppress_warnings(DataWarning, ModelWarning):  # they were given for the saved model
         tested = identified([*records[:-1], record.part(0, cut)])
-    is_sensor = state_of(tested).is_sensor
+    is_sensor = not state_of(tested).dynamics.reads_outputs
     n_before = tested.n_initial_ if is_sensor else record.n_to_start(tested, outputs)
     record = record.part(max(cut - n_before, 0)).scorable(tested)
     where = "the last quarter, by a model identified in the same way without it"

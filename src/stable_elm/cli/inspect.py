@@ -36,7 +36,7 @@ _ATTRIBUTES = (
 @options.as_json
 def command(model_file: Path, as_json: bool) -> None:
     """Show what a model file holds."""
-    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.state import state_of
     from stable_elm.export.pipelines import single_estimator
 
     model = stable_elm.load(model_file)

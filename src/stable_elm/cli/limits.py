@@ -53,7 +53,7 @@ def search(command: options.Command) -> options.Command:
 
 def keywords(model: Any, flags: dict[str, Any]) -> dict[str, Any]:
     """The flags as Python's arguments. Columns may be typed in any case."""
-    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.state import state_of
     from stable_elm.tables.io.reading import find_columns
 
     inputs, found = state_of(model).inputs, dict(flags)

@@ -13,7 +13,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from stable_elm.decisions.observed import Observed
+    from stable_elm.monitoring.observed import Observed
 
 _ALARM_STATUS = 3
 
@@ -43,7 +43,7 @@ def command(
     """
     import numpy as np
 
-    from stable_elm.decisions.monitoring import alarms_of, as_table
+    from stable_elm.monitoring.alarms import alarms_of, as_table
     from stable_elm.tables.io.writing import write_tables
     from stable_elm.workflows.predictions import with_carried
 
@@ -75,9 +75,9 @@ def _of_plant(
 ) -> tuple["Observed", "pa.Table | None"]:
     import pyarrow as pa
 
-    from stable_elm._runtime.estimator import state_of
-    from stable_elm.cli.plant_files import read_for
-    from stable_elm.decisions.observed_plants import of_plant
+    from stable_elm._runtime.state import state_of
+    from stable_elm.monitoring.observed_plants import of_plant
+    from stable_elm.workflows.plant_files import read_for
 
     columns, record = read_for(model, data, time, read_options, False, targets)
     u, y = map(record.columns, (columns.inputs, columns.outputs))
@@ -90,11 +90,11 @@ def _of_table(
 ) -> tuple["Observed", "pa.Table | None"]:
     import pyarrow as pa
 
-    from stable_elm.cli.plant_files import read_record
-    from stable_elm.decisions.observed_tables import of_table_model
     from stable_elm.export.pipelines import single_estimator
+    from stable_elm.monitoring.observed_tables import of_table_model
     from stable_elm.tables.io.reading import find_columns
     from stable_elm.workflows.matching import open_for, with_any_targets
+    from stable_elm.workflows.plant_files import read_record
 
     model = single_estimator(model, "monitor")
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))

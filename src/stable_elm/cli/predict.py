@@ -50,8 +50,8 @@ def command(
     """Predict each row of a table, with intervals or probabilities."""
     import pyarrow as pa
 
-    from stable_elm._runtime.estimator import state_of
     from stable_elm._runtime.progress import advancing
+    from stable_elm._runtime.state import state_of
     from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
     from stable_elm.workflows.matching import input_kinds, load_table_model, open_for, select_as

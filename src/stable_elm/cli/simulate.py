@@ -10,8 +10,8 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 
 if TYPE_CHECKING:
     from stable_elm._numerics.arrays import Array
-    from stable_elm.cli.plant_files import PlantRecord
-    from stable_elm.studies.plant_checks import Run
+    from stable_elm.dynamics.checks import Run
+    from stable_elm.workflows.plant_files import PlantRecord
 
 
 @click.command("simulate")
@@ -54,10 +54,10 @@ def command(
     import numpy as np
     import pyarrow as pa
 
-    from stable_elm._runtime.estimator import state_of
-    from stable_elm.cli.plant_files import load_plant, read_for
-    from stable_elm.studies.plant_checks import run_against
+    from stable_elm._runtime.state import state_of
+    from stable_elm.dynamics.checks import run_against
     from stable_elm.tables.io.writing import write_tables
+    from stable_elm.workflows.plant_files import load_plant, read_for
 
     check_outputs({"table": output, "report": report}, [model_file, data])
     plant = state_of(model := load_plant(model_file))
@@ -66,17 +66,24 @@ def command(
     labels = plant.channels.output_labels
     if steps and (columns.inputs or report):
         raise ValueError("--steps is for a model with no inputs, and leaves nothing to report on.")
-    u, stamps = record.signals(columns.inputs, "u", plant.is_sensor), record.stamps(model)
-    if plant.is_sensor or not columns.outputs:
+    u, stamps = (
+        record.signals(columns.inputs, "u", not plant.dynamics.reads_outputs),
+        record.stamps(model),
+    )
+    if not plant.dynamics.reads_outputs or not columns.outputs:
         initial = 0
     elif initial is None:
         initial = len(u) if steps else record.n_to_start(model, labels)
     start = _initial_outputs(record, labels, initial, data)
-    if not (columns.outputs or plant.is_sensor):
+    if not (columns.outputs or not plant.dynamics.reads_outputs):
         console.note(f"{data} has no measured outputs, so the run starts from rest.")
 
     y = record.signals(columns.outputs, "y", has_gaps=True)
-    is_known = np.isfinite(y).any() if plant.is_sensor else y.size and np.isfinite(y).all()
+    is_known = (
+        np.isfinite(y).any()
+        if not plant.dynamics.reads_outputs
+        else y.size and np.isfinite(y).all()
+    )
     if report or (is_known and initial < len(u) and not steps):
         run = run_against(model, u, y, stamps, initial, coverage)
         origin = f"{initial} samples" if initial else "rest"

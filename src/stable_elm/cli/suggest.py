@@ -27,7 +27,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Choose the next experiments."""
-    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.state import state_of
     from stable_elm.decisions.experiments import among_candidates
     from stable_elm.decisions.question import Question
     from stable_elm.tables.io.reading import gather, match_columns

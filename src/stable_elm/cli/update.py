@@ -46,7 +46,7 @@ def command(
     console: Console, model_file: Path, data: Path, output: Path | None, **flags: Any
 ) -> None:
     """Add the rows of a table to a saved model."""
-    from stable_elm._runtime.estimator import state_of
+    from stable_elm._runtime.state import state_of
 
     output = output or model_file
     check_outputs({"model": output}, [data])
@@ -73,7 +73,7 @@ def _plant(
     read_options: Any,
     **how: Any,
 ) -> tuple[Any, int]:
-    from stable_elm.cli.plant_files import read_for
+    from stable_elm.workflows.plant_files import read_for
 
     if weight or scheduler:
         raise click.UsageError("--weight and --scheduler are not for a dynamic model.")
@@ -96,7 +96,7 @@ def _table(
     offset_only: bool,
     new_record: bool,
 ) -> tuple[Any, int]:
-    from stable_elm._runtime.estimator import set_state, state_of
+    from stable_elm._runtime.state import set_state, state_of
     from stable_elm.export.pipelines import single_estimator
     from stable_elm.workflows.learning import training_data
     from stable_elm.workflows.matching import labelled_for, open_for

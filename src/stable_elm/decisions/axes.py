@@ -149,7 +149,7 @@ def axes_of(
 
 
 def _are_whole(fitted: Fitted) -> Array:
-    if fitted.profile:
+    if fitted.profile.n_rows:
         return fitted.profile.is_whole
     X = fitted.stored_rows  # of a model from format 1
     return whole_columns(X) & (len(X) > 0)

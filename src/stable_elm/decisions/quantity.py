@@ -10,7 +10,7 @@ from stable_elm._model.fitted import Answer, Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.checks import listing, suggestion
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm._runtime.values import cached_property
 from stable_elm._solvers.predictor import Predictor
 from stable_elm.estimators.base import BaseELM, refuse_overflow

@@ -70,10 +70,10 @@ def sensitivity(
 
 def _warn_of_dependence(fitted: Fitted, axes: list[Axis]) -> None:
     rows, profile = fitted.typical_rows, fitted.profile
-    if len(rows) > (profile.n_rows if profile else 0):
+    if len(rows) > profile.n_rows:
         shares = dependence(rows, fitted.inputs.spans)
     else:
-        shares = profile.dependence if profile else np.zeros(len(axes))
+        shares = profile.dependence
     if len(shares) != len(axes):  # by encoded column, in a pipeline; a category's levels are tied
         shares = np.array([shares[s.start] * (s.stop - s.start == 1) for s in fitted.inputs.spans])
     pairs = zip(axes, shares, strict=True)

@@ -211,11 +211,11 @@ class BaseELM(Estimator):
             summary,
             predictors,
             settings_of(self),
+            InputProfile.of(batch, inputs.spans, keeps_rows),
             remembered,
             screen,
             bounds=bounds,
             mixing_across=mixing_across(predictors, batch.sample) if predictors[1:] else None,
-            profile=InputProfile.of(batch, inputs.spans, keeps_rows),
             class_totals=totals,
             unfamiliar_rule=None if is_derived else UnfamiliarRule(),
         ).without_spare_rows()
@@ -291,7 +291,7 @@ class BaseELM(Estimator):
             remembered=remembered,
             screen=screen,
             bounds=bounds,
-            profile=old.profile and old.profile.after(batch, old.inputs.spans),
+            profile=old.profile.after(batch, old.inputs.spans),
         )
         self._check_fitted(fitted)
         return fitted

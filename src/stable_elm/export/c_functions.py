@@ -11,15 +11,15 @@ from stable_elm._numerics.ops import ELEMENTWISE
 from stable_elm._numerics.recording import Node, steps_to
 
 _PER_LINE = 8
-# {real} is the type, {f} its suffix, and {own} the prefix of the file's names.
+# {real} is the type, {f} its suffix, and {prefix} the prefix of the file's names.
 _EXPRESSIONS = {
     "add": "({0} + {1})",
     "subtract": "({0} - {1})",
     "multiply": "({0} * {1})",
     "divide": "({0} / {1})",
-    "remainder": "{own}remainder({0}, {1})",
-    "maximum": "{own}maximum({0}, {1})",
-    "minimum": "{own}minimum({0}, {1})",
+    "remainder": "{prefix}remainder({0}, {1})",
+    "maximum": "{prefix}maximum({0}, {1})",
+    "minimum": "{prefix}minimum({0}, {1})",
     "greater": "({real})({0} > {1})",
     "equal": "({real})({0} == {1})",
     "isnan": "({real})(isnan({0}) != 0)",
@@ -31,7 +31,7 @@ _EXPRESSIONS = {
     "sin": "sin{f}({0})",
     "cos": "cos{f}({0})",
     "arcsinh": "asinh{f}({0})",
-    "logistic": "{own}logistic({0}, {1})",
+    "logistic": "{prefix}logistic({0}, {1})",
 }
 _HELPERS = {
     "remainder": "({real} a, {real} b) {{ return fmod{f}(fmod{f}(a, b) + b, b); }}",
@@ -64,11 +64,13 @@ class Source:
         self._definitions: dict[str, str] = {}
 
     def filled(self, template: str, *operands: str) -> str:
-        return template.format(*operands, real=self.real, f=self._suffix, own=f"{self.prefix}_")
+        return template.format(*operands, real=self.real, f=self._suffix, prefix=f"{self.prefix}_")
 
     def use_helper(self, name: str) -> None:
         if name in _HELPERS:
-            self._definitions[name] = self.filled(f"static {{real}} {{own}}{name}{_HELPERS[name]}")
+            self._definitions[name] = self.filled(
+                f"static {{real}} {{prefix}}{name}{_HELPERS[name]}"
+            )
 
     def literals(self, values: Array) -> list[str]:
         with np.errstate(over="ignore"):
@@ -101,10 +103,18 @@ class Source:
         lines = list(body.lines())
         if ending:
             lines.append(ending.format(body.element(output, "0")))
-        else:
+        elif output.name != "join":  # whose parts are written there directly
             lines.append(f"{_loop('i', output.width)} out[i] = {body.element(output, 'i')};")
         self.stack_bytes = max(self.stack_bytes, body.n_held * self.dtype.itemsize)
         self.add(signature, "\n".join([signature, "{", *(f"    {line}" for line in lines), "}"]))
+
+    def function_of(self, name: str, inputs: list[Node], output: Node) -> None:
+        """A private one, with an argument for each input."""
+        arguments = "".join(f"const {{real}} *{node.operands[0]}, " for node in inputs)
+        signature = self.filled(f"static inline void {{prefix}}{name}({arguments}{{real}} *out)")
+        self.function(signature, output)
+        unused = ", ".join(f"(void){node.operands[0]}" for node in inputs)
+        self.add(signature, self._definitions[signature].replace("{\n", f"{{\n    {unused};\n", 1))
 
     def add(self, name: str, definition: str) -> None:
         self._definitions[name] = definition
@@ -121,18 +131,22 @@ class _Body:
     def __init__(self, source: Source, output: Node) -> None:
         self._source, self._steps = source, steps_to([output])
         readers = Counter(own for step in self._steps for own in step.sources)
-        at_random = {s.sources[0] for s in self._steps if s.name in ("columns", "row_smallest")}
+        rereading = ("columns", "times_transposed")
+        at_random = {source for s in self._steps if s.name in rereading for source in s.sources}
+        self._joined_output = output if output.name == "join" else None
         self._held = {
             step
             for step in self._steps
-            if step in at_random
+            if (step in at_random and step.name != "columns")
             or step.name not in (*ELEMENTWISE, "columns")
             or (step.name != "columns" and (readers[step] > 1 or step.width == 1))
         }
-        self.n_held = sum(step.width for step in self._held)
+        self.n_held = sum(step.width for step in self._held if step.name != "input")
 
     def _name(self, node: Node) -> str:
-        return "x" if node.name == "input" else f"v{node.number}"
+        if node.name == "input":
+            return node.operands[0]
+        return "out" if node is self._joined_output else f"v{node.number}"
 
     def element(self, value: Any, index: str) -> str:
         """One column of a node or a constant."""
@@ -161,8 +175,9 @@ class _Body:
     def lines(self) -> Iterator[str]:
         for step in self._steps:
             if step in self._held and step.name != "input":
-                is_sum = step.name in ("matmul", "times_upper", "row_sums")
-                yield f"{self._source.real} {self._name(step)}[{step.width}]{' = {0}' * is_sum};"
+                start = " = {0}" * (step.name in ("matmul", "times_upper", "row_sums"))
+                if step is not self._joined_output:
+                    yield f"{self._source.real} {self._name(step)}[{step.width}]{start};"
                 yield from self._statements(step, self._name(step))
 
     def _statements(self, step: Node, name: str) -> Iterator[str]:
@@ -178,6 +193,15 @@ class _Body:
                 each = _loop("j", width, "i" if is_triangle else "0")
                 yield f"    {each} {name}[j] += a * row[j];"
                 yield "}"
+            case "times_transposed":
+                a, b, n = step.operands
+                terms = self.element(a, f"i * {n} + c"), self.element(b, f"j * {n} + c")
+                n_rows, n_columns = a.shape[-1] // n, b.shape[-1] // n
+                yield f"{_loop('i', n_rows)} {_loop('j', n_columns)} {{"
+                yield f"    {source.real} sum = 0;"
+                yield f"    {_loop('c', n)} sum += {' * '.join(terms)};"
+                yield f"    {name}[i * {n_columns} + j] = sum;"
+                yield "}"
             case "row_sums":
                 group = f"i / {first.width // width}" if width > 1 else "0"
                 yield f"{_loop('i', first.width)} {name}[{group}] += {self.element(first, 'i')};"
@@ -190,7 +214,9 @@ class _Body:
                 yield f"{_loop('i', first.width)} {name}[0] = {larger};"
             case "row_smallest":
                 source.use_helper(step.name)
-                arguments = f"{self._name(first)}, {first.width}, {step.operands[1]}"
+                yield f"{source.real} {name}_row[{first.width}];"
+                yield f"{_loop('i', first.width)} {name}_row[i] = {self.element(first, 'i')};"
+                arguments = f"{name}_row, {first.width}, {step.operands[1]}"
                 yield f"{name}[0] = {source.prefix}_row_smallest({arguments});"
             case "join":
                 offset = 0

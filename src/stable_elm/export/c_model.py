@@ -6,23 +6,15 @@ from typing import Any
 import numpy as np
 
 from stable_elm._features.random_layer import precision_name
-from stable_elm._runtime.estimator import state_of
 from stable_elm._runtime.files import PathLike, atomic_output, written_together
+from stable_elm._runtime.state import state_of
+from stable_elm.dynamics.plant import Plant
 from stable_elm.export.c_functions import Source
 from stable_elm.export.c_header import header, prefix_of, text_list
-from stable_elm.export.c_narx import add_narx
-from stable_elm.export.c_seasonal import add_seasonal
-from stable_elm.export.c_state_space import add_state_space
+from stable_elm.export.c_stepper import add_stepper
 from stable_elm.export.pipelines import single_estimator
-from stable_elm.export.precision import (
-    check_single_precision,
-    check_single_precision_forecast,
-    check_single_precision_run,
-)
-from stable_elm.export.program import Program, recorded
-from stable_elm.narx.plant import Plant
-from stable_elm.narx.series.fitted import Seasonal
-from stable_elm.narx.state_space.fitted import Latent
+from stable_elm.export.precision import check_single_precision, check_single_precision_run
+from stable_elm.export.program import Program, limited_recorder, recorded
 
 
 def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str = "float64") -> None:
@@ -52,9 +44,14 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
             raise ValueError(
                 "The bands of a NARX or StateSpaceELM come from sampled runs: leave out coverage."
             )
-        definitions, declarations = _add_plant(source, state_of(model))
+        with limited_recorder() as ops:
+            definitions, declarations = add_stepper(source, state_of(model), ops)
+        if source.dtype == np.float32:
+            check_single_precision_run(state_of(model))
     else:
-        program = _program(source, single_estimator(model, "Export to C"), coverage)
+        program = recorded(single_estimator(model, "Export to C"), coverage)
+        if source.dtype == np.float32:
+            check_single_precision(program)
         definitions, declarations = _add_prediction(source, program, coverage)
     header_path = path.with_suffix(".h")
     with (
@@ -65,26 +62,6 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
         header_file.write(header(source, definitions, declarations).encode())
         source_file.write(f'#include "{header_path.name}"\n\n#include <math.h>\n\n'.encode())
         source_file.write(source.text().encode())
-
-
-def _program(source: Source, estimator: Any, coverage: float | None) -> Program:
-    program = recorded(estimator, coverage)
-    if source.dtype == np.float32:
-        check_single_precision(program)
-    return program
-
-
-def _add_plant(source: Source, plant: Any) -> tuple[list[str], str]:
-    if isinstance(plant, Latent):
-        if source.dtype == np.float32:
-            check_single_precision_run(plant)
-        return add_state_space(source, plant)
-    if isinstance(plant, Seasonal):
-        if source.dtype == np.float32:
-            check_single_precision_forecast(plant)
-        return add_seasonal(source, plant)
-    estimators = [plant.estimator, *[plant.near_estimator] * bool(plant.reach)]
-    return add_narx(source, [_program(source, own, None) for own in estimators], plant)
 
 
 def _add_prediction(
@@ -98,7 +75,7 @@ def _add_prediction(
         output = ops.columns(output, np.arange(output.width).reshape(-1, targets.width).T.ravel())
         ends = "" if coverage is None else f", then the ends of its {coverage:.4g} interval"
         meaning = f"for each target, the prediction{ends}"
-    predict = source.filled("void {own}predict(const {real} *x, {real} *out)")
+    predict = source.filled("void {prefix}predict(const {real} *x, {real} *out)")
     source.function(predict, output)
     notes = _notes_on_cells(program, upper)
     declarations = f"""/* x: the {upper}_N_INPUTS columns, in order.{notes}
@@ -106,7 +83,7 @@ def _add_prediction(
  * They are NaN for a row that the model cannot take. */
 {predict};"""
     if program.outside is not None:
-        outside = source.filled("int {own}outside(const {real} *x)")
+        outside = source.filled("int {prefix}outside(const {real} *x)")
         source.function(outside, program.outside, "return {0} != 0;")
         declarations += f"\n\n/* 1 if the model would be extrapolating, else 0. */\n{outside};"
 

@@ -20,8 +20,9 @@ from stable_elm._numerics.row_pass import BLOCK_SIZE
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
 from stable_elm._numerics.tally import Tally
 from stable_elm._runtime.checks import check_integer, make_rng
-from stable_elm._runtime.estimator import set_state, settings_of, state_of
+from stable_elm._runtime.estimator import settings_of
 from stable_elm._runtime.memory_limits import require_memory
+from stable_elm._runtime.state import set_state, state_of
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
 from stable_elm._solvers.calibration import WINDOW, HeldOut
 from stable_elm._solvers.evidence import Prior
@@ -94,7 +95,7 @@ def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -
         screen=Screen(teacher.screen.targets),
         mixing_across=None,
         level=None,  # it is in the answers that were imitated
-        profile=teacher.profile and replace(teacher.profile, rows=teacher.profile.rows[:0].copy()),
+        profile=replace(teacher.profile, rows=teacher.profile.rows[:0].copy()),
     )
     set_state(small, fitted)
     return small

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from stable_elm._runtime.estimator import set_state, state_of
+from stable_elm._runtime.state import set_state, state_of
 from stable_elm.estimators.base import BaseELM
 from stable_elm.tables.encode.encoder import TableEncoder
 

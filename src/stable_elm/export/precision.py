@@ -6,12 +6,12 @@ from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.recording import replay, rows_at_once, steps_to
 from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.splits import scale_of
 from stable_elm.export.program import Program
-from stable_elm.narx.series.fitted import Seasonal
-from stable_elm.narx.state_space.fitted import Latent
 
 _TOLERANCE = 1e-3
-_N_ROWS, _N_STEPS = 128, 5000
+_N_ROWS, _N_STEPS = 128, 1000
 _SUMMING_IN_ORDER = 3  # C's plain loops lose up to this many times what BLAS does
 
 
@@ -51,29 +51,30 @@ def _typical_cells(fitted: Fitted) -> Array:
     return np.column_stack(cells)
 
 
-def check_single_precision_run(plant: Latent) -> None:
-    """A free run on random steps, with the matrices rounded and the state jostled by rounding."""
-    system, rng = plant.system, np.random.default_rng(0)
-    u = np.repeat(rng.uniform(-1, 1, (_N_STEPS // 20, plant.channels.n_inputs)), 20, axis=0)
-    rounded = system.with_parameters(system.parameters.astype(np.float32).astype(float))
-    jostle = np.finfo(np.float32).eps * rng.standard_normal((len(u), len(system.M)))
-    x = plant.observer.mean[: system.n_states]
-    error = np.max(abs(rounded.run(x, u, jostle)[1] - system.run(x, u)[1]))
-    if not error <= _TOLERANCE:
+def check_single_precision_run(plant: FittedPlant) -> None:
+    """A free run on random steps in both precisions, for as long as it stays in range."""
+    dynamics, envelope, k = plant.dynamics, plant.envelope, plant.channels.n_outputs
+    sizes, rng = (_N_STEPS // 20, dynamics.n_inputs), np.random.default_rng(0)
+    inputs = np.repeat(rng.uniform(envelope.low[k:], envelope.high[k:], sizes), 20, axis=0)
+    past = plant.tail.u, plant.tail.y
+    if len(plant.tail.y) < plant.n_initial:
+        at_rest = np.tile(envelope.low, (plant.n_initial, 1))
+        past = at_rest[:, k:], at_rest[:, :k]
+    output, runs = dynamics.recorded_step[0], []
+    steps = steps_to([output])
+    for precision in (float, np.float32):
+        x, outputs = dynamics.state_after(*past), []
+        with np.errstate(all="ignore"):
+            for u in inputs:
+                x, y = np.split(replay(steps, np.r_[x, u][None].astype(precision))[output][0], [-k])
+                outputs.append(y)
+        runs.append(np.array(outputs))
+    n = max(int(np.cumprod(envelope.holds(runs[0]).all(axis=1)).sum()), 2)
+    if not np.isfinite(runs[1][0]).all():
+        raise ValueError("This model's numbers pass the range of float32. Use dtype='float64'.")
+    if not (error := np.max(abs(runs[1] - runs[0])[:n] / scale_of(runs[0][:n]))) <= _TOLERANCE:
         warn(
-            f"In float32 a run of {_N_STEPS:,} steps errs by about {error:.1g} standard deviations "
-            "of the output. Use dtype='float64'.",
-            ModelWarning,
-        )
-
-
-def check_single_precision_forecast(plant: Seasonal) -> None:
-    """Rounding acts as one more noise on each step, of about this size."""
-    sizes = abs(plant.comparable(plant.tail.y)).max(axis=0, initial=0)
-    rounding = _SUMMING_IN_ORDER * np.finfo(np.float32).eps * sizes
-    if (share := np.max(rounding / np.maximum(plant.one_step_deviation, 1e-300))) > 10 * _TOLERANCE:
-        warn(
-            f"In float32 rounding is about {share:.1g} of this model's own one-step error. Use "
-            "dtype='float64'.",
+            f"In float32 a run of {n:,} steps errs by about {error:.1g} standard deviations of "
+            "the output. Use dtype='float64'.",
             ModelWarning,
         )

@@ -1,11 +1,13 @@
 """A model's answers as one recording, from the cells of a row to what is deployed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stable_elm._data.targets import Labels
 from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.recording import Node, Recorder, TooLargeError
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm.estimators.base import BaseELM
 from stable_elm.estimators.tasks import interval_of, votes_of
 
@@ -30,8 +32,14 @@ class Program:
 
 
 def recorded(model: BaseELM, coverage: float | None) -> Program:
+    with limited_recorder(coverage) as ops:
+        return _recorded(ops, model, coverage)
+
+
+@contextmanager
+def limited_recorder(coverage: float | None = None) -> Iterator[Recorder]:
     try:
-        return _recorded(Recorder(MOST_NUMBERS), model, coverage)
+        yield Recorder(MOST_NUMBERS)
     except TooLargeError:
         raise ValueError(
             f"This export would hold more than the limit of {MOST_NUMBERS:,} numbers. Export "

@@ -11,13 +11,15 @@ import numpy as np
 from stable_elm._data.screening.screen import Screen
 from stable_elm._data.targets import RealTargets
 from stable_elm._model.fitted import Fitted
+from stable_elm._model.profile import InputProfile
 from stable_elm._numerics.arrays import Array, row_squares
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._solvers.predictor import Predictor
 from stable_elm._solvers.training_state import RowState
 from stable_elm.persist.entries import Store
-from stable_elm.persist.schema.models import STATE
+from stable_elm.persist.schema.models import PROFILE, STATE
+from stable_elm.persist.schema.plants import PLANT
 
 # By an entry that marks a kind of record: the entries that it lacks.
 _ADDED: dict[str, dict[str, Any]] = {
@@ -33,7 +35,38 @@ _REMOVED = ("target_fences", "n_refused")
 
 
 def migrated(tree: Any, store: Store) -> Any:
-    return with_screen(STATE.read(_rewritten(tree, store), store))
+    tree = _rewritten(tree, store)
+    if "envelope" in tree:
+        tree = _plant(tree)
+    elif tree.get("profile", True) is None:  # it was saved again from format 1
+        inputs = tree["inputs"]
+        n_columns, width = inputs["n_columns"], len(store.get(tree["seen"]["mean"]))
+        tree["profile"] = PROFILE.write(InputProfile.unknown(n_columns, width), store)
+    return with_screen(STATE.read(tree, store))
+
+
+def _plant(tree: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 held a plant's dynamics among its other entries."""
+    plant = {name: tree[name] for name in PLANT.fields if name != "dynamics"}
+    if "recent" in tree:
+        plant["tail"] = tree["tail"] | tree["recent"]
+    return plant | {"kind": "plant", "dynamics": {"kind": tree["kind"]} | _dynamics(tree)}
+
+
+def _dynamics(tree: dict[str, Any]) -> dict[str, Any]:
+    names = {"view": "features", "reach": "near_horizon", "evidence": "posterior"}
+    dynamics = {names.get(name, name): tree[name] for name in tree.keys() - {*PLANT.fields, "kind"}}
+    dynamics |= {name: tree["channels"][name] for name in ("n_inputs", "n_outputs")}
+    if tree.get("kind") == "sensor":
+        numbered = [f"u{i}" for i in range(dynamics["n_inputs"])]
+        dynamics["labels"] = tree["channels"]["input_names"] or numbered
+    if "members" in tree:
+        dynamics["members"] = list(map(_dynamics, tree["members"]))
+    if dynamics.pop("recent", None):
+        dynamics["open_samples"] = {name: tree["tail"][name] for name in "uy"}
+        for name in ("inputs", "outputs"):
+            dynamics[name] = {"offset": tree[name]["mean"], "scale": tree[name]["scale"]}
+    return dynamics
 
 
 def _rewritten(node: Any, store: Store) -> Any:

@@ -8,11 +8,12 @@ from sklearn.pipeline import Pipeline
 
 import stable_elm
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.estimator import Estimator, function_name, set_state, settings_of, state_of
+from stable_elm._runtime.estimator import Estimator, function_name, settings_of
+from stable_elm._runtime.state import set_state, state_of
 from stable_elm.persist import format_2
 from stable_elm.persist.entries import Store
 from stable_elm.persist.format_1.migration import migrated
-from stable_elm.persist.format_1.records import old_record
+from stable_elm.persist.old_modules import bare_class
 from stable_elm.persist.schema.models import FORMAT_VERSION, STATE, write_state
 
 
@@ -102,7 +103,9 @@ class FileStore(Store):
             case {"text": list(cells)}:
                 return np.array(cells, dtype=object)
             case {"record": str(name), "fields": dict(fields)} if self._version == 1:
-                return old_record(name, self._get_each(fields))
+                record = bare_class(name.title().replace("_", ""))()  # auto_head is AutoHead
+                vars(record).update(self._get_each(fields))
+                return record
             case {"pipeline": list(steps)}:
                 return Pipeline(list(self.get(steps)))
             case {"estimator": str(name), "parameters": dict(given)} if _estimator_class(name):

@@ -6,8 +6,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import stable_elm
-from stable_elm._runtime.estimator import state_of
 from stable_elm._runtime.files import PathLike
+from stable_elm._runtime.state import state_of
 from stable_elm.persist.archive import ModelFileError, read_archive, write_archive
 from stable_elm.persist.manifest import FileStore
 from stable_elm.persist.schema.models import FORMAT_VERSION

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.estimator import state_of
 from stable_elm._runtime.files import PathLike
+from stable_elm._runtime.state import state_of
+from stable_elm.dynamics.checks import Run, correlations
 from stable_elm.report.drawing import BLUE, GREY, label, time_axis
 from stable_elm.report.page import Section, picture, write_page
 from stable_elm.report.plant_responses import response_section
-from stable_elm.studies.plant_checks import Run, correlations
 
 _MOST_SAMPLES_DRAWN = 3000
 

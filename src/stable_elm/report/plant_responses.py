@@ -4,23 +4,23 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from stable_elm._numerics.arrays import Array
-from stable_elm.narx.state import PlantState
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.responses import Responses
 from stable_elm.report.drawing import label
 from stable_elm.report.page import Section, picture
-from stable_elm.studies.plant_responses import Responses
 
 _TITLE = "Response to small moves"
 
 
-def response_section(state: PlantState) -> Section:
+def response_section(plant: FittedPlant) -> Section:
     try:
-        found = Responses.of(state)
+        found = Responses.of(plant)
     except ValueError:
         return Section(_TITLE, "The model has no equilibrium in its training range to move from.")
-    inputs, is_timed = state.channels.input_labels, bool(state.sample_time)
+    inputs, is_timed = plant.channels.input_labels, bool(plant.sample_time)
     clock = ("time", "cycles per unit of time") if is_timed else ("samples", "cycles per sample")
     pictures = []
-    for j, name in enumerate(state.channels.output_labels):
+    for j, name in enumerate(plant.channels.output_labels):
         gains = found.gains[:, j]
         decibels = 20 * np.log10(np.maximum(abs(gains), 1e-12 * abs(gains).max() + 1e-300))
         degrees = np.degrees(np.unwrap(np.angle(gains), axis=0))

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm.estimators.paper_family import PaperFamily
 from stable_elm.estimators.tasks import votes_of
 from stable_elm.studies.trials import Record, Trials, disagreement, mean_of, seeded

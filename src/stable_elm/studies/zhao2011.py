@@ -11,9 +11,9 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.progress import advancing
+from stable_elm.dynamics.lagged.lags import Lags
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.well_conditioned import WellConditionedELMRegressor
-from stable_elm.narx.lags import Lags
 from stable_elm.studies import dc_motor
 from stable_elm.studies.published import ZHAO_CONDITION, ZHAO_TABLE_2
 from stable_elm.studies.trials import Record

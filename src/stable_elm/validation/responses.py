@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import suggestion
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
 from stable_elm.estimators.base import BaseELM
 from stable_elm.tables.encode.columns import plain_table

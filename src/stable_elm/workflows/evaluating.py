@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from stable_elm._runtime.checks import listing
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm.estimators.base import BaseELM
 from stable_elm.tables.io.files import ReadOptions
 from stable_elm.validation import cautions
@@ -38,7 +38,7 @@ def evaluate_file(
         method = f"The saved model on {len(rows.y):,} rows:"
         return Validation(method, (), results, np.arange(len(rows.y)), len(rows.y), model, rows.X)
     table = labelled_for(model, file, targets, options, weight)
-    some = table.thinned(_MOST_ROWS_FOR_BASELINES)
+    some = table.subsample(_MOST_ROWS_FOR_BASELINES)
     X, y = some.in_hand()
     if bad := bad_targets(X, y) if screens_targets(model) else {}:
         codes = listing(np.concatenate(list(bad.values())).tolist())

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from stable_elm._data.subjects import group_numbers
-from stable_elm._runtime.estimator import set_state, state_of
+from stable_elm._runtime.state import set_state, state_of
 from stable_elm.estimators.registry import BY_FLAG
 from stable_elm.tables.encode.encoder import TableEncoder
 from stable_elm.tables.encode.roles import Roles
@@ -114,7 +114,7 @@ def fit_file(
     facts = {"task": task, "n_rows": table.n_rows, "targets": list(table.targets)}
     facts |= {"inputs": table.inputs, "model": family}
 
-    table = table.thinned(_MOST_ROWS_TO_VALIDATE)
+    table = table.subsample(_MOST_ROWS_TO_VALIDATE)
     X, y = table.in_hand()
     if len(y) < 2:
         return FileFit(model, facts, None)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from stable_elm._data.targets import Labels
 from stable_elm._model.fitted import Fitted
 from stable_elm._runtime.checks import listing
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm.estimators.base import BaseELM
 from stable_elm.export.pipelines import single_estimator
 from stable_elm.persist.model_file import load

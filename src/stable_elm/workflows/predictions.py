@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from stable_elm._runtime.estimator import state_of
+from stable_elm._runtime.state import state_of
 from stable_elm.tables.io.files import Piece, TableFile
 from stable_elm.tables.io.reading import find_columns
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from stable_elm._runtime.estimator import set_state, state_of
+from stable_elm._runtime.state import set_state, state_of
 from stable_elm.tables.encode.columns import as_text
 from stable_elm.tables.encode.roles import Roles
 from stable_elm.tables.encode.sparse import WIDEST_EXPANDED

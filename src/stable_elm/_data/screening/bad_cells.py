@@ -10,7 +10,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._data.screening.causes import have_a_cause
 from stable_elm._data.screening.far_values import MOST_STRAYS, far_values, may_hold_far_values
 from stable_elm._numerics.arrays import Array, Rows
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.scaling import ColumnSummary
 
 # Columns are numbered as in [encoded inputs | targets].
@@ -139,7 +139,7 @@ def _unexplained(batch: Batch, column: int, strays: Array, n_known: int) -> Arra
         return _unexplained(batch, column, strays[strays != 0], n_known)
     if n_rows > max(_MOST_STRAY_SHARE * (batch.n_distinct + n_known), 1):
         return strays[:0]
-    others = thinned(batch.sample[is_usual], _MOST_ROWS)
+    others = subsample(batch.sample[is_usual], _MOST_ROWS)
     if len(others) < _N_STAND_INS:  # too few to show what is usual
         is_a_setting = column < rows.X.shape[1] and len(rows) > MOST_STRAYS
         return strays[:0] if is_a_setting else strays

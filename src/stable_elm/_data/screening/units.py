@@ -8,7 +8,7 @@ from stable_elm._data.batch import Batch
 from stable_elm._data.screening.bad_cells import least_ratio, telling_rows
 from stable_elm._data.screening.far_values import FEWEST_TO_JUDGE, MOST_STRAYS, gap_ratio
 from stable_elm._numerics.arrays import Array, pad_columns, root_mean_square
-from stable_elm._numerics.sampling import thinned
+from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.scaling import ColumnSummary
 
 _FEWEST_KNOWN, _FEWEST_TO_COMPARE, _MOST_ROWS = 30, 10, 300
@@ -28,7 +28,7 @@ def in_other_units(
     """Positions in [inputs | targets]. ``n_far_before`` rows just before were all left out."""
     if known.n_rows < _FEWEST_KNOWN or len(batch) + n_far_before <= MOST_STRAYS:
         return np.empty(0, int)
-    rows = thinned(batch.sample, _MOST_ROWS)
+    rows = subsample(batch.sample, _MOST_ROWS)
     table, n_inputs = np.hstack([rows.X, rows.Y]), rows.X.shape[1]
     is_judged = is_judged & (known.deviation > 0)
     is_far = _lie_far_off(table, known, is_judged, n_inputs, n_far_before)

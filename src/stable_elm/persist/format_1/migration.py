@@ -3,15 +3,17 @@
 from typing import Any
 
 from stable_elm._model.fitted import Fitted
+from stable_elm._model.fitted_layer import FittedLayer
 from stable_elm._model.known_range import OutsideRule
-from stable_elm._runtime.estimator import Settings
-from stable_elm.estimators.hidden_layer import FittedLayer
-from stable_elm.narx.clock import Clock
-from stable_elm.narx.lagged import Lagged
+from stable_elm._model.profile import InputProfile
+from stable_elm._runtime.state import Settings
+from stable_elm.dynamics.clock import Clock
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.lagged.model import LagModel
 from stable_elm.persist.format_1.parts import part
 from stable_elm.persist.format_1.predictors import predictor
 from stable_elm.persist.format_2 import with_screen
-from stable_elm.tables.encode.encoder import FittedEncoder
+from stable_elm.tables.encode.inputs import FittedEncoder
 
 
 def migrated(old: Any, settings: Settings) -> Any:
@@ -22,10 +24,10 @@ def migrated(old: Any, settings: Settings) -> Any:
         case "FittedLayer":
             return FittedLayer(part(old.inputs), part(old.layer))
         case "Identified":
-            return Lagged(
+            sizes = old.channels.n_inputs, old.channels.n_outputs
+            return FittedPlant(
+                dynamics=LagModel(*sizes, part(old.lags), old.estimator),
                 channels=part(old.channels),
-                lags=part(old.lags),
-                estimator=old.estimator,
                 envelope=part(old.envelope),
                 sample_time=old.sample_time,
                 held_out_error=old.held_out_error,
@@ -45,6 +47,7 @@ def migrated(old: Any, settings: Settings) -> Any:
         settings=settings,
         outside_rule=OutsideRule(margin=0.25, least_share=0.25, usual_share=0.995),
         file_columns=old.file_columns,
+        profile=InputProfile.unknown(old.inputs.n_columns, len(old.seen.mean)),
     )
     return with_screen(fitted)
 

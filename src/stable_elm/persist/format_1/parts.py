@@ -15,9 +15,9 @@ from stable_elm._features.radial import RadialKernel
 from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
 from stable_elm._solvers.evidence import Prior
-from stable_elm.narx.envelope import Envelope
-from stable_elm.narx.lags import Lags
-from stable_elm.narx.records import Channels, Record
+from stable_elm.dynamics.envelope import Envelope
+from stable_elm.dynamics.lagged.lags import Lags
+from stable_elm.dynamics.records import Channels, Record
 from stable_elm.tables.encode.codes import ColumnCode
 from stable_elm.tables.encode.encoding import Encoding
 from stable_elm.tables.encode.inputs import Inputs

@@ -83,7 +83,7 @@ def _subclasses(base: Any) -> Iterator[Any]:
         yield from _subclasses(kind)
 
 
-def _self_described(base: type) -> Kinds:
+def self_described(base: type) -> Kinds:
     """The parts that have a ``stored_as``. Their annotated fields are their entries."""
     found = {}
     for kind in _subclasses(base):
@@ -104,7 +104,7 @@ KERNEL = OneOf(
         ),
         "auto": (AutoKernel, AUTO_KERNEL),
     },
-    partial(_self_described, Kernel),
+    partial(self_described, Kernel),
 )
 _INDUCING = Record(InducingFeatures, kernel=KERNEL, basis=MATRIX, whitener=MATRIX)
 FEATURES = OneOf(
@@ -114,5 +114,5 @@ FEATURES = OneOf(
         "deep": (DeepLayers, Record(DeepLayers, random=LAYER, stack=ListOf(LAYER))),
         "inducing": (InducingFeatures, _INDUCING),
     },
-    partial(_self_described, FeatureMap),
+    partial(self_described, FeatureMap),
 )

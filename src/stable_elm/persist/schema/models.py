@@ -6,12 +6,13 @@ from stable_elm._data.screening.screen import Screen
 from stable_elm._data.targets import Labels, RealTargets
 from stable_elm._model.bounds import Bounds
 from stable_elm._model.fitted import Fitted
+from stable_elm._model.fitted_layer import FittedLayer
 from stable_elm._model.known_range import OutsideRule
 from stable_elm._model.profile import InputProfile
 from stable_elm._model.unfamiliar import UnfamiliarRule
 from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.scaling import ColumnSummary
-from stable_elm.estimators.hidden_layer import FittedLayer
+from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
@@ -30,12 +31,11 @@ from stable_elm.persist.entries import (
     Store,
 )
 from stable_elm.persist.schema.features import LAYER, SCALING
-from stable_elm.persist.schema.plants import LEVEL, PLANTS
+from stable_elm.persist.schema.plants import LEVEL, PLANT
 from stable_elm.persist.schema.predictors import PREDICTOR
 from stable_elm.tables.encode.codes import ColumnCode
-from stable_elm.tables.encode.encoder import FittedEncoder
 from stable_elm.tables.encode.encoding import Encoding
-from stable_elm.tables.encode.inputs import Inputs
+from stable_elm.tables.encode.inputs import FittedEncoder, Inputs
 
 FORMAT_VERSION = 3
 
@@ -73,6 +73,14 @@ _SUMMARY = Record(
     low=VECTOR,
     high=VECTOR,
 )
+PROFILE = Record(
+    InputProfile,
+    is_whole=ArrayOf("b", 1),
+    dependence=VECTOR,
+    n_rows=WHOLE,
+    rows=MATRIX,
+    holds=POSITIONS,
+)
 _TABLE_MODEL = Record(
     Fitted,
     inputs=_INPUTS,
@@ -98,16 +106,7 @@ _TABLE_MODEL = Record(
     ),
     bounds=Maybe(Record(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
     mixing_across=Maybe(MATRIX),
-    profile=Maybe(
-        Record(
-            InputProfile,
-            is_whole=ArrayOf("b", 1),
-            dependence=VECTOR,
-            n_rows=WHOLE,
-            rows=MATRIX,
-            holds=POSITIONS,
-        )
-    ),
+    profile=PROFILE,
     class_totals=Maybe(VECTOR),
     level=LEVEL,
     settings=SETTINGS,
@@ -118,7 +117,7 @@ _TABLE_MODEL = Record(
 STATE = OneOf(
     {
         "table_model": (Fitted, _TABLE_MODEL),
-        **PLANTS,
+        "plant": (FittedPlant, PLANT),
         "encoder": (FittedEncoder, Record(FittedEncoder, inputs=_INPUTS)),
         "hidden_layer": (FittedLayer, Record(FittedLayer, inputs=_INPUTS, layer=LAYER)),
     }

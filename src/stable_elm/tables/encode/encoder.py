@@ -13,15 +13,7 @@ from stable_elm._runtime.estimator import Estimator
 from stable_elm.tables.encode.columns import declared_categories, plain_table, plain_targets
 from stable_elm.tables.encode.encoding import Encoding
 from stable_elm.tables.encode.frames import as_table, column_names, in_memory, row_weights
-from stable_elm.tables.encode.inputs import Inputs, feature_names_in, n_features_in
-
-
-@dataclass(frozen=True)
-class FittedEncoder:
-    inputs: Inputs
-
-    def verify(self) -> None:
-        self.inputs.verify()
+from stable_elm.tables.encode.inputs import FittedEncoder, Inputs, feature_names_in, n_features_in
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -50,7 +42,6 @@ class TableEncoder(TransformerMixin, Estimator):  # type: ignore[misc]
     max_categories: int = 500
     use: Sequence[str] | None = None
 
-    __module__ = "stable_elm"  # which is the path that pickles hold
     n_features_in_ = n_features_in
     feature_names_in_ = feature_names_in
 

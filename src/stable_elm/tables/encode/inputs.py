@@ -9,7 +9,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.projection import Projection
-from stable_elm._runtime.estimator import Estimator, set_state, state_of
+from stable_elm._runtime.state import set_state, state_of
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.tables.encode.codes import ColumnCode
 from stable_elm.tables.encode.encoding import Encoded, Encoding
@@ -145,14 +145,22 @@ class Inputs:
         return given
 
 
-def _get_names(estimator: Estimator) -> Array:
+@dataclass(frozen=True)
+class FittedEncoder:
+    inputs: Inputs
+
+    def verify(self) -> None:
+        self.inputs.verify()
+
+
+def _get_names(estimator: Any) -> Array:
     inputs = state_of(estimator).inputs
     if not inputs.has_text_names:
         raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
     return read_only(np.array(inputs.names, dtype=object))
 
 
-def _set_names(estimator: Estimator, names: Any) -> None:
+def _set_names(estimator: Any, names: Any) -> None:
     """Rename the inputs, or with None take them by position, as shap's explainers do."""
     state = state_of(estimator)
     n_columns = state.inputs.n_columns

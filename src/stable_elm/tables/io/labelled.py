@@ -90,9 +90,9 @@ class LabelledTable:
 
     def in_hand(self, most: int | None = None) -> tuple[pa.Table, pa.Table]:
         """Inputs and targets of the rows in memory."""
-        return inputs_and_targets(self.thinned(most).sample, self.inputs, self.targets)
+        return inputs_and_targets(self.subsample(most).sample, self.inputs, self.targets)
 
-    def thinned(self, most: int | None) -> Self:
+    def subsample(self, most: int | None) -> Self:
         if most is None or len(self.sample) <= most:
             return self
         rows = smallest(position_keys(0, len(self.sample)), most)

@@ -1,0 +1,48 @@
+"""A record continued, as a table."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._runtime.checks import check_integer, check_number, listing
+from stable_elm.dynamics.bands import N_TRAJECTORIES
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.simulate import FreeRun
+from stable_elm.dynamics.timing import timing
+from stable_elm.tables.encode.frames import in_memory
+
+_LONGEST_HORIZON = 100_000
+
+
+def forecast(
+    plant: FittedPlant, horizon: int, u: Any, coverage: float, time: Any = None
+) -> pa.Table:
+    """``time`` holds any stamps of u, which must go on from the record's."""
+    check_integer("horizon", horizon, 1)
+    check_number("coverage", coverage, "(0, 1)")
+    if horizon > _LONGEST_HORIZON:
+        raise ValueError(f"horizon must be at most {_LONGEST_HORIZON:,}; got {horizon:,}.")
+    u, channels, past = in_memory(u), plant.channels, plant.tail
+    if u is None and channels.n_inputs:
+        raise ValueError(
+            f"This model has inputs, so a forecast needs their next {horizon} samples, as u "
+            f"(--inputs): {listing(channels.input_labels)}."
+        )
+    if len(inputs := channels.inputs(u, horizon)) != horizon:
+        raise ValueError(f"u has {len(inputs)} samples, but the horizon is {horizon}.")
+    end = timing(time, u).end_time
+    if abs(gap := plant.samples_before(end, horizon) or 0) > 0.5:
+        raise ValueError(
+            f"The inputs' stamps are {gap:+.3g} samples from continuing the record. Add the "
+            "samples between with partial_fit (update), or call simulate."
+        )
+    if len(past.y) < plant.n_initial:
+        raise ValueError(
+            f"A forecast starts from the last {plant.n_initial} samples, and the record has only "
+            f"{len(past.y)} since its last gap. Fill the gap, or add samples with partial_fit."
+        )
+    run = FreeRun.of(plant, np.vstack([past.u, inputs]), past.y, horizon)
+    signals = run.checked(), *run.band(coverage, N_TRAJECTORIES)
+    columns = channels.columns(dict(zip(("prediction", "lower", "upper"), signals, strict=True)))
+    return pa.table({"time": plant.clock.stamps(horizon)} | columns)

@@ -1,0 +1,1 @@
+"""NARX models: a regressor on lagged outputs and inputs."""

@@ -1,0 +1,245 @@
+"""The methods that every plant model shares."""
+
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array, read_only
+from stable_elm._runtime.checks import check_flag, check_integer, check_number, make_rng
+from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm._runtime.locks import lock_of
+from stable_elm.dynamics.backtest import Trial
+from stable_elm.dynamics.bands import N_TRAJECTORIES
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.forecasts import forecast
+from stable_elm.dynamics.linearize import equilibrium, mid_range
+from stable_elm.dynamics.prepare import REFUSE, GapPolicy, prepare
+from stable_elm.dynamics.records import Channels, Record, read_records, split_records
+from stable_elm.dynamics.simulate import FreeRun, check_initial, corrected
+from stable_elm.dynamics.stepper import Stepper
+from stable_elm.dynamics.timing import check_sample_time, timing
+from stable_elm.tables.encode.frames import in_memory
+
+
+class Plant(Estimator):
+    """Signals are arrays, series or data frames with one row per sample."""
+
+    random_state: Any
+
+    def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
+        raise NotImplementedError
+
+    def _seed(self) -> int:
+        return int(make_rng(self.random_state).integers(2**31))
+
+    def _accept(self, trial: Trial, **facts: Any) -> Self:
+        self._fitted = replace(trial.accepted(), settings=settings_of(self), **facts)
+        return self
+
+    def fit(self, u: Any, y: Any, *, time: Any = None) -> Self:
+        """Identify the model.
+
+        Parameters
+        ----------
+        u, y : signals of equal length, or lists of them for separate records
+            ``u`` is None for a series with no inputs.
+        time : time stamps, or a list of them, optional
+            Checked for even spacing, as a pandas index is.
+        """
+        return self._started(u, y, time, 1.0)
+
+    def _started(self, u: Any, y: Any, time: Any, forgetting: float) -> Self:
+        channels, records = read_records(u, y, time)
+        records = prepare(records, channels, self._gap_policy(records))
+        return self._accept(self._trial(channels, records, forgetting))
+
+    def _gap_policy(self, records: list[Record]) -> GapPolicy:
+        """For a first fit."""
+        return REFUSE
+
+    def partial_fit(
+        self,
+        u: Any,
+        y: Any,
+        *,
+        forgetting: float = 1.0,
+        new_record: bool = False,
+        time: Any = None,
+        offset_only: bool = False,
+    ) -> Self:
+        """Learn further samples, which continue the last ones unless ``new_record`` is set.
+
+        Each measured sample multiplies the weight of the earlier ones by ``forgetting``. With
+        that, a plant at rest is neither learned nor forgotten. The first call chooses the
+        structure, as ``fit`` does.
+
+        ``offset_only`` moves the level by the mean error of a free run, as it does a regressor's,
+        and learns nothing else. NaN in y then means "not measured", as it does for a soft sensor.
+        """
+        check_number("forgetting", forgetting, "(0, 1]")
+        check_flag("offset_only", offset_only)
+        with lock_of(self):
+            if not (offset_only or self.__sklearn_is_fitted__()):
+                return self._started(u, y, time, forgetting)
+            plant: FittedPlant = self._state
+            self._refuse_changed_settings(plant.settings)
+            for number, parts in enumerate(split_records(u, y, time)):
+                batch = plant.channels.record(*parts), new_record or number > 0, forgetting
+                plant = corrected(plant, *batch) if offset_only else plant.continued(*batch)
+            self._fitted = plant
+        return self
+
+    def predict(self, u: Any, y: Any = None, horizon: int = 1) -> Array:
+        """Predict each y[t] from the outputs measured up to t - ``horizon``.
+
+        The result has one row per sample; the first ``n_initial_`` are the measured ones. A soft
+        sensor uses no outputs, so this is its ``simulate``.
+        """
+        check_integer("horizon", horizon, 1)
+        plant: FittedPlant = self._state
+        if not plant.dynamics.reads_outputs:
+            return self.simulate(u)
+        if y is None:
+            raise ValueError("predict needs the measured y. To run from u alone, call simulate.")
+        (record,) = prepare([plant.channels.record(u, y)], plant.channels, REFUSE)
+        check_sample_time(record.sample_time, plant.sample_time)
+        check_initial(plant, len(record.y))
+        predicted = plant.dynamics.ahead(record.u, record.y, horizon)
+        plant.envelope.check(np.hstack([predicted, record.u]), plant.channels.n_outputs)
+        return plant.channels.shaped(predicted)
+
+    def simulate(self, u: Any, y_initial: Any = None, *, n_steps: int | None = None) -> Array:
+        """Run free: return ``len(u)`` outputs, of which the first are ``y_initial``.
+
+        Without ``y_initial``, and always for a soft sensor, the plant starts from rest at its
+        first input. A model with no inputs takes ``u=None`` and ``n_steps``, the total length.
+        Leaving the training range gives a warning, and diverging a ValueError; both name the step.
+        """
+        return self._state.channels.shaped(self._free_run(u, y_initial, n_steps).checked())
+
+    def simulate_interval(
+        self,
+        u: Any,
+        y_initial: Any = None,
+        coverage: float = 0.95,
+        *,
+        n_steps: int | None = None,
+        n_trajectories: int = N_TRAJECTORIES,
+    ) -> tuple[Array, Array]:
+        """Return the lower and upper edges of a band round ``simulate``'s result.
+
+        The band is scaled to held-out errors, and its coverage is approximate. It comes from
+        ``n_trajectories`` sampled runs, except for a soft sensor or a seasonal model.
+        """
+        check_number("coverage", coverage, "(0, 1)")
+        check_integer("n_trajectories", n_trajectories, 2)
+        (run := self._free_run(u, y_initial, n_steps)).checked()
+        lower, upper = map(self._state.channels.shaped, run.band(coverage, n_trajectories))
+        return lower, upper
+
+    def _free_run(self, u: Any, y_initial: Any, n_steps: int | None) -> FreeRun:
+        plant: FittedPlant = self._state
+        u = in_memory(u)
+        if (u is None) == (n_steps is None):
+            raise ValueError("Give either u or, for a model with no inputs, n_steps.")
+        if n_steps is not None:
+            check_integer("n_steps", n_steps, 1)
+        inputs = plant.channels.inputs(u, n_steps or 0)
+        check_sample_time(timing(None, u).sample_time, plant.sample_time)
+        if y_initial is None or not plant.dynamics.reads_outputs:
+            return FreeRun.of(plant, inputs, None)
+        if len(initial := plant.channels.outputs(y_initial, "y_initial", False)) > len(inputs):
+            raise ValueError(
+                f"y_initial has {len(initial)} samples, more than the {len(inputs)} to simulate."
+            )
+        return FreeRun.of(plant, inputs, initial)
+
+    def forecast(self, horizon: int, u: Any = None, coverage: float = 0.95) -> pa.Table:
+        """Continue the record that was last learned, for ``horizon`` samples.
+
+        ``u`` holds the inputs at those samples, if the model has any. The columns are ``time``,
+        ``prediction``, ``lower`` and ``upper``; with several outputs, the last three come for each,
+        after its name. ``time`` goes on from the record's stamps, or from its row numbers.
+        """
+        return forecast(self._state, horizon, u, coverage)
+
+    def start(self, u_past: Any, y_past: Any = None) -> Stepper:
+        """Return a stepper whose ``step(u)`` continues these samples, for a control loop.
+
+        Without ``y_past``, the plant starts from rest at the first of ``u_past``.
+        """
+        plant: FittedPlant = self._state
+        if y_past is None or not plant.dynamics.reads_outputs:
+            run = self._free_run(u_past, None, None)
+            u, y, n_samples = run.u, run.y, run.n_asked
+            if np.isnan(u[len(u) - plant.n_initial :]).any():
+                raise ValueError(f"u_past has a long gap in its last {plant.n_initial} samples.")
+            y = np.nan_to_num(y)  # a soft sensor's, across an earlier gap
+        else:
+            (past,) = prepare([plant.channels.record(u_past, y_past)], plant.channels, REFUSE)
+            check_initial(plant, n_samples := len(past.y))
+            u, y = past.u, past.y
+        pending = y[-1].copy() if len(y) else None
+        return Stepper(copy.copy(self), plant.dynamics.memory_after(u, y), pending, n_samples)
+
+    def linearize(self, u0: Any = (), dt: float | None = None) -> Any:
+        """Return a discrete ``scipy.signal.StateSpace`` about the equilibrium for the input ``u0``.
+
+        It relates deviations from ``u0`` to deviations from the output there, which is its
+        attribute ``y0``. Of several equilibria it takes the one that a run from mid-range settles
+        in. With none it raises a ValueError. ``dt`` defaults to ``sample_time_``, or 1.
+        """
+        plant: FittedPlant = self._state
+        rest = equilibrium(plant, plant.channels.one_input(u0))
+        system = self._as_system(plant.dynamics.matrices(rest.x, rest.u), dt)
+        system.y0 = plant.channels.shaped(rest.y[None])[0]
+        return system
+
+    def to_dlti(self, dt: float | None = None) -> Any:
+        """Return a linear model as a discrete ``scipy.signal.StateSpace``.
+
+        It describes deviations from an equilibrium, so any constant is left out. ``dt`` defaults
+        to ``sample_time_``, or 1.
+        """
+        plant: FittedPlant = self._state
+        if not plant.dynamics.is_linear:
+            raise ValueError("This model is nonlinear: call linearize with an operating point.")
+        u = plant.envelope.low[plant.channels.n_outputs :]
+        x = plant.dynamics.state_after(*mid_range(plant, u))
+        return self._as_system(plant.dynamics.matrices(x, u), dt)
+
+    def _as_system(self, matrices: tuple[Array, ...], dt: float | None) -> Any:
+        from scipy.signal import StateSpace
+
+        A, B, C, D = matrices
+        return StateSpace(A, B, C, D, dt=dt or self.sample_time_ or 1.0)
+
+    @property
+    def summary_(self) -> str:
+        """The structure in words, with the held-out errors that `identify` compared."""
+        plant: FittedPlant = self._state
+        errors = ", ".join(f"{name} {error:.3g}" for name, error in plant.rivals)
+        compared = f" Held-out RMSE, in standard deviations: {errors}." * bool(errors)
+        return f"A {plant.dynamics.description}.{compared}"
+
+    @property
+    def n_initial_(self) -> int:
+        """The fewest initial samples that a run needs."""
+        return self._state.n_initial
+
+    @property
+    def is_linear_(self) -> bool:
+        return self._state.dynamics.is_linear
+
+    @property
+    def held_out_rmse_(self) -> Array | None:
+        """Free-run RMSE of each output on held-out blocks; None if the record was too short."""
+        error = self._state.held_out_error
+        return None if error is None else read_only(error)
+
+    @property
+    def sample_time_(self) -> float | None:
+        return self._state.sample_time

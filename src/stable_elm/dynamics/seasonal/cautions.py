@@ -1,0 +1,59 @@
+"""How a model of a series compares with plain rivals, and what is said of it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stable_elm._data.tails import stand_apart
+from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._runtime.warnings import DataWarning, ModelWarning
+from stable_elm.dynamics.backtest import Note, Trial, held_out_errors
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.lagged.fit import refitted
+from stable_elm.dynamics.records import Record, longest
+from stable_elm.dynamics.seasonal.model import SeasonalModel
+from stable_elm.dynamics.seasonal.seasons import found_season
+from stable_elm.dynamics.splits import Origins
+
+_FEWEST_TO_REFIT, _TIE = 5, 1.05
+
+
+def lagged_errors(plant: FittedPlant, origins: Origins) -> Array | None:
+    """Of a NARX model, in standard deviations; None with too few samples to learn it again."""
+    if not origins.stretches or origins.stretches[0].fold < plant.n_initial + _FEWEST_TO_REFIT:
+        return None
+    errors = held_out_errors(lambda cut: refitted(plant.dynamics, origins.before(cut)), origins)
+    return errors / origins.scale
+
+
+def with_season_noted(trial: Trial, records: list[Record], horizon: int | None) -> Trial:
+    """A NARX model's trial, with a note if it misses a season."""
+    origins = Origins.of(record := longest(records), season := found_season(record), horizon)
+    if season == 1 or (errors := lagged_errors(trial.plant, origins)) is None:
+        return trial
+    remedy = f" Pass season={season}, or call identify."
+    return replace(
+        trial, notes=trial.notes + naive_notes(root_mean_square(errors), origins, remedy)
+    )
+
+
+def naive_notes(score: float, origins: Origins, remedy: str = "") -> tuple[Note, ...]:
+    if origins.season == 1 or score <= _TIE * origins.naive_score + 1e-6:
+        return ()
+    text = (
+        f"On held-out forecasts, repeating the last season of {origins.season} samples does better "
+        f"than this model: its RMSE is {origins.naive_score / score:.2f} of the model's.{remedy}"
+    )
+    return ((text, ModelWarning),)
+
+
+def spike_notes(model: SeasonalModel, record: Record) -> tuple[Note, ...]:
+    z = model.comparable(record.y)
+    is_outlier = np.any(list(map(stand_apart, (z[model.season :] - z[: -model.season]).T)), axis=0)
+    if not is_outlier.any():
+        return ()
+    text = (
+        f"The series jumps at sample {model.season + np.argmax(is_outlier)}, far more than "
+        "elsewhere, and forecasts may echo that. If a value there is an error, make it blank (NaN)."
+    )
+    return ((text, DataWarning),)

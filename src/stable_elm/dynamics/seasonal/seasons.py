@@ -1,0 +1,90 @@
+"""Finding a series' season."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.signal import detrend, find_peaks
+from scipy.special import fdtrc
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.scaling import standardised
+from stable_elm.dynamics.correlation import lagged_products
+from stable_elm.dynamics.records import Record
+
+_COMMON = (4, 7, 12, 24, 52)
+_MOST_PEAKS, _MOST_SAMPLES, LONGEST_SEASON = 5, 50_000, 2500
+_FEWEST_SAMPLES, FEWEST_ROWS, _CHANCE = 12, 8, 0.01
+_SURPRISE = 8.0  # in AIC: the price of a season that only the data suggest
+
+
+def found_season(record: Record) -> int:
+    """The season whose means add most to a short autoregression with a trend; 1 if none does.
+
+    Inputs can repeat for reasons of their own, so with them only the calendar's seasons count.
+    """
+    record = record.last(_MOST_SAMPLES)
+    if len(record.y) < _FEWEST_SAMPLES or not np.ptp(record.y, axis=0).any():
+        return 1
+    y = record.y[:, np.ptp(record.y, axis=0) > 0]
+    y = np.where((y > 0).all(axis=0), np.log(np.maximum(y, 1e-300)), y)
+    y, u = standardised(y), standardised(record.u) if record.u.size else record.u
+    prices = {} if u.size else dict.fromkeys(_peaks(y), _SURPRISE) | dict.fromkeys(_COMMON, 2.0)
+    prices |= dict.fromkeys(record.clock.customary_seasons if record.clock else (), 0.0)
+    longest = min(len(y) // 2, LONGEST_SEASON)
+    if not (seasons := [own for own in sorted(prices) if 1 < own <= longest]):
+        return 1
+    known = np.column_stack([y[1:-1], y[:-2], u[2:], u[1:-1], np.arange(len(y) - 2) / len(y)])
+    fits = {own: _Fit.of(y[2:], known, own) for own in [1, *seasons]}
+    best = min(fits, key=lambda own: fits[own].aicc + prices.get(own, 0))
+    # AICc shuts out a season that is seen only twice, however clear it is. An F test does not.
+    chances = {own: fits[own].chance(fits[1]) for own in seasons if prices[own] < _SURPRISE}
+    is_clear = best == 1 and any(own < _CHANCE / len(chances) for own in chances.values())
+    return min(chances, key=chances.__getitem__) if is_clear else best
+
+
+def _peaks(y: Array) -> Iterable[int]:
+    """Of the autocorrelation of the series and of its changes: the first, and the highest."""
+    for signal in (detrend(y, axis=0), np.diff(y, axis=0)):
+        likeness = lagged_products(signal - signal.mean(axis=0)).sum(axis=1)
+        lags = find_peaks(likeness[: min(len(y) // 2, LONGEST_SEASON) + 2])[0]
+        yield from lags[:1].tolist()
+        yield from lags[np.argsort(-likeness[lags])[:_MOST_PEAKS]].tolist()
+
+
+def season_means(signal: Array, season: int) -> Array:
+    """At each sample, the mean of the known ones at its place in the season."""
+    phase, is_known = np.arange(len(signal)) % season, ~np.isnan(signal)
+    sums, counts = (
+        np.column_stack([np.bincount(phase, own) for own in values.T])
+        for values in (np.where(is_known, signal, 0), is_known)
+    )
+    return (sums / np.maximum(counts, 1))[phase]
+
+
+class _Fit(NamedTuple):
+    n: int
+    p: int  # parameters, the variance included
+    log_variance: float
+
+    @classmethod
+    def of(cls, y: Array, known: Array, season: int) -> Self:
+        y, known = (own - season_means(own, season) for own in (y, known))
+        variances = np.mean((y - known @ np.linalg.lstsq(known, y, 1e-9)[0]) ** 2, axis=0)
+        # Exact recursions would tie, so a trace of what the means alone leave decides between them.
+        variances += 1e-12 * y.var(axis=0) + 1e-24
+        return cls(len(y), season + known.shape[1] + 1, float(np.log(variances).mean()))
+
+    @property
+    def aicc(self) -> float:
+        spare = self.n - self.p - 1
+        return self.n * self.log_variance + 2 * self.p * self.n / spare if spare > 0 else np.inf
+
+    def chance(self, plain: "_Fit") -> float:
+        added, spare = self.p - plain.p, self.n - self.p + 1
+        gain = max(np.expm1(plain.log_variance - self.log_variance), 0)
+        return float(fdtrc(added, spare, gain * spare / added)) if spare > 0 else 1.0
+
+
+def fewest_samples(season: int) -> int:
+    return max(2 * season, season + FEWEST_ROWS)

@@ -1,0 +1,143 @@
+"""Free runs as users ask for them: from measured samples, from rest, or on from the last batch."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stable_elm._model.level import Level
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, suppress_warnings, warn
+from stable_elm.dynamics.bands import band
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.linearize import equilibrium
+from stable_elm.dynamics.prepare import LONGEST_BRIDGED, flagged, prepare_inputs
+from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.splits import N_SETTLING
+
+
+@dataclass(frozen=True)
+class FreeRun:
+    """It may begin before the samples that were asked for, which are the last ``n_asked``."""
+
+    plant: FittedPlant
+    u: Array
+    y: Array
+    n_given: int
+    n_asked: int
+
+    @classmethod
+    def of(
+        cls, plant: FittedPlant, u: Array, y_initial: Array | None, n_asked: int | None = None
+    ) -> Self:
+        """With no ``y_initial``, the plant has rested at its first input."""
+        n_asked = len(u) if n_asked is None else n_asked
+        u = prepare_inputs(u, plant.channels, plant.dynamics.gap_policy, holds_ends=True)
+        if y_initial is None or not plant.dynamics.reads_outputs:
+            before = _at_rest(plant, u)
+            u, y_initial = np.vstack([before.u, u]), before.y
+        check_initial(plant, len(y_initial))
+        return cls(plant, u, plant.dynamics.run(u, y_initial), len(y_initial), n_asked)
+
+    def asked(self, signal: Array) -> Array:
+        return signal[len(signal) - self.n_asked :]
+
+    def checked(self) -> Array:
+        """The outputs. Raises if they diverge, and warns of extrapolation and of gaps."""
+        plant, u, y = self.plant, self.asked(self.u), self.asked(self.y)
+        signals = np.hstack([y, u])
+        if np.isnan(self.u).any():
+            signals = np.where(np.isnan(signals), plant.envelope.low, signals)
+            if n_blank := np.count_nonzero(np.isnan(y[:, 0])):
+                names = flagged(np.isnan(self.u), plant.channels.input_labels)
+                warn(
+                    f"{n_blank:,} outputs are NaN, since they depend on gaps of more than "
+                    f"{LONGEST_BRIDGED} samples in {names}.",
+                    DataWarning,
+                )
+        plant.envelope.check(signals, plant.channels.n_outputs)
+        return y
+
+    def band(self, coverage: float, n_trajectories: int) -> tuple[Array, ...]:
+        edges = band(self.plant, self.u, self.y, self.n_given, coverage, n_trajectories)
+        return tuple(map(self.asked, edges))
+
+
+def check_initial(plant: FittedPlant, n_samples: int) -> None:
+    if n_samples < plant.n_initial:
+        raise ValueError(
+            f"Too few initial samples: runs need {plant.n_initial}, but {n_samples} were given."
+        )
+
+
+def _at_rest(plant: FittedPlant, u: Array) -> Record:
+    if not plant.channels.n_inputs:
+        raise ValueError("A model with no inputs cannot start from rest: give the initial outputs.")
+    if not len(u):
+        raise ValueError("u has no samples.")
+    n, y = plant.n_initial, plant.envelope.low[: plant.channels.n_outputs]
+    if plant.dynamics.feeds_back:
+        n, y = max(n, N_SETTLING), _resting_output(plant, u[0], "Give the initial outputs.")
+    return Record(np.tile(u[0], (n, 1)), np.tile(y, (n, 1)))
+
+
+def _resting_output(plant: FittedPlant, u: Array, remedy: str) -> Array:
+    try:
+        with suppress_warnings(ExtrapolationWarning):
+            return equilibrium(plant, u, slack=0).y
+    except ValueError:
+        raise ValueError(
+            f"The model does not come to rest at the input {u.tolist()}: like an integrator, it "
+            f"takes its level from the measured outputs. {remedy}"
+        ) from None
+
+
+def followed(
+    plant: FittedPlant, record: Record, past: Record | None, is_checked: bool = True
+) -> tuple[FreeRun, Array]:
+    """A free run through a record, and its errors: NaN until it has settled, or if unmeasured."""
+    n, n_past = len(record.y), len(past.y) if past else 0
+    if past and (n_past >= plant.n_initial or not plant.dynamics.reads_outputs):
+        run = FreeRun.of(plant, np.vstack([past.u, record.u]), past.y, n)
+        n_unsettled = max(plant.n_initial - n_past, 0)
+    elif not plant.dynamics.feeds_back:
+        run, n_unsettled = FreeRun.of(plant, record.u, None), plant.n_initial
+    else:
+        first = record.y[: max(plant.n_initial, min(N_SETTLING, n // 4))]
+        is_known = len(first) >= plant.n_initial and not np.isnan(first).any()
+        run = FreeRun.of(plant, record.u, first if is_known else None)
+        n_unsettled = run.n_given
+    y = run.checked() if is_checked else run.asked(run.y)
+    errors = record.y - np.where(np.isnan(y) & np.isnan(run.u).any(), y, plant.envelope.held(y))
+    errors[:n_unsettled] = np.nan
+    return run, errors
+
+
+def corrected(
+    plant: FittedPlant, record: Record, new_record: bool, forgetting: float
+) -> FittedPlant:
+    """With its level moved by the error of its own free run, which goes on from batch to batch."""
+    remedy = "It has no offset to correct: use partial_fit without offset_only."
+    if not plant.channels.n_inputs:
+        raise ValueError(f"A model with no inputs follows its own latest values. {remedy}")
+    clock = plant.clock_after(record, new_record)
+    if not len(record.y):
+        return plant
+    if plant.dynamics.feeds_back and plant.level is None:
+        _resting_output(plant, record.u.mean(axis=0), remedy)
+    run, errors = followed(plant, record, None if new_record else plant.tail)
+    if np.isnan(errors).all() and not np.isnan(record.y).all():
+        warn(
+            "The offset is unchanged: each measurement comes too soon after a gap or the start of "
+            "the record, before the model has the history that it needs.",
+            DataWarning,
+        )
+    level = plant.level or Level.unmoved(plant.channels.n_outputs)
+    deviation = plant.held_out_error
+    deviation = plant.dynamics.one_step_deviation if deviation is None else deviation
+    level = level.after(errors, np.ones(len(errors)), deviation, forgetting)
+    first = (
+        0 if plant.dynamics.feeds_back else run.n_given
+    )  # made-up history must not pass for real
+    samples = replace(record, u=run.u[first:], y=run.y[first:])
+    return replace(plant.moved(level, samples), clock=clock)

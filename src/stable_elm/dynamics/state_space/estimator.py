@@ -1,0 +1,150 @@
+"""The public state-space ELM."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stable_elm._numerics.scaling import Scaling
+from stable_elm._runtime.checks import check_integer
+from stable_elm._runtime.progress import advancing
+from stable_elm._runtime.threads import map_threads, own_threads
+from stable_elm.dynamics.backtest import Fit, Trial, errs_less
+from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.plant import Plant
+from stable_elm.dynamics.records import Channels, Record
+from stable_elm.dynamics.splits import N_FOLDS, Quarters, scale_of
+from stable_elm.dynamics.state_space.candidate import Candidate
+from stable_elm.dynamics.state_space.finishing import Finished, without
+from stable_elm.dynamics.state_space.model import StateSpaceModel
+from stable_elm.dynamics.state_space.observer import Observer
+from stable_elm.dynamics.state_space.search import Search
+from stable_elm.dynamics.state_space.shooting import NormalEquations, Signals
+from stable_elm.dynamics.state_space.updating import LaplacePosterior
+
+FEWEST_SAMPLES = 50
+_MOST_STATES = 30
+_NONLINEAR_GAIN = 0.9
+
+
+@dataclass(eq=False, repr=False)
+class StateSpaceELM(Plant):
+    """Linear dynamics with an ELM on a few learned directions of the state.
+
+    z = Z [x; u],  w = β g(W z + b),  [x⁺; y] = M [x; u; w]. W and b are random; M, Z and β are
+    fitted to the simulation error. It suits a nonlinearity that lies between filters or has a
+    memory, and noisy outputs. A Kalman filter estimates the state from the measured samples, so a
+    run starts better from about 50 than from the least, ``n_initial_``.
+
+    Parameters
+    ----------
+    n_states : int or "auto", default="auto"
+        Up to 30. "auto" chooses up to 14.
+    n_hidden : int, default=24
+        0 gives a linear model. So do records on which the units save less than 10% of the
+        held-out error.
+    n_starts : int, default=48
+        Random starts. The time grows in proportion.
+    random_state : int, Generator, RandomState or None
+
+    Attributes
+    ----------
+    n_states_, and those of every plant model
+    """
+
+    n_states: int | str = "auto"
+    _: KW_ONLY
+    n_hidden: int = 24
+    n_starts: int = 48
+    random_state: int | np.random.Generator | np.random.RandomState | None = None
+
+    def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
+        if not channels.n_inputs:
+            raise ValueError(
+                "StateSpaceELM learns how inputs drive the outputs, and u is None. For a series "
+                "with no inputs, call identify(None, y)."
+            )
+        if (longest := max(len(record.y) for record in records)) < FEWEST_SAMPLES:
+            raise ValueError(
+                f"StateSpaceELM needs a record of at least {FEWEST_SAMPLES} samples, and the "
+                f"longest has {longest}. Use NARX."
+            )
+        if not (trials := self._trials(channels, records, Quarters.of(records))):
+            raise ValueError(
+                "No stable linear model follows these records, so the search has no start. Do the "
+                "inputs drive the outputs? If so, use NARX, or more samples or fewer states."
+            )
+        linear, nonlinear = trials[0], trials[-1]
+        has_units = errs_less(nonlinear.errors(None), linear.errors(None), _NONLINEAR_GAIN)
+        best = nonlinear if has_units else linear
+        return (
+            best
+            if forgetting == 1
+            else replace(best, plant=_recent(best.plant, records, forgetting))
+        )
+
+    def _trials(self, channels: Channels, records: list[Record], folds: Quarters) -> list[Trial]:
+        """The linear model, and then any with hidden units."""
+        check_integer("n_states", self.n_states, 1, "auto")
+        check_integer("n_hidden", self.n_hidden, 0)
+        check_integer("n_starts", self.n_starts, 1)
+        n_states = None if isinstance(self.n_states, str) else self.n_states
+        if (n_states or 0) > _MOST_STATES:
+            raise ValueError(f"n_states must be at most {_MOST_STATES}; got {n_states}.")
+        seed = self._seed()
+        inputs, outputs = (
+            Scaling(each.mean(axis=0), scale_of(each)) for each in (folds.u, folds.y)
+        )
+        sizes, no_samples = (channels.n_inputs, channels.n_outputs), records[-1].last(0)
+        model = partial(StateSpaceModel, *sizes, inputs, outputs, open_samples=no_samples)
+        plant = partial(FittedPlant.of, channels=channels, records=records, seed=seed)
+        spans = [own for own in folds.records if own.stop > own.start]
+        signals = Signals(inputs(folds.u), outputs(folds.y), np.ones(folds.y.shape), spans)
+        with own_threads(), advancing("Fitting state-space models", None) as advance:
+            search = Search(
+                signals, n_states, self.n_hidden, self.n_starts, folds.period, seed, advance
+            )
+            found = [Finished.of(own, signals, seed, advance) for own in search.finalists() if own]
+            return [_trial_of(own, signals, folds, model, plant) for own in found]
+
+    @property
+    def n_states_(self) -> int:
+        return self._state.dynamics.n_states
+
+
+def _trial_of(
+    finished: Finished,
+    signals: Signals,
+    folds: Quarters,
+    model: Callable[[Observer, LaplacePosterior], StateSpaceModel],
+    plant: Callable[[StateSpaceModel], FittedPlant],
+) -> Trial:
+    def model_of(candidate: Candidate) -> StateSpaceModel:
+        prior, shots = candidate.prior(), candidate.shots
+        with np.errstate(all="ignore"):
+            information = NormalEquations(shots, candidate.weighted(signals), prior).information()
+            observer = Observer.tuned(shots, signals, candidate.error)
+        theta, floor = shots.system.parameters, np.diag(prior.precision).copy()
+        return model(
+            observer, LaplacePosterior(theta, information, floor, candidate.weights, np.empty(0))
+        )
+
+    def fit_of(member: Candidate) -> Fit:
+        whole = chosen if member is finished.candidate else model_of(member)
+        fits = map_threads(lambda k: without(member, signals, folds.fold_of != k), range(N_FOLDS))
+        return lambda fold: whole.with_system(fits[fold].system)
+
+    chosen = model_of(finished.candidate)
+    fits = tuple(map(fit_of, finished.members))
+    return Trial(plant(chosen), folds, fits, finished.doubt * chosen.outputs.scale)
+
+
+def _recent(plant: Any, records: list[Record], forgetting: float) -> FittedPlant:
+    """The records are learned again in order, so that the earlier ones fade."""
+    posterior = plant.dynamics.posterior.forgotten(0)
+    plant = replace(plant, dynamics=replace(plant.dynamics, posterior=posterior))
+    for record in records:
+        plant = plant.continued(record, True, forgetting)
+    return plant

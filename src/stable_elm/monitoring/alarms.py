@@ -1,0 +1,152 @@
+"""``monitor``."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.repeats import run_lengths
+from stable_elm._runtime.state import state_of
+from stable_elm._runtime.warnings import ModelWarning, warn
+from stable_elm.dynamics.plant import Plant
+from stable_elm.export.pipelines import single_estimator
+from stable_elm.monitoring import sequential
+from stable_elm.monitoring.observed import (
+    Observed,
+    ObservedInputs,
+    ObservedOutput,
+)
+from stable_elm.monitoring.observed_plants import of_plant
+from stable_elm.monitoring.observed_tables import of_table_model
+
+RECENT = 50  # measurements behind the running figures
+_ROWS_BEYOND, _ROWS_UNLIKE, _ROWS_FROZEN = 4, 20, 8
+# What a healthy model may miss, which is above its nominal share, and the odds that are looked for.
+_INTERVAL_MISSES, _INTERVAL_ODDS = 0.07, 6.0
+_CLASS_SLACK, _CLASS_ODDS = 0.03, 4.0
+
+
+class Alarm(NamedTuple):
+    is_on: Array  # in each row
+    label: str | None  # of the input or output at fault
+    reason: str
+
+
+def monitor(model: Any, X: Any, y: Any = None) -> pa.Table:
+    """Say, row by row, whether a model still fits a stream of rows in time order.
+
+    The errors are judged by sequential tests (CUSUM), which raise a false alarm in about 1 steady
+    stream of 1,000 rows in 100 if the model's intervals are right. A shift of 1.5 standard
+    deviations takes about 11 measurements to show.
+
+    Parameters
+    ----------
+    model : fitted regressor, classifier or plant model
+    X : the model's inputs
+        None for a series with no inputs.
+    y : measured outputs, optional
+        NaN means "not measured". Without y, the inputs alone are judged.
+
+    Returns
+    -------
+    table
+        ``bias`` is the mean of measured less predicted over the last 50 measurements, and
+        ``coverage`` the share of them within their 95% intervals; for a classifier, the share whose
+        likeliest class was right. With several outputs, both come for each, after its name.
+        ``outside`` marks inputs unlike the training rows. ``alarm`` is on while a test finds a
+        shift, too many misses, or an input that is frozen, missing or outside its range, and
+        ``reason`` says which.
+    """
+    if isinstance(model, Plant):
+        stream = of_plant(state_of(model), X, y)
+    else:
+        stream = of_table_model(single_estimator(model, "monitor"), X, y)
+    return as_table(stream, alarms_of(stream))
+
+
+def alarms_of(stream: Observed) -> list[Alarm]:
+    """Those that are on in some row."""
+    inputs, outputs = stream
+    if not len(inputs.outside):
+        raise ValueError("There are no rows to monitor.")
+    by_output = (_output_alarms(own, len(outputs)) for own in outputs)
+    return [own for own in chain(_input_alarms(inputs), *by_output) if own.is_on.any()]
+
+
+def as_table(stream: Observed, alarms: list[Alarm]) -> pa.Table:
+    (inputs, outputs), columns = stream, {}
+    for own in outputs:
+        for name, values in (("bias", own.error), ("coverage", 1 - own.is_missed)):
+            name = f"{own.label}_{name}" if len(outputs) > 1 else name
+            columns[name] = pa.array(running_mean(values), from_pandas=True)
+    reasons = np.full(len(inputs.outside), "", object)
+    for alarm in alarms:
+        reasons[alarm.is_on] = [f"{own} {alarm.reason}".lstrip() for own in reasons[alarm.is_on]]
+    verdict = {
+        "outside": inputs.outside,
+        "alarm": reasons != "",
+        "reason": pa.array(reasons, pa.string()),
+    }
+    return pa.table(columns | verdict)
+
+
+def running_mean(values: Array) -> Array:
+    is_known = ~np.isnan(values)
+    sums, counts = np.r_[0, np.cumsum(values[is_known])], np.cumsum(is_known)
+    n_recent = np.minimum(counts, RECENT)
+    return (sums[counts] - sums[counts - n_recent]) / np.where(counts, n_recent, np.nan)
+
+
+def _input_alarms(inputs: ObservedInputs) -> Iterator[Alarm]:
+    if inputs.holds is None and inputs.labels:
+        warn(
+            "This model was saved by a release that kept no record of how its inputs move, so "
+            "frozen inputs are not looked for. Fit it again.",
+            ModelWarning,
+        )
+    is_explained = np.zeros(len(inputs.outside), bool)
+    for j, label in enumerate(inputs.labels):
+        if inputs.holds is not None and inputs.holds[j]:
+            limit = _ROWS_FROZEN + 2 * inputs.holds[j]
+            is_frozen = run_lengths(inputs.values[:, [j]])[:, 0] > limit
+            yield Alarm(
+                is_frozen,
+                label,
+                f"Input {label!r} is frozen: it has kept one value for over {limit} rows.",
+            )
+        for flags, fault in (
+            (inputs.is_beyond, "outside its training range"),
+            (inputs.is_missing, "missing"),
+        ):
+            is_explained |= flags[:, j]
+            yield Alarm(
+                sequential.persists(flags[:, j], _ROWS_BEYOND),
+                label,
+                f"Input {label!r} is {fault}.",
+            )
+    is_unlike = sequential.persists(inputs.outside & ~is_explained, _ROWS_UNLIKE)
+    yield Alarm(is_unlike, None, "The inputs are unlike the training rows.")
+
+
+def _output_alarms(output: ObservedOutput, n_outputs: int) -> Iterator[Alarm]:
+    def alarm(is_on: Array, fault: str) -> Alarm:
+        return Alarm(is_on, output.label, f"Output {output.label!r} {fault}.")
+
+    if output.chance_of_miss is not None:
+        chance = output.chance_of_miss * (1 - _CLASS_SLACK) + _CLASS_SLACK
+        is_on = sequential.is_too_often(output.is_missed, chance, _CLASS_ODDS, n_outputs)
+        yield alarm(is_on, "is misclassified more often than its probabilities allow")
+    if output.score is None:
+        return
+    time = output.correlation_time
+    is_high, is_low = (
+        sequential.has_risen(sign * output.score, n_outputs, time) for sign in (1, -1)
+    )
+    yield alarm(is_high, "has shifted: it measures higher than predicted (bias)")
+    yield alarm(is_low, "has shifted: it measures lower than predicted (bias)")
+    is_missed = np.where(is_high | is_low, 0, output.is_missed)  # a shift is not told twice
+    is_on = sequential.is_too_often(is_missed, _INTERVAL_MISSES, _INTERVAL_ODDS, n_outputs, time)
+    yield alarm(is_on, "falls outside its 95% intervals too often")

@@ -1,1 +1,0 @@
-"""System identification: nonlinear autoregressive models with exogenous inputs."""

@@ -1,0 +1,198 @@
+"""Input and output records from files."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.state import state_of
+from stable_elm._runtime.warnings import DataWarning, suppress_warnings
+from stable_elm.dynamics.plant import Plant
+from stable_elm.dynamics.prepare import bridged, runs_of
+from stable_elm.dynamics.splits import N_SETTLING
+from stable_elm.dynamics.timing import check_sample_time, read_stamps, timing
+from stable_elm.persist.model_file import load
+from stable_elm.tables.encode.frames import finite_matrix
+from stable_elm.tables.io.files import ReadOptions, TableFile
+from stable_elm.tables.io.reading import find_columns, gather, match_columns, open_table
+
+_TIME_NAMES = ("t", "time", "timestamp", "date", "datetime", "seconds", "sample", "step")
+_PERIOD_NAMES = ("year", "quarter", "month", "week", "day", "period")
+_FIRST_COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class PlantRecord:
+    table: pa.Table
+    time: Array | None
+
+    def part(self, start: int, stop: int | None = None) -> "PlantRecord":
+        return PlantRecord(
+            self.table[start:stop], None if self.time is None else self.time[start:stop]
+        )
+
+    def signals(self, names: list[str], role: str, has_gaps: bool = False) -> Array:
+        return (
+            finite_matrix(self.table.select(names), role, has_gaps=has_gaps)
+            if names
+            else np.empty((len(self.table), 0))
+        )
+
+    def columns(self, names: list[str]) -> pa.Table | None:
+        return self.table.select(names) if names else None
+
+    def scorable(self, model: Any) -> "PlantRecord":
+        """With its short gaps bridged, the longest stretch that a run can be compared with."""
+        plant, names = state_of(model), self.table.column_names
+        if not plant.dynamics.reads_outputs or self.has_all(names):
+            return self
+        with suppress_warnings(DataWarning):
+            whole = bridged(self.signals(names, "The test", has_gaps=True), names)
+        runs = runs_of(~np.isnan(whole.sum(axis=1)))
+        if not len(runs):
+            raise ValueError("No row of the test has every signal.")
+        filled = PlantRecord(pa.table(list(whole.T), names=names), self.time)
+        return filled.part(*runs[np.argmax(np.diff(runs))].tolist())
+
+    def has_all(self, names: list[str]) -> bool:
+        return not any(self.table[n].is_null(nan_is_null=True).to_numpy().any() for n in names)
+
+    def n_to_start(self, model: Any, outputs: list[str]) -> int:
+        """A filter finds the state better from more samples than it needs."""
+        if not state_of(model).dynamics.reads_outputs:
+            return 0
+        if not hasattr(model, "n_states_"):
+            return model.n_initial_
+        counts = range(min(N_SETTLING, len(self.table) // 4), model.n_initial_, -1)
+        return next((n for n in counts if self.part(0, n).has_all(outputs)), model.n_initial_)
+
+    def stamps(self, model: Any) -> Array:
+        """Time stamps that agree with the model's sample time; else sample numbers."""
+        if self.time is None:
+            return np.arange(len(self.table))
+        check_sample_time(timing(self.time, None).sample_time, model.sample_time_)
+        return self.time
+
+
+@dataclass(frozen=True)
+class PlantColumns:
+    inputs: list[str]
+    outputs: list[str]
+    clock: str | None
+
+    @classmethod
+    def choose(
+        cls,
+        file: TableFile,
+        targets: tuple[str, ...],
+        inputs: tuple[str, ...],
+        drop: tuple[str, ...],
+        time: str | None,
+    ) -> "PlantColumns":
+        """Unless they are named, the last free column is the output and the others are inputs."""
+        outputs, named, dropped = (find_columns(own, file.names) for own in (targets, inputs, drop))
+        given = [*outputs, *named, *dropped]
+        clock = time_column(file, time, given) or _dated_column(file, given, is_due=not named)
+        taken = {clock, *outputs, *named, *dropped, *file.left_out}
+        free = [name for name in file.names if name not in taken]
+        outputs = outputs or free[-1:]
+        named = named or [name for name in free if name not in outputs]
+        if not outputs or len({*outputs, *named}) < len(outputs) + len(named):
+            raise ValueError("Name at least one output with --target, and no column twice.")
+        return cls(named, outputs, clock)
+
+    def __str__(self) -> str:
+        return (
+            f"Outputs: {listing(self.outputs)}. Inputs: {listing(self.inputs) or 'none'}. Time: "
+            f"{self.clock or 'none'}"
+        )
+
+    def read(self, file: TableFile) -> PlantRecord:
+        clock = self.clock and time_column(file, self.clock, [])
+        return read_record(file, [*self.inputs, *self.outputs], clock)
+
+
+def load_plant(path: Path) -> Any:
+    if not isinstance(model := load(path), Plant):
+        raise ValueError(f"{path} is not a dynamic model: use stable-elm predict.")
+    return model
+
+
+def open_record(path: Path, options: ReadOptions) -> TableFile:
+    return open_table(path, replace(options, rows_are_consecutive=True))
+
+
+def time_column(file: TableFile, named: str | None, taken: list[str]) -> str | None:
+    if named is not None:
+        return find_columns([named], file.names)[0]
+    stems = {
+        name: name.lower().replace("_", " ").replace("(", " ").replace("[", " ").split()[:1]
+        for name in file.names
+    }
+    is_time = (n for n, stem in stems.items() if n.lower() in _TIME_NAMES or stem == ["time"])
+    return next((name for name in is_time if name not in taken and name != "T"), None)
+
+
+def _dated_column(file: TableFile, taken: list[str], is_due: bool) -> str | None:
+    """Dates under any name; or numbers that rise evenly, under a name such as "year".
+
+    Unless times are due, a column that is uneven or unreadable is passed over.
+    """
+    free = [name for name in file.names if name not in taken]
+    for name in (n for i, n in enumerate(free) if i < _FIRST_COLUMNS or n.lower() in _PERIOD_NAMES):
+        try:
+            column = gather(file.select({name: None}))[name]
+            is_date = read_stamps(column, is_index=True).dtype.kind == "M"
+        except ValueError:
+            if is_due and name.lower() in _PERIOD_NAMES:
+                raise
+            continue
+        with suppress(ValueError):
+            is_like = is_date or name.lower() in _PERIOD_NAMES
+            if (is_date and is_due) or (is_like and timing(column, None).sample_time):
+                return name
+    return None
+
+
+def read_for(
+    model: Any,
+    path: Path,
+    time: str | None,
+    options: ReadOptions,
+    needs_outputs: bool = True,
+    targets: tuple[str, ...] = (),
+) -> tuple[PlantColumns, PlantRecord]:
+    """A saved model's columns. Unless they are needed, the outputs are read only if present.
+
+    ``targets`` are the outputs' names in this file.
+    """
+    plant = state_of(model)
+    file = open_record(path, replace(options, known_styles=plant.file_styles))
+    inputs, outputs = plant.channels.input_labels, plant.channels.output_labels
+    if len(named := list(targets) or outputs) != len(outputs):
+        raise ValueError(f"The model has {len(outputs)} outputs; name each once with --target.")
+    if not (needs_outputs or targets or any(match_columns(outputs, file.names).values())):
+        named = outputs = []
+    taken = list(filter(None, match_columns([*inputs, *named], file.names).values()))
+    clock = time_column(file, time, taken)
+    if clock is None and plant.sample_time:
+        clock = _dated_column(file, taken, is_due=True)
+    record = read_record(file, [*inputs, *named], clock)
+    record = replace(record, table=record.table.rename_columns([*inputs, *outputs]))
+    return PlantColumns(inputs, outputs, clock), record
+
+
+def read_record(file: TableFile, names: list[str], time: str | None) -> PlantRecord:
+    kinds: dict[str, str | None] = dict.fromkeys(find_columns(names, file.names), "number")
+    table = gather(file.select(kinds | ({time: None} if time else {})))
+    stamps = table[time].to_numpy() if time else None
+    if stamps is not None and all(isinstance(s, str) and s.isdecimal() for s in stamps):
+        stamps = stamps.astype(float)  # sample numbers with leading zeros, which are read as codes
+    if stamps is not None and (stamps := read_stamps(stamps, True)).dtype.kind not in "fiuMm":
+        raise ValueError(f"Column {time!r} does not hold times. Name the time column with --time.")
+    return PlantRecord(table.select(list(kinds)).rename_columns(names), stamps)
