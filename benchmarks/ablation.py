@@ -2,8 +2,9 @@
 
     python benchmarks/ablation.py DATA_DIR [--only NAME ...] [--seeds 5]
 
-DATA_DIR holds the folders small, messy, large, sysid and series. A heuristic earns its lines if,
-without it, the mean loss rises by 1%, a set worsens beyond its seeds' spread, or coverage falls.
+DATA_DIR holds the folders small, messy, large, sysid and series. A heuristic earns its
+lines if, without it, the mean loss rises by 1%, a set worsens beyond its seeds' spread, or coverage
+falls. To judge a new one, give it a function of its own and add a line to HEURISTICS.
 """
 
 import argparse
@@ -17,8 +18,16 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from plants import HALVED, N_INITIAL, records
+from scipy.optimize import minimize
+from scipy.signal import lfilter
+from sklearn.linear_model import RidgeCV
 
-from stable_elm import AutoELMClassifier, AutoELMRegressor
+from stable_elm import NARX, AutoELMClassifier, AutoELMRegressor, StateSpaceELM, identify
+from stable_elm._numerics.scaling import standardised
+from stable_elm.dynamics.lagged import fit as lagged_fit
+from stable_elm.dynamics.seasonal.members import members
+from stable_elm.dynamics.state_space.search import Search
 
 Scores = tuple[float, float, float]  # the loss, the interval score, and the coverage
 Case = Callable[[int], Scores]  # of a seed
@@ -35,7 +44,7 @@ def table_case(path: Path, n_rows: int, is_spoiled: bool, seed: int) -> Scores:
     frame = pd.read_csv(path).sample(frac=1, random_state=seed)
     n_rows = min(n_rows, int(0.7 * len(frame)))
     X, y = frame.iloc[: n_rows + 1000, :-1], frame.iloc[: n_rows + 1000, -1].to_numpy()
-    if path.name.startswith("clf"):
+    if path.name.startswith(("clf", "letter", "pendigits")):
         model = AutoELMClassifier(random_state=seed).fit(X[:n_rows], y[:n_rows])
         chances = model.predict_proba(X[n_rows:])[model.classes_ == y[n_rows:, None]]
         return float(-np.log(np.maximum(chances, 1e-15)).mean()), np.nan, np.nan
@@ -55,6 +64,76 @@ def tables(pattern: str, n_rows: int, is_spoiled: bool = False) -> Callable[[Pat
     )
 
 
+def design_case(n_factors: int, seed: int) -> Scores:
+    """Simulated: a quadratic response with noise, from 1.5 runs for each of its terms."""
+    rng, n_runs = np.random.default_rng(seed), 3 * (n_factors + 1) * (n_factors + 2) // 4
+    X = np.vstack([rng.integers(-1, 2, (n_runs, n_factors)), rng.uniform(-1, 1, (500, n_factors))])
+    y = X @ rng.normal(0, 2, n_factors) + np.sum(X @ rng.normal(size=(n_factors,) * 2) * X, axis=1)
+    y += rng.normal(0, 0.3, len(y))
+    model = AutoELMRegressor(random_state=seed).fit(X[:n_runs], y[:n_runs])
+    return scored(y[n_runs:], model.predict(X[n_runs:]), *model.predict_interval(X[n_runs:]))
+
+
+def free_run(model: Any, u: Any, y: Any) -> Scores:
+    run, band = model.simulate(u, y[:N_INITIAL]), model.simulate_interval(u, y[:N_INITIAL])
+    return scored(*(signal[N_INITIAL:] for signal in (y, run, *band)))
+
+
+def one_step(model: Any, u: Any, y: Any) -> Scores:
+    return float(np.sqrt(np.mean((model.predict(u, y) - y)[N_INITIAL:] ** 2))), np.nan, np.nan
+
+
+def plant_case(folder: Path, name: str, family: Any, score: Any, seed: int) -> Scores:
+    estimation, tests = records(folder / "sysid", name)
+    fit = family(random_state=seed).fit if family else partial(identify, random_state=seed)
+    return score(fit(*estimation), *tests[-1][:, :5000])
+
+
+def plants(family: Any, score: Any = free_run) -> Callable[[Path], dict]:
+    names = [*HALVED, "cascaded_tanks"]
+    return cache(lambda folder: {n: partial(plant_case, folder, n, family, score) for n in names})
+
+
+def cycle_case(period: int, seed: int) -> Scores:
+    """Simulated: a resonance and a saturation, learned from one short cycle of steps, repeated."""
+    rng = np.random.default_rng(seed)
+    u = np.repeat(np.r_[np.tile(rng.uniform(-1, 1, period // 5), 12), rng.uniform(-1, 1, 200)], 5)
+    y = np.tanh(lfilter([0, 0.2], [1, -1.5, 0.7], u)) + rng.normal(0, 0.02, len(u))
+    return free_run(
+        StateSpaceELM(random_state=seed).fit(u[:-1000], y[:-1000]), u[-1000:], y[-1000:]
+    )
+
+
+def sensor_case(folder: Path, name: str, seed: int) -> Scores:
+    """Every fifth output of the first 70% is measured, and each seed takes another fifth."""
+    path = next(folder.glob(f"*/{name}.csv"))
+    u, y = np.hsplit(pd.read_csv(path).to_numpy(), [-1])
+    cut, y = int(0.7 * len(y)), y[:, 0]
+    measured = np.where(np.arange(cut) % 5 == seed % 5, y[:cut], np.nan)
+    model = identify(u[:cut], measured, random_state=seed)
+    return scored(*(signal[cut:] for signal in (y, model.simulate(u), *model.simulate_interval(u))))
+
+
+def series_case(path: Path, season: int, seed: int) -> Scores:
+    """A season ahead, or a year. Each seed starts half of that earlier."""
+    y, horizon = pd.read_csv(path)["value"].to_numpy(float), max(season, 8)
+    y = y[: len(y) - seed * horizon // 2]
+    table = NARX(season=season).fit(None, y[:-horizon]).forecast(horizon)
+    return scored(y[-horizon:], *(table[name].to_numpy() for name in table.column_names[1:]))
+
+
+def remembered(function: Callable, key: Callable) -> Callable:
+    """A search is run once, since the switches only change what follows it."""
+    results: dict[Any, Any] = {}
+
+    def once(*arguments: Any) -> Any:
+        if (name := key(*arguments)) not in results:
+            results[name] = function(*arguments)
+        return results[name]
+
+    return once
+
+
 class Heuristic(NamedTuple):
     cases: Callable[[Path], dict[str, Case]]
     switches: dict[str, Any]  # by name within the package, what stands in for it
@@ -64,27 +143,86 @@ def nothing(*_: Any) -> None:
     return None
 
 
+def without_member(number: int) -> Callable:
+    return lambda *sizes: [member for k, member in enumerate(members(*sizes)) if k != number]
+
+
+def powell(cost: Callable, start: Any) -> Any:
+    return minimize(cost, start, method="Powell", bounds=[(-30, 1)] * len(start), tol=1e-3).x
+
+
+def left_out_penalty(X: Any, y: Any) -> float:
+    return RidgeCV(len(X) * 10 ** np.arange(-8, 2.1, 0.5)).fit(standardised(X), y).alpha_
+
+
+def margin_alone(new: Any, old: Any, *_: Any, margin: float, **__: Any) -> bool:
+    return bool(new.sum() < margin * old.sum())
+
+
+SEASONS = {"airpassengers": 12, "nottem": 12, "ukdriverdeaths": 12, "usaccdeaths": 12}
+SEASONS |= {"johnsonjohnson": 4, "ukgas": 4, "taylor": 336}
+LOGS = [
+    "debutanizer",
+    "daisy_heat_exchanger",
+    "gas_furnace",
+    "cascaded_tanks_estimation",
+    "motor_generator",
+]
+SERIES = cache(
+    lambda at: {n: partial(series_case, at / f"series/{n}.csv", s) for n, s in SEASONS.items()}
+)
+SENSORS = cache(lambda folder: {name: partial(sensor_case, folder, name) for name in LOGS})
+CYCLES = cache(lambda _: {f"a cycle of {n}": partial(cycle_case, n) for n in (50, 100)})
+DESIGNS = cache(lambda _: {f"{n} factors": partial(design_case, n) for n in (2, 3, 4, 6)})
 REGRESSIONS, CLASSES = tables("small/reg*", 400), tables("small/clf*", 400)
 LARGE = tables("large/california* large/kin8nm* large/protein*", 6000)
+SKEWED = tables("small/clf_spam* small/reg_cpu* messy/*email* messy/*county* messy/*txh*", 600)
+SEPARABLE = tables("small/clf_se* small/clf_sat* large/letter* large/pendigits*", 1000)
+PLANTS, STATE_SPACES = plants(None), plants(StateSpaceELM)
+FINISHING, BANDS = "dynamics.state_space.finishing", "dynamics.bands"
 HEURISTICS = {
-    "input warp": Heuristic(REGRESSIONS, {"_auto.warps._best_warp": nothing}),
+    "input warp": Heuristic(SKEWED, {"_auto.warps._best_warp": nothing}),
     "target warp": Heuristic(REGRESSIONS, {"_auto.tuning._warp_pays": nothing}),
     "input noise": Heuristic(REGRESSIONS, {"_auto.fit.input_noise": nothing}),
-    "quadratic trend": Heuristic(tables("small/reg*", 30), {"_auto.trend.MOST_ROWS": 0}),
+    "quadratic trend": Heuristic(DESIGNS, {"_auto.trend.MOST_ROWS": 0}),
     "cross-fitted prior": Heuristic(
         tables("small/*.csv", 60), {"_auto.tuning._SCARCE_ROWS_PER_INPUT": 0}
     ),
-    "class sharpening": Heuristic(CLASSES, {"_auto.tuning._FEWEST_ROWS_TO_SHARPEN": np.inf}),
-    "class relevances": Heuristic(CLASSES, {"_auto.tuning.relevances": nothing}),
+    "class sharpening": Heuristic(SEPARABLE, {"_auto.tuning._FEWEST_ROWS_TO_SHARPEN": np.inf}),
+    "class relevances": Heuristic(
+        tables("small/clf* messy/*splice* messy/*churn* messy/*attrition*", 400),
+        {"_auto.tuning.relevances": nothing},
+    ),
     "residual outliers": Heuristic(
         tables("small/reg*", 200, is_spoiled=True), {"_auto.outliers._SUSPECT_SCORE": np.inf}
     ),
     "value effects": Heuristic(
-        tables("messy/reg_county* messy/reg_chem* messy/reg_txh* messy/reg_hotel*", 1200),
+        tables("messy/reg_chem* messy/reg_insteval* messy/reg_egsingle*", 4000),
         {"_auto.effects.ValueEffects.of": nothing},
     ),
     "local detail": Heuristic(LARGE, {"_auto.detail_search._fine_kernel": nothing}),
     "telling groups": Heuristic(LARGE, {"_auto.detail_search.telling_groups": nothing}),
+    **{
+        f"seasonal member {k + 1}": Heuristic(
+            SERIES, {"dynamics.seasonal.fit.members": without_member(k)}
+        )
+        for k in range(4)
+    },
+    "window search": Heuristic(SENSORS, {"dynamics.sensor.fit.found_windows": nothing}),
+    "blocked penalty": Heuristic(SENSORS, {"dynamics.sensor.fit._penalty": left_out_penalty}),
+    "second regressor": Heuristic(
+        plants(NARX, one_step), {"dynamics.lagged.fit._near_horizon": nothing}
+    ),
+    "consensus": Heuristic(STATE_SPACES, {f"{FINISHING}._is_short": nothing}),
+    "most central": Heuristic(STATE_SPACES, {f"{FINISHING}._MOST_PEERS": 1}),
+    "compass search": Heuristic(
+        plants(StateSpaceELM, one_step), {"dynamics.state_space.observer._compass_search": powell}
+    ),
+    "late errors": Heuristic(PLANTS, {f"{BANDS}._FEWEST_LATE": np.inf}),
+    "drift": Heuristic(PLANTS, {f"{BANDS}._drift": lambda errors: 0 * errors[0]}),
+    "worst quarter": Heuristic(PLANTS, {f"{BANDS}._worst_quarter": lambda *_: 0}),
+    "paired test": Heuristic(PLANTS, {"dynamics.backtest.beats": margin_alone}),
+    "repeated cycles": Heuristic(CYCLES, {"dynamics.splits._period": nothing}),
 }
 
 
@@ -120,6 +258,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    Search.finalists = remembered(
+        Search.finalists, lambda s: (s.signals.y.tobytes(), s.seed, s.n_hidden, s.period)
+    )
+    lagged_fit._structure = remembered(
+        lagged_fit._structure, lambda _, __, parts, seed, ___: (parts[0].y.tobytes(), seed)
+    )
     print("| Switched off | Sets | Mean loss | Worst set | Interval score | Least coverage |")
     print("| --- " * 6 + "|")
     for name in arguments.only:

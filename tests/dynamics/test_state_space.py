@@ -14,6 +14,7 @@ from scipy.signal import lfilter
 from support import bouc_wen, regressor
 
 from stable_elm import NARX, DataWarning, StateSpaceELM, identify, load, save
+from stable_elm._numerics.scaling import Scaling
 from stable_elm.dynamics.records import Record
 from stable_elm.dynamics.splits import Quarters
 from stable_elm.dynamics.state_space.system import System, loops
@@ -156,7 +157,7 @@ def test_a_saved_model_answers_and_learns_as_the_original(column, tmp_path):
     ]
     assert_array_equal(*bands)
     with pytest.raises(ValueError, match="do not match"):
-        replace(dynamics := model._state.dynamics, inputs=dynamics.inputs.of(np.eye(3))).verify()
+        replace(model._state.dynamics, inputs=Scaling(np.zeros(3), np.ones(3))).verify()
 
 
 def test_forgetting_follows_a_change_and_outlasts_a_quiet_spell(linear):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows, row_squares
+from stable_elm._numerics.paired import beats
 from stable_elm._numerics.sampling import subsample
 
 _MOST_GROUPS = 3
@@ -33,9 +34,9 @@ def agreement(bins: Array, residuals: Array) -> Agreement:
     correlation = (row_squares(sums).sum() / squares - 1) * len(bins) / n_pairs
     shrinkage = 1 / float(np.clip(correlation, 1e-6, 0.99)) - 1
     left_out = (sums[bins] - residuals) / (sizes[bins, None] - 1 + shrinkage)
-    savings = np.einsum("ij,ij->i", left_out, 2 * residuals - left_out) / squares
-    is_clear = savings.sum() > 2 * np.linalg.norm(savings)
-    return Agreement(float(savings.sum()), bool(is_clear), shrinkage, sums, sizes, left_out)
+    new, old = row_squares(residuals - left_out), row_squares(residuals)
+    is_clear = beats(new, old, np.ones(len(bins)), standard_errors=2)
+    return Agreement(float(np.sum(old - new) / squares), is_clear, shrinkage, sums, sizes, left_out)
 
 
 def telling_groups(residuals: Rows, groups: Array) -> list[int]:

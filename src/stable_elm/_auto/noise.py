@@ -8,6 +8,7 @@ import numpy as np
 from stable_elm._auto.kernel import Steps
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
+from stable_elm._numerics.paired import beats
 from stable_elm._numerics.sampling import shuffled_positions
 from stable_elm._solvers.calibration import PULLS_APART, HeldOut
 from stable_elm._solvers.errors import own_pull
@@ -67,8 +68,7 @@ def input_noise(
     for is_out in folds == np.arange(_N_FOLDS)[:, None]:
         coef, level = _regressed(H[~is_out], sizes[~is_out], counts[~is_out], unit_groups)
         unseen[is_out] = H[is_out] @ coef + level
-    savings = sizes - sizes * np.exp(-unseen) - unseen
-    if counts @ savings < np.sqrt(counts @ savings**2):
+    if not beats(sizes * np.exp(-unseen) + unseen, sizes, counts):  # in the gamma's deviance
         return None
     coef, level = _regressed(H, sizes, counts, unit_groups)
     flattery = (counts @ (sizes * np.exp(-unseen))) / (counts @ (sizes * np.exp(-H @ coef - level)))

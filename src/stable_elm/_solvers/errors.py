@@ -8,6 +8,7 @@ from scipy import special
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.paired import beats
 from stable_elm._numerics.sampling import shuffled_positions
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import CoverageWarning, warn
@@ -135,8 +136,7 @@ class Errors:
         knots = self._knots(int(min(1 + n // _ROWS_PER_KNOT, _MOST_KNOTS)), least_gap)
         least = self._unseen_losses(best)
         for shape in [Shape(False)] + [Shape(False, knots)] * (len(knots) > 1):
-            savings = least - (losses := self._unseen_losses(shape))
-            if self.counts @ savings > np.sqrt(self.counts @ savings**2):
+            if beats(losses := self._unseen_losses(shape), least, self.counts):
                 best, least = shape, losses
         return best
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.observations import Observations
+from stable_elm._numerics.paired import beats
 from stable_elm._runtime.values import cached_property
 
 _FACTORS = 10 ** (np.arange(33) / 4)
@@ -64,6 +65,4 @@ class Probe:
         penalties = penalty * _FACTORS[: 1 + np.sum(penalty * _FACTORS < 100 * values.max())]
         trials = self._losses(values, penalties)
         best = int(np.argmin((trials @ shares).round(9)))
-        savings = trials[0] - trials[best]
-        is_clear = shares @ savings > np.sqrt(shares**2 / counts @ savings**2)
-        return float(penalties[best]) if is_clear else penalty
+        return float(penalties[best]) if beats(trials[best], trials[0], counts, shares) else penalty

@@ -38,20 +38,18 @@ def command(
     from stable_elm.decisions.shapley import Explainer
     from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.matching import input_kinds, load_table_model, open_for, select_as
+    from stable_elm.workflows.matching import inputs_in, load_table_model, open_for
     from stable_elm.workflows.predictions import carried, with_carried
 
     inputs = list(filter(None, [model_file, data, background]))
     check_outputs({"table": output, "report": report}, inputs)
     quantity = Quantity.of(model := load_table_model(model_file), target, "explain")
 
-    def inputs_in(file: Any) -> Any:
-        return gather(select_as(file, quantity.fitted, input_kinds(quantity.fitted), read_options))
-
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
-    extras = gather(carried(file, keep)) if keep else None
-    rows = inputs_in(open_for(model, background, read_options)) if background else None
-    table = Explainer(quantity, rows)(inputs_in(file))
+    extras, rows = gather(carried(file, keep)) if keep else None, None
+    if background:
+        rows = gather(inputs_in(open_for(model, background, read_options), model, read_options))
+    table = Explainer(quantity, rows)(gather(inputs_in(file, model, read_options)))
     console.note(f"Each row sums to the predicted {quantity.title}.")
     write_tables([table if extras is None else with_carried(extras, table)], output, file.names)
     if report:

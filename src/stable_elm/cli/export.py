@@ -76,15 +76,13 @@ def command(
 
 
 def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:
-    from stable_elm._runtime.state import state_of
     from stable_elm.export.distillation import MOST_ROWS, agreement
     from stable_elm.export.pipelines import single_estimator
     from stable_elm.tables.io.labelled import sampled_rows
-    from stable_elm.workflows.matching import input_kinds, open_for, select_as
+    from stable_elm.workflows.matching import inputs_in, open_for
 
     model = single_estimator(stable_elm.load(model_file), "--distill")
-    fitted = state_of(model)
-    pieces = select_as(open_for(model, data, options), fitted, input_kinds(fitted), options)
+    pieces = inputs_in(open_for(model, data, options), model, options)
     X = sampled_rows((table for piece in pieces for table in piece()), MOST_ROWS)
     if X is None:
         raise ValueError(f"{data} has no rows.")

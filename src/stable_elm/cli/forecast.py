@@ -38,34 +38,15 @@ def command(
     read_options: Any,
 ) -> None:
     """Continue the record that a dynamic model last learned."""
-    from stable_elm._runtime.state import state_of
-    from stable_elm.dynamics.forecasts import forecast
     from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.plant_files import load_plant, read_for
+    from stable_elm.workflows.plant_files import load_plant
+    from stable_elm.workflows.simulating import forecast_file
 
     check_outputs({"table": output, "report": report}, list(filter(None, [model_file, inputs])))
-    plant, u, stamps = state_of(model := load_plant(model_file)), None, None
-    if inputs is not None:
-        if not plant.channels.n_inputs:
-            raise ValueError(f"{model_file} has no inputs: leave out --inputs.")
-        columns, record = read_for(model, inputs, time, read_options, needs_outputs=False)
-        if len(record.table) < horizon:
-            raise ValueError(f"{inputs} has {len(record.table)} rows, fewer than --horizon.")
-        record = record.part(0, horizon)
-        u, stamps = record.columns(columns.inputs), record.time
-    table = _with_plain_dates(forecast(plant, horizon, u, coverage, stamps))
+    model = load_plant(model_file)
+    table = forecast_file(model, horizon, inputs, read_options, time, coverage)
     write_tables([table], output)
     if report:
         from stable_elm.report.forecast_page import write_forecast_page
 
         write_forecast_page(report, model, table, coverage, console.warnings)
-
-
-def _with_plain_dates(table: Any) -> Any:
-    import pyarrow as pa
-
-    if pa.types.is_timestamp((time := table["time"]).type):
-        days = time.cast(pa.date32())
-        if time.type.tz is None and days.cast(time.type).equals(time):
-            return table.set_column(0, "time", days)
-    return table

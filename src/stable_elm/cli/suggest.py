@@ -27,12 +27,11 @@ def command(
     **flags: Any,
 ) -> None:
     """Choose the next experiments."""
-    from stable_elm._runtime.state import state_of
     from stable_elm.decisions.experiments import among_candidates
     from stable_elm.decisions.question import Question
-    from stable_elm.tables.io.reading import gather, match_columns
+    from stable_elm.tables.io.reading import gather
     from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.matching import input_kinds, load_table_model, open_for, select_as
+    from stable_elm.workflows.matching import inputs_in, load_table_model, open_for
     from stable_elm.workflows.predictions import carried, with_carried
 
     check_outputs({"table": output}, list(filter(None, [model_file, candidates])))
@@ -43,11 +42,8 @@ def command(
             raise click.UsageError("--keep copies a column of --candidates.")
         write_tables([stable_elm.suggest(model, n, **given)], output)
         return
-    file, kinds = open_for(model, candidates, read_options), input_kinds(state_of(model))
-    for name, found in match_columns(list(given["fixed"]), file.names).items():
-        if file.has_header and not found:
-            del kinds[name]
-    X = gather(select_as(file, state_of(model), kinds, read_options))
+    file = open_for(model, candidates, read_options)
+    X = gather(inputs_in(file, model, read_options, optional=given["fixed"]))
     del given["random_state"]
     table, rows = among_candidates(Question.of("suggest", model, **given), X, n)
     write_tables(

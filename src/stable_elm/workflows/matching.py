@@ -36,6 +36,16 @@ def open_for(model: BaseELM, path: Path, options: ReadOptions) -> TableFile:
     )
 
 
+def inputs_in(
+    file: TableFile, model: BaseELM, options: ReadOptions, optional: Collection[str] = ()
+) -> list[Piece]:
+    """The model's inputs, of which the file may lack the ``optional`` ones."""
+    matches, kinds = match_columns(list(optional), file.names), input_kinds(state_of(model))
+    absent = [name for name, match in matches.items() if file.has_header and not match]
+    kinds = {name: kind for name, kind in kinds.items() if name not in absent}
+    return select_as(file, state_of(model), kinds, options)
+
+
 def input_kinds(fitted: Fitted) -> dict[str, str | None]:
     inputs = fitted.inputs
     columns = zip(inputs.labels, inputs.kinds, inputs.levels, strict=True)

@@ -1,13 +1,40 @@
 """The columns that ``predict`` writes, and those that ``--keep`` carries through."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 from sklearn.base import is_classifier
 
+from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.state import state_of
-from stable_elm.tables.io.files import Piece, TableFile
-from stable_elm.tables.io.reading import find_columns
+from stable_elm.tables.io.files import Piece, ReadOptions, TableFile
+from stable_elm.tables.io.reading import find_columns, gather
+from stable_elm.workflows.matching import inputs_in
+from stable_elm.workflows.sparse_files import SparseRows
+
+
+def predicted_tables(
+    model: Any, file: TableFile, options: ReadOptions, keep: tuple[str, ...], *asked: Any
+) -> Iterator[pa.Table]:
+    """One for each part of the file. ``asked`` are the last arguments of `prediction_columns`."""
+    kept, n_rows = carried(file, keep), 0
+    if rows := SparseRows.for_model(model, file, options):
+        parts, extras = iter([rows.X]), iter([gather(kept)] if keep else [])
+    else:
+        parts, extras = _parts(inputs_in(file, model, options)), _parts(kept)
+    with advancing("Predicting", None) as advance:
+        for X in parts:
+            table = pa.table(prediction_columns(model, X, *asked))
+            yield with_carried(next(extras), table) if keep else table
+            advance(len(table))
+            n_rows += len(table)
+    if not n_rows:
+        raise ValueError("The file has no rows to predict.")
+
+
+def _parts(pieces: list[Piece]) -> Iterator[pa.Table]:
+    return (table for piece in pieces for table in piece())
 
 
 def prediction_columns(

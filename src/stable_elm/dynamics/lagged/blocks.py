@@ -1,11 +1,12 @@
 """Short held-out runs, on which many lag structures and penalties are scored at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
 
+from stable_elm._features.layer import Layer
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.lagged.lags import Lags
 from stable_elm.dynamics.records import Record
@@ -88,24 +89,27 @@ class Blocks:
     def scale(self) -> Array:
         return scale_of(self.y)
 
-    def runs(
-        self, lags: Lags, advance: Callable[[Array, int], Array], n_copies: int
-    ) -> tuple[Array, Array]:
-        """Free-run errors, of shape (runs, copies, time, outputs), and which of them count."""
-        length, scale, mean = int(self.run_lengths.max()), self.scale, self.y.mean(axis=0)
-        low, high = mean - RUNAWAY * scale, mean + RUNAWAY * scale
-        u, y = (
-            np.repeat(lags.windows(s, self.run_starts, length), n_copies, axis=0)
-            for s in (self.u, self.y)
-        )
-        measured = y[:, lags.depth :].copy()
-        simulated = lags.free_run(
-            lambda X, t: np.minimum(np.maximum(advance(X, t), low), high), u, y
-        )
-        errors = (simulated - measured).reshape(len(self.run_starts), n_copies, length, -1)
-        return errors, np.arange(length) < self.run_lengths[:, None]
+    def errors(self, lags: Lags, layer: Layer, coef: Array) -> Array:
+        """Of free runs, in standard deviations, as (penalties, samples, outputs).
 
-    def errors(self, lags: Lags, advance: Callable[[Array, int], Array], n_copies: int) -> Array:
-        """Free-run RMSE, of shape (copies, outputs)."""
-        errors, counts = self.runs(lags, advance, n_copies)
-        return np.sqrt(np.einsum("rctk,rt->ck", errors**2, counts) / counts.sum())
+        ``coef`` is (folds, penalties, terms, outputs), on the layer's tanh units, x and 1.
+        """
+        from stable_elm.dynamics.lagged.loops import free_runs  # Numba is slow to import
+
+        # The loop works on centred signals, with tanh(z) = 2 σ(-2 z) - 1 and the scaling folded in.
+        scale, centre, n_units = self.scale, self.y.mean(axis=0), layer.n_units
+        offset, n_fed_back = layer.scaling.offset.copy(), len(lags.outputs) * len(centre)
+        offset[:n_fed_back] = np.tile(centre, len(lags.outputs))
+        to_scaled = np.eye(len(offset) + 1) / np.append(layer.scaling.scale, 1)
+        to_scaled[-1, :-1] = layer.scaling(offset[None])[0]
+        by_unit, direct = coef[:, :, :n_units], to_scaled @ coef[:, :, n_units:]
+        direct[:, :, -1] -= by_unit.sum(axis=2) + centre
+        coef = np.ascontiguousarray(np.concatenate([2 * by_unit, direct], axis=2).swapaxes(2, 3))
+        weights, limits = -2 * to_scaled @ layer.weights, RUNAWAY * np.array([-scale, scale])
+        sources = np.array(list(product(lags.outputs, range(len(centre)))), int).reshape(-1, 2)
+        run = np.repeat(np.arange(len(self.run_starts)), self.run_lengths)
+        ages = np.arange(len(run)) - (np.cumsum(self.run_lengths) - self.run_lengths)[run]
+        times, y = self.run_starts[run] + ages, np.empty((coef.shape[1], len(run), len(centre)))
+        rows = np.c_[lags.regressors(self.u, self.y, times) - offset, np.ones(len(run))]
+        free_runs(rows, self.run_folds[run], ages, sources, weights, coef, limits, y)
+        return (y + (centre - self.y[times])) / scale

@@ -1,6 +1,5 @@
-"""Which past samples a model sees, and the recursion that feeds its outputs back."""
+"""Which past samples a model sees."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,19 +43,3 @@ class Lags:
             for signal, lags in ((y, self.outputs), (u, self.inputs))
         ]
         return np.hstack(parts)
-
-    def free_run(self, advance: Callable[[Array, int], Array], u: Array, y: Array) -> Array:
-        """Fill y[:, depth:] for a batch of runs, of shape (runs, time, channels), and return it.
-
-        ``advance`` takes one regressor row per run and the step's number from 0.
-        """
-        outputs, inputs = np.array(self.outputs, dtype=int), np.array(self.inputs, dtype=int)
-        n, depth = len(y), self.depth
-        for t in range(depth, y.shape[1]):
-            past = y[:, t - outputs].reshape(n, -1), u[:, t - inputs].reshape(n, -1)
-            y[:, t] = advance(np.concatenate(past, axis=1), t - depth)
-        return y[:, depth:]
-
-    def windows(self, signal: Array, starts: Array, length: int) -> Array:
-        """For each start, the history before it and ``length`` samples; the last one repeats."""
-        return signal[np.minimum(starts[:, None] + np.arange(-self.depth, length), len(signal) - 1)]

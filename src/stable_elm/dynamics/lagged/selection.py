@@ -12,6 +12,7 @@ from stable_elm._numerics.row_pass import BLOCK_SIZE, accumulate
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.progress import advancing
 from stable_elm._solvers.eigensystem import Eigensystem
+from stable_elm.dynamics.backtest import errs_less
 from stable_elm.dynamics.lagged.blocks import Blocks
 from stable_elm.dynamics.lagged.lags import Lags
 
@@ -32,9 +33,10 @@ class Structure:
     lags: Lags
     gain: float | None  # None for a linear model
     penalty: float = 0.0
-    error: Array = field(default_factory=lambda: np.empty(0))  # held-out free-run RMSE per output
     score: float = np.inf
-    one_step: float = np.inf  # held-out RMSE, in standard deviations
+    errors: Array = field(default_factory=lambda: np.empty(0))  # by sample; the score is their RMS
+    free_run: float = np.inf  # held-out RMSE, in standard deviations
+    one_step: float = np.inf
     is_unstable: bool = False
 
 
@@ -77,8 +79,7 @@ class Selector:
 
     def select(self, linear_only: bool) -> Structure:
         best = self._best(linear_only)
-        is_poor = self._combined(best.error[None])[0] > POOR_FREE_RUN
-        if is_poor and best.lags.inputs and not self._horizon:
+        if best.free_run > POOR_FREE_RUN and best.lags.inputs and not self._horizon:
             return self._or_for_one_step(best, linear_only)
         return best
 
@@ -87,21 +88,17 @@ class Selector:
             best = self._search(None)
             if not (linear_only or best.score < 10 * _EXACT):
                 nonlinear = self._search(_GAINS[2])
-                best = nonlinear if nonlinear.score < _NONLINEAR_GAIN * best.score else best
+                if errs_less(nonlinear.errors, best.errors, _NONLINEAR_GAIN):
+                    return nonlinear
         return best
 
     def _or_for_one_step(self, best: Structure, linear_only: bool) -> Structure:
         """No true model of an unstable plant can run free, so that criterion picks a false one."""
         short = Selector(self._blocks, self._choices, self._orders, self._seed, 1)
-        found = short.select(linear_only)
-        diverges = self._combined(found.error[None])[0] > _DIVERGED
-        if not (diverges and found.one_step < best.one_step / 2):
-            return best
-        return replace(found, is_unstable=True)
-
-    def _combined(self, errors: Array) -> Array:
-        """From (candidates, outputs), in standard deviations."""
-        return np.maximum(np.sqrt(np.mean((errors / self._blocks.scale) ** 2, axis=1)), _EXACT)
+        stepwise = short.select(linear_only)
+        if stepwise.free_run > _DIVERGED and stepwise.one_step < best.one_step / 2:
+            return replace(stepwise, is_unstable=True)
+        return best
 
     def _search(self, gain: float | None) -> Structure:
         """Equal orders first; then the gain, each order, and the first input lag, in turn."""
@@ -143,45 +140,41 @@ class Selector:
         scaling = reduce(
             ColumnSummary.merge, (ColumnSummary.of(f.X, f.weights) for f in folds)
         ).scaling("standard")
-        weights = np.empty((d + 1, 0))
+        weights, rng = np.empty((d + 1, 0)), np.random.default_rng(self._seed)
         if gain is not None:
-            weights = draw_weights(
-                np.random.default_rng(self._seed),
-                d,
-                N_UNITS,
-                "normal",
-                gain / np.sqrt(d),
-                "tanh",
-                1.0,
-            )
+            weights = draw_weights(rng, d, N_UNITS, "normal", gain / np.sqrt(d), "tanh", 1.0)
         layer = Layer(scaling, weights, "tanh", direct_links=True)
         moments = [accumulate(layer, fold, BLOCK_SIZE, as_root=False).squared() for fold in folds]
         # The last path has no fold left out.
-        paths = [
-            _ridge_path(
-                reduce(Moments.merge, moments[:k] + moments[k + 1 :]), layer.width, penalties
-            )
-            for k in range(len(folds) + 1)
-        ]
-
-        def errors_on(runs: Blocks) -> Array:
-            coef, intercept = (
-                np.concatenate([paths[k][i] for k in runs.run_folds]) for i in (0, 1)
-            )
-            return runs.errors(
-                lags, lambda X, _: (layer(X)[:, None] @ coef)[:, 0] + intercept, len(penalties)
-            )
-
-        # Blocks are too short to show a slow instability, so one long run counts as well.
-        errors, one_step = errors_on(blocks), self._combined(errors_on(self._steps))
+        others = (moments[:k] + moments[k + 1 :] for k in range(len(folds) + 1))
+        coef = np.array(
+            [_ridge_path(reduce(Moments.merge, m), layer.width, penalties) for m in others]
+        )
+        errors = in_blocks = blocks.errors(lags, layer, coef)
         if self._horizon:
-            scores = self._combined(errors_on(blocks.short_runs(self._horizon)))
-        else:
-            scores = self._combined(np.hypot(errors, errors_on(blocks.long_run())))
+            errors = blocks.short_runs(self._horizon).errors(lags, layer, coef)
+            scores = _sizes(errors)
+        else:  # blocks are too short to show a slow instability, so one long run counts as much
+            long = blocks.long_run().errors(lags, layer, coef)
+            scores = np.hypot(_sizes(errors), _sizes(long))
+            errors = np.hstack([errors, long * np.sqrt(errors.shape[1] / long.shape[1])])
         scores = _smoothed(scores) if gain is not None else scores
         best = int(np.argmin(scores))
-        found = Structure(lags, gain, float(penalties[best]), errors[best], one_step=one_step[best])
-        return replace(found, score=float(scores[best]) * (1 + _COST_OF_A_COEFFICIENT * d))
+        score = float(scores[best]) * (1 + _COST_OF_A_COEFFICIENT * d)
+        return Structure(
+            lags,
+            gain,
+            float(penalties[best]),
+            score,
+            errors[best] * score / _sizes(errors)[best],
+            free_run=_sizes(in_blocks)[best],
+            one_step=_sizes(self._steps.errors(lags, layer, coef))[best],
+        )
+
+
+def _sizes(errors: Array) -> Array:
+    """The RMSE under each penalty."""
+    return np.maximum(np.sqrt(np.mean(errors**2, axis=(1, 2))), _EXACT)
 
 
 def _smoothed(scores: Array) -> Array:
@@ -189,8 +182,8 @@ def _smoothed(scores: Array) -> Array:
     return np.exp(np.convolve(np.pad(np.log(scores), 1, mode="edge"), [0.25, 0.5, 0.25], "valid"))
 
 
-def _ridge_path(moments: Moments, p: int, penalties: Array) -> tuple[Array, Array]:
-    """Coefficients (penalties, p, outputs) and intercepts."""
+def _ridge_path(moments: Moments, p: int, penalties: Array) -> Array:
+    """(penalties, p + 1, outputs), with the intercepts last."""
     system = Eigensystem.of(moments, p)
     coef = np.array([system.coefficients(penalty) for penalty in penalties])
-    return coef, moments.mean[p:] - moments.mean[:p] @ coef
+    return np.hstack([coef, (moments.mean[p:] - moments.mean[:p] @ coef)[:, None]])
