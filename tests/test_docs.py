@@ -63,23 +63,59 @@ main(["fit", "penguins.csv", "--target", "species", "--model", "cauchy", "-o", "
 """
 
 
-def test_a_family_is_one_file_and_one_line(tmp_path):
-    page = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
-    module, line = re.findall(r"^```(?:py|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    folder = shutil.copytree(ROOT / "src" / "stable_elm", tmp_path / "stable_elm") / "estimators"
-    (folder / "cauchy.py").write_text(module, encoding="utf-8")
-    registry = (folder / "registry.py").read_text()
-    (folder / "registry.py").write_text(registry.replace("FAMILIES = (", f"FAMILIES = ({line}"))
-    shutil.copy(ROOT / "examples" / "penguins.csv", tmp_path)
+NEW_KIND_IN_USE = """
+import pickle
+from pathlib import Path
+import numpy as np
+from numpy.testing import assert_allclose
+from export.runners import run_c_plant
+import stable_elm
+
+rng, u, y = np.random.default_rng(0), np.random.default_rng(1).normal(size=400), np.zeros(400)
+for t in range(1, 400):
+    y[t] = 0.8 * y[t - 1] + 0.4 * u[t] + 0.001 * rng.normal()
+stable_elm.save(stable_elm.FirstOrder(0).fit(u[:300], y[:300]), "m.elm")
+model, u, y = stable_elm.load("m.elm"), u[300:], y[300:]
+
+run, (lower, upper) = model.simulate(u, y[:1]), model.simulate_interval(u, y[:1])
+assert_allclose(run, y, atol=0.01)
+assert 0.85 < np.mean((lower <= y) & (y <= upper)) and np.max(upper - lower) < 0.02
+stepper = pickle.loads(pickle.dumps(model.start(u[:1], y[:1])))
+assert_allclose([stepper.step(now) for now in u[1:]], run[1:], atol=1e-12)
+system = model.linearize(0.5)
+assert_allclose([system.A.item(), system.D.item(), system.y0], [0.8, 0.4, 1], atol=0.002)
+assert_allclose(run_c_plant(model, Path.cwd(), u, y), run[1:], atol=1e-12)
+assert_allclose(run_c_plant(model, Path.cwd(), u, y, True), model.predict(u, y)[1:], atol=1e-12)
+"""
+
+
+def with_the_guides_addition(folder, heading, registry, opening, script):
+    """Run a script on a copy of the package, with a section's module and registry line added."""
+    page = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8").split(heading)[1]
+    module, line = re.findall(r"^```(?:py|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[:2]
+    package = shutil.copytree(ROOT / "src" / "stable_elm", folder / "stable_elm")
+    path = folder / re.search(r"Save it as `src/(.*?)`", page)[1]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(module, encoding="utf-8")
+    text = (package / registry).read_text()
+    (package / registry).write_text(text.replace(opening, opening + line))
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     done = subprocess.run(
-        [sys.executable, "-c", NEW_FAMILY_IN_USE],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
+        [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True, text=True
     )
-    assert done.returncode == 0 and "CauchyClassifier" in done.stdout, done.stderr
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_family_is_one_file_and_one_line(tmp_path):
+    shutil.copy(ROOT / "examples" / "penguins.csv", tmp_path)
+    addition = "## Adding a family", "estimators/registry.py", "FAMILIES = ("
+    assert "CauchyClassifier" in with_the_guides_addition(tmp_path, *addition, NEW_FAMILY_IN_USE)
+
+
+def test_a_kind_of_dynamic_model_is_one_folder_and_one_line(tmp_path):
+    addition = "## Adding a kind", "dynamics/registry.py", "KINDS = {"
+    with_the_guides_addition(tmp_path, *addition, NEW_KIND_IN_USE)
 
 
 def test_the_reference_lists_every_public_name():

@@ -1,6 +1,7 @@
 """Hidden layers, kernels and feature maps."""
 
 from collections.abc import Iterator
+from dataclasses import fields
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -89,8 +90,8 @@ def self_described(base: type) -> Kinds:
     for kind in _subclasses(base):
         if "stored_as" in vars(kind):
             hints = get_type_hints(kind)
-            fields = {name: _BY_ANNOTATION[hints[name]] for name in kind.__dataclass_fields__}
-            found[kind.stored_as] = kind, Record(kind, **fields)
+            entries = {field.name: _BY_ANNOTATION[hints[field.name]] for field in fields(kind)}
+            found[kind.stored_as] = kind, Record(kind, **entries)
     return found
 
 
