@@ -76,7 +76,9 @@ class Comparison:
 
         if len(self.ranks):
             parts = (self.summary, self.ranks, self.stability)
-            write_ranks_page(path, self.method, self.friedman, *(own.to_pylist() for own in parts))
+            write_ranks_page(
+                path, self.method, self.friedman, *(part.to_pylist() for part in parts)
+            )
             return
         tables = (self.summary, self.tests, self.folds, self.stability)
         write_comparison_page(path, self.method, *(table.to_pylist() for table in tables))
@@ -155,12 +157,12 @@ def compare(
         int(seed),
     )
     if datasets is None:
-        found = protocol.findings(protocol.trials(X, y, groups))
-        return Comparison(found.method, *map(_table, found[1:]))
+        findings = protocol.findings(protocol.trials(X, y, groups))
+        return Comparison(findings.method, *map(_table, findings[1:]))
     if not (isinstance(datasets, Mapping) and datasets):
         raise ValueError("datasets must be a dict of name to (X, y).")
     trials = {str(name): _trials_of(protocol, name, data) for name, data in datasets.items()}
-    return _across({name: protocol.findings(own) for name, own in trials.items()})
+    return _across({name: protocol.findings(scored) for name, scored in trials.items()})
 
 
 def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
@@ -176,13 +178,17 @@ def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
     return trials
 
 
-def _across(found: dict[str, Findings]) -> Comparison:
+def _across(by_set: dict[str, Findings]) -> Comparison:
     summary, tests, folds, stability = (
-        [{"dataset": name} | row for name, own in found.items() for row in getattr(own, part)]
+        [
+            {"dataset": name} | row
+            for name, findings in by_set.items()
+            for row in getattr(findings, part)
+        ]
         for part in Findings._fields[1:]
     )
     ranks, friedman = ranked(summary)
-    method = " ".join(f"{name}: {own.method}" for name, own in found.items())
+    method = " ".join(f"{name}: {findings.method}" for name, findings in by_set.items())
     return Comparison(
         method,
         _table(summary),

@@ -29,7 +29,7 @@ class Agreement(NamedTuple):
 
 def agreement(bins: Array, residuals: Array) -> Agreement:
     sizes, squares = np.bincount(bins), float(np.vdot(residuals, residuals)) + 1e-300
-    sums = np.column_stack([np.bincount(bins, own) for own in residuals.T])
+    sums = np.column_stack([np.bincount(bins, column) for column in residuals.T])
     n_pairs = max(float(sizes @ (sizes - 1.0)), 1)
     correlation = (row_squares(sums).sum() / squares - 1) * len(bins) / n_pairs
     shrinkage = 1 / float(np.clip(correlation, 1e-6, 0.99)) - 1
@@ -55,10 +55,10 @@ def telling_groups(residuals: Rows, groups: Array) -> list[int]:
     best = 0.0
     while len(chosen) < min(_MOST_GROUPS, len(places)):
         others = (group for group in range(len(places)) if group not in chosen)
-        found, group = max((gain([*chosen, group]), group) for group in others)
-        if found < _WORTH_A_GROUP * best:
+        most, group = max((gain([*chosen, group]), group) for group in others)
+        if most < _WORTH_A_GROUP * best:
             break
-        chosen, best = [*chosen, group], found
+        chosen, best = [*chosen, group], most
     return chosen if best > _LEAST_GAIN else []
 
 
@@ -66,7 +66,9 @@ def relevances(rows: Rows, groups: Array) -> Array:
     """For each group of inputs, the log of the share that it explains alone, about their mean."""
     Y = rows.Y - rows.Y.mean(axis=0)
     places = (_places(rows.X[:, groups == group]) for group in range(groups[-1] + 1))
-    gains = np.maximum([agreement((own * _COARSE_BINS).astype(int), Y).gain for own in places], 0)
+    gains = np.maximum(
+        [agreement((place * _COARSE_BINS).astype(int), Y).gain for place in places], 0
+    )
     logs = np.log(gains + _FLOOR * gains.mean() + 3 / len(Y))
     return logs - logs.mean()
 

@@ -12,7 +12,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.threads import map_threads, own_threads
 
 _N_STEPS = 6
-_REACH = 3.0
+_LARGEST_MOVE = 3.0
 _CLEAR_GAIN = 0.92
 
 
@@ -34,8 +34,8 @@ def sharpened(search: Search, theta: Array, start: Array, blocks: list[EvidenceB
         return (sum(values) + penalty) / size, moves @ sum(gradients, by_penalty) / size
 
     options: Any = {"maxiter": _N_STEPS, "maxfun": _N_STEPS + 2}
-    none, bounds = np.zeros(len(moves)), [(-_REACH, _REACH)] * len(moves)
+    none, bounds = np.zeros(len(moves)), [(-_LARGEST_MOVE, _LARGEST_MOVE)] * len(moves)
     with own_threads():
-        found = minimize(objective, none, jac=True, bounds=bounds, options=options).x
-    is_clear = losses[found.tobytes()] < _CLEAR_GAIN * losses[none.tobytes()]
-    return theta + found @ moves if is_clear else theta
+        best = minimize(objective, none, jac=True, bounds=bounds, options=options).x
+    is_clear = losses[best.tobytes()] < _CLEAR_GAIN * losses[none.tobytes()]
+    return theta + best @ moves if is_clear else theta

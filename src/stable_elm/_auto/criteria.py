@@ -56,7 +56,7 @@ class System:
 
 class Misfit(NamedTuple):
     loss: float
-    pulls: Callable[[slice], Array]  # 2 G[rows, : rows.stop], needed up to the diagonal
+    adjoints: Callable[[slice], Array]  # 2 G[rows, : rows.stop], needed up to the diagonal
     by_noise: float  # by its logarithm; a criterion leaves out what passes through A
     by_target: Array  # by the centred targets
 
@@ -72,14 +72,14 @@ def evidence(system: System) -> Misfit:
     loss = k * (system.log_determinant + block.repeats * np.log(noise))
     scaled = (system.solved / np.sqrt(signal)).astype(inverse.dtype)
 
-    def pulls(rows: slice) -> Array:
-        own = np.dot(scaled[rows], -scaled[: rows.stop].T)
-        own += inverse[rows, : rows.stop] if k == 1 else k * inverse[rows, : rows.stop]
-        return own
+    def adjoints(rows: slice) -> Array:
+        panel = np.dot(scaled[rows], -scaled[: rows.stop].T)
+        panel += inverse[rows, : rows.stop] if k == 1 else k * inverse[rows, : rows.stop]
+        return panel
 
     by_noise = (k * block.repeats - scatter / signal) / 2
     return Misfit(
-        (loss + block.count * np.log(signal)) / 2, pulls, by_noise, system.solved / signal
+        (loss + block.count * np.log(signal)) / 2, adjoints, by_noise, system.solved / signal
     )
 
 
@@ -99,8 +99,8 @@ def squared_error_of_zero(block: EvidenceBlock) -> float:
 def log_loss(system: System) -> Misfit:
     """Of the leave-one-out scores of classes, through a softmax at its best temperature."""
     weights, Y = system.block.weights, system.block.Y
-    scores, doubt = Y - _residuals(system), 0.5 / (weights.sum() + 1)
-    truth = Y * (1 - doubt) + doubt / Y.shape[1]
+    scores, smoothing = Y - _residuals(system), 0.5 / (weights.sum() + 1)
+    truth = Y * (1 - smoothing) + smoothing / Y.shape[1]
 
     def loss(log_slope: float) -> float:
         return float(-weights @ np.sum(truth * log_softmax(np.exp(log_slope) * scores, 1), axis=1))
@@ -125,9 +125,9 @@ def _through_residuals(system: System, loss: float, by_residuals: Array) -> Misf
     a, b = system.solved.astype(inverse.dtype), inverse @ by_solved.astype(inverse.dtype)
     left, right = np.hstack([a, b]), np.hstack([b, a])
 
-    def pulls(rows: slice) -> Array:
-        own = (inverse[rows] * middle) @ inverse[: rows.stop].T
-        own -= left[rows] @ right[: rows.stop].T
-        return own
+    def adjoints(rows: slice) -> Array:
+        panel = (inverse[rows] * middle) @ inverse[: rows.stop].T
+        panel -= left[rows] @ right[: rows.stop].T
+        return panel
 
-    return Misfit(loss, pulls, 0.0, b)
+    return Misfit(loss, adjoints, 0.0, b)

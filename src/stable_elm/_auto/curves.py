@@ -86,13 +86,13 @@ def _smoothed(rough: Array, amounts: Array, targets: Array, counts: Array, unit:
     """
     residuals = targets - amounts @ rough
     noise = residuals * np.sqrt(counts / counts.sum())[:, None]
-    sizes, pulls = counts @ amounts**2, (amounts.T * counts) @ residuals / unit
+    sizes, cross = counts @ amounts**2, (amounts.T * counts) @ residuals / unit
     best, least = rough, np.full(len(rough), 2 * np.sum((noise / unit) ** 2))
     with np.errstate(over="ignore", invalid="ignore"):  # columns of far other sizes are no curve
         for stiffness in _STIFFNESSES:
             curves = _whittaker(rough, stiffness)
             moves = (curves - rough) / unit
-            costs = sizes * row_squares(moves) - 2 * np.sum(moves * pulls, axis=1)
+            costs = sizes * row_squares(moves) - 2 * np.sum(moves * cross, axis=1)
             costs += 2 * np.vdot(noise / unit, _whittaker(noise, stiffness) / unit)
             best, least = np.where((costs < least)[:, None], curves, best), np.fmin(costs, least)
     return best

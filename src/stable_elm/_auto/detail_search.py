@@ -131,7 +131,7 @@ def _fine_kernel(
     n_steps = int(np.clip(tuner.units.n_groups, *_N_STEPS))
     theta = search.optimize(start, start, blocks, n_steps, stops_early=True)
     gains = map_threads(
-        lambda own: squared_error_of_zero(own) - search.misfit(theta, own)[0], blocks
+        lambda block: squared_error_of_zero(block) - search.misfit(theta, block)[0], blocks
     )
     if sum(gains) < -np.log(_GAIN_ON_PATCHES) * sum(block.count for block in blocks):
         return None

@@ -28,11 +28,11 @@ class Lookup(Part):
     table: Array  # a row for each value, and a last one for any other
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
-        own = x[:, self.column : self.column + 1]
+        cells = x[:, self.column : self.column + 1]
         if ops is NUMPY:
-            at = np.searchsorted(self.values[:-1], own[:, 0])
-            return self.table[np.where(self.values[at] == own[:, 0], at, -1)]
-        return ops.equal(own, self.values) @ self._changes + self.table[-1]
+            at = np.searchsorted(self.values[:-1], cells[:, 0])
+            return self.table[np.where(self.values[at] == cells[:, 0], at, -1)]
+        return ops.equal(cells, self.values) @ self._changes + self.table[-1]
 
     @cached_property
     def _changes(self) -> Array:
@@ -52,19 +52,19 @@ class ValueEffects(Part):
     def of(cls, X: Array, targets: Array, residuals: Array) -> Self | None:
         columns = np.flatnonzero(whole_columns(X)).tolist()
         codes = {j: np.unique(X[:, j], return_inverse=True) for j in columns}
-        codes = {j: own for j, own in codes.items() if len(own[0]) >= _FEWEST_VALUES}
+        codes = {j: coded for j, coded in codes.items() if len(coded[0]) >= _FEWEST_VALUES}
         lookups, left_out = list[Lookup](), np.zeros((len(X), 1 + residuals.shape[1]))
         while codes and len(lookups) < _MOST_COLUMNS:
             left = residuals - left_out[:, 1:]
             column = max(codes, key=lambda j: agreement(codes[j][1], left).gain)
             values, bins = codes.pop(column)
-            found = agreement(bins, left)
-            if found.gain < _LEAST_GAIN or not found.is_clear:
+            shared = agreement(bins, left)
+            if shared.gain < _LEAST_GAIN or not shared.is_clear:
                 break
-            variances = 1 / (np.append(found.sizes, 0)[:, None] + found.shrinkage)
-            effects = np.vstack([found.sums, 0 * found.sums[0]]) * variances
+            variances = 1 / (np.append(shared.sizes, 0)[:, None] + shared.shrinkage)
+            effects = np.vstack([shared.sums, 0 * shared.sums[0]]) * variances
             lookups.append(Lookup(column, values, np.hstack([variances, effects])))
-            left_out += np.hstack([1 / (1 / variances[bins] - 1), found.left_out])
+            left_out += np.hstack([1 / (1 / variances[bins] - 1), shared.left_out])
         if not lookups:
             return None
         order = np.argsort(keys := _keys(X, targets))
@@ -77,7 +77,9 @@ class ValueEffects(Part):
         return self if factor == 1 else replace(self, strength=self.strength * factor)
 
     def widened(self, width: int) -> Self:
-        lookups = [replace(own, table=pad_columns(own.table, 1 + width)) for own in self.lookups]
+        lookups = [
+            replace(lookup, table=pad_columns(lookup.table, 1 + width)) for lookup in self.lookups
+        ]
         return replace(self, lookups=tuple(lookups), left_out=pad_columns(self.left_out, 1 + width))
 
     def _summed(self, ops: Ops, x: Value) -> Value:
@@ -88,20 +90,20 @@ class ValueEffects(Part):
         return self._summed(ops, x)[:, 1:]
 
     def corrected(self, ops: Ops, x: Value, mean: Value, variance: Value) -> tuple[Value, Value]:
-        found = self._summed(ops, x)
-        return mean + found[:, 1:], variance + found[:, :1]
+        summed = self._summed(ops, x)
+        return mean + summed[:, 1:], variance + summed[:, :1]
 
     def unseen(self, X: Array, targets: Array) -> Array:
         """The lookups' sum, with each row left out if it was learned."""
-        found = self._summed(NUMPY, X)
+        summed = self._summed(NUMPY, X)
         is_learned = np.isin(keys := _keys(X, targets), self.keys)
         at = np.searchsorted(self.keys, keys[is_learned])
-        found[is_learned] = self.strength * self.left_out[at]
-        return found
+        summed[is_learned] = self.strength * self.left_out[at]
+        return summed
 
     def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut:
-        found = self.unseen(X, held_out.targets)
-        means, variance = held_out.means + found[:, 1:], held_out.variance + found[:, 0]
+        summed = self.unseen(X, held_out.targets)
+        means, variance = held_out.means + summed[:, 1:], held_out.variance + summed[:, 0]
         return replace(held_out, means=means, variance=variance)
 
 

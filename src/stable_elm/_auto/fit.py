@@ -34,7 +34,7 @@ _ROWS_FOR_UNITS = 10_000
 _MOST_NOISE_INPUTS = 60
 _ROWS_FOR_BLUR = 400
 _ROWS_PER_COLUMN, _FEWEST_TUNING_ROWS, _MOST_TUNING_ROWS = 100, (1100, 1400), 1800
-_MOST_FLATTERY_OF_GROUPS = 0.25
+_MOST_OPTIMISM_OF_GROUPS = 0.25
 _MOST_CANDIDATES = 3000
 _BASIS_TOLERANCE = 1e-6
 
@@ -61,9 +61,9 @@ def _fit_one(batch: Batch, column: int | None, settings: AutoSettings, seed: int
     batch, rows, outliers = _leave_out(outliers, batch, column, groups.members)
     predictor = _learn_every_row(batch, column, tuned, settings)
     if batch.n_groups:  # the refinements would learn the groups, and tell nothing of new ones
-        flattery = 1 + min(tuner.n_tuned / batch.n_groups, _MOST_FLATTERY_OF_GROUPS)
+        optimism = 1 + min(tuner.n_tuned / batch.n_groups, _MOST_OPTIMISM_OF_GROUPS)
         predictor = replace(
-            predictor, interval_inflation=max(flattery, predictor.interval_inflation)
+            predictor, interval_inflation=max(optimism, predictor.interval_inflation)
         )
     elif not is_aged:
         read_out = predictor.read_out
@@ -152,8 +152,8 @@ def _learn_every_row(
         most_dense_rows=MOST_DENSE_ROWS,
         dtype=_precision_of_pass(tuned, batch),
     )
-    flattered_share = _n_tuning_rows(batch) / batch.n_distinct
-    inflation = 1 + (tuned.interval_inflation - 1) * flattered_share
+    tuned_share = _n_tuning_rows(batch) / batch.n_distinct
+    inflation = 1 + (tuned.interval_inflation - 1) * tuned_share
     kind = CurvePredictor if settings.is_curve else AutoPredictor
     empty = kind(ReadOut(state), column=column, warp=tuned.warp, interval_inflation=inflation)
     return empty.learn(batch)
@@ -204,15 +204,15 @@ def _with_input_noise(
 ) -> AutoPredictor:
     """Of many inputs, the noise may depend on those that move the hidden layer most."""
     read_out, layer = predictor.read_out, tuned.kernel.layer
-    reach = layer.warp(X).std(axis=0) * np.linalg.norm(layer.components[0].weights, axis=1)
-    columns = np.sort(np.argsort(-reach, kind="stable")[:_MOST_NOISE_INPUTS])
-    if not (found := input_noise(read_out.held_out, X, columns, settings.scale_groups)):
+    relevance = layer.warp(X).std(axis=0) * np.linalg.norm(layer.components[0].weights, axis=1)
+    columns = np.sort(np.argsort(-relevance, kind="stable")[:_MOST_NOISE_INPUTS])
+    if not (fitted := input_noise(read_out.held_out, X, columns, settings.scale_groups)):
         return predictor
-    read_out = replace(read_out, noise_level=found[0])
+    read_out = replace(read_out, noise_level=fitted[0])
     read_out = replace(
-        read_out, scored=read_out.scored and read_out.with_loudness(read_out.scored, X)
+        read_out, scored=read_out.scored and read_out.with_variance_factor(read_out.scored, X)
     )
-    inflation = predictor.interval_inflation * found[1]
+    inflation = predictor.interval_inflation * fitted[1]
     return replace(predictor, read_out=read_out, interval_inflation=inflation)
 
 

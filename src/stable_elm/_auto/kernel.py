@@ -40,8 +40,8 @@ class Steps(Part):
         """A step between each pair of neighbouring quantiles. A category's level gets one."""
         most = int(np.clip(_STEP_BUDGET // max((~is_level).sum(), 1), 2, _MOST_STEPS_PER_INPUT))
         quantiles = np.quantile(Z, np.linspace(0, 1, most + 1), axis=0, method="nearest")
-        edges = [own[np.r_[True, np.diff(own) > _LEAST_GAP]] for own in quantiles.T]
-        counts = np.array([len(own) - 1 for own in edges])
+        edges = [row[np.r_[True, np.diff(row) > _LEAST_GAP]] for row in quantiles.T]
+        counts = np.array([len(edge) - 1 for edge in edges])
         inputs = np.repeat(np.arange(Z.shape[1]), counts)
         # Alternating signs cancel in a row's mean, which ρ would otherwise subtract.
         heights = (-1.0) ** np.arange(len(inputs)) * (
@@ -49,8 +49,8 @@ class Steps(Part):
         ) ** 0.25
         return cls(
             inputs,
-            np.concatenate([(own[1:] + own[:-1]) / 2 for own in edges]),
-            np.concatenate([np.diff(own) for own in edges]) * _STEP_WIDTH,
+            np.concatenate([(edge[1:] + edge[:-1]) / 2 for edge in edges]),
+            np.concatenate([np.diff(edge) for edge in edges]) * _STEP_WIDTH,
             heights,
             # Hundreds of levels that are absent from a row should add nothing to it.
             heights * is_level[inputs] * np.tanh(0.5 / _STEP_WIDTH),
@@ -163,13 +163,13 @@ class AutoLayer(Part):
         """Of every unit's tanh, on the warped inputs. The last row holds the biases."""
         steps, d = self.steps, len(self.components[0].weights)
         of_steps = np.vstack([np.eye(d)[:, steps.inputs], -steps.places]) / steps.widths
-        dense = (np.vstack([own.weights, own.biases]) for own in self.components)
-        return np.hstack([part for own in dense for part in (own, of_steps)])
+        dense = (np.vstack([component.weights, component.biases]) for component in self.components)
+        return np.hstack([part for units in dense for part in (units, of_steps)])
 
     def by_component(self, ops: Ops, x: Value) -> list[Value]:
         z = self.warp.evaluate(ops, x)
         steps = self.steps.evaluate(ops, z)
-        z, steps = (ops.as_type(own, self.components[0].weights.dtype) for own in (z, steps))
+        z, steps = (ops.as_type(value, self.components[0].weights.dtype) for value in (z, steps))
         return [component.hidden(ops, z, steps) for component in self.components]
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
@@ -188,7 +188,7 @@ class AutoKernel(Kernel):
 
     def embed(self, ops: Ops, x: Value) -> Value:
         pairs = zip(self.layer.components, self.layer.by_component(ops, x), strict=True)
-        parts = [unit_rows(ops, hidden, own.flatness)[0] for own, hidden in pairs]
+        parts = [unit_rows(ops, hidden, component.flatness)[0] for component, hidden in pairs]
         return ops.join([*parts, self.trend.evaluate(ops, x)] if self.trend else parts)
 
     def evaluate(self, ops: Ops, embedded: Value, stored: Array) -> Value:
@@ -216,7 +216,7 @@ class AutoKernel(Kernel):
         return gram.astype(float, copy=False)
 
     def in_precision(self, dtype: str) -> "AutoKernel":
-        components = tuple(own.in_precision(dtype) for own in self.layer.components)
+        components = tuple(component.in_precision(dtype) for component in self.layer.components)
         return AutoKernel(replace(self.layer, components=components), self.trend)
 
     def with_trend(self, trend: Trend, share: float) -> "AutoKernel":

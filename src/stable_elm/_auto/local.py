@@ -82,9 +82,12 @@ class LocalExperts(Part):
         if with_variance:
             latent = [
                 self._latent(
-                    ops, embedded, ops.columns(similarities, own), self._root(stored[own], own)
+                    ops,
+                    embedded,
+                    ops.columns(similarities, member),
+                    self._root(stored[member], member),
                 )
-                for own in members
+                for member in members
             ]
             by_cell.append(self._with_noise(ops, ops.join(latent)))
         shares = self.cells.shares(ops, embedded)
@@ -141,19 +144,21 @@ class LocalExperts(Part):
 
         def of_cell(cell: int, rows: Array) -> Array:
             members, asked = self.cells.members[cell], scored[rows]
-            stored, own = embedded[members], self.residuals[members]
+            stored, residuals = embedded[members], self.residuals[members]
             root = self._root(stored, members)
-            coef[cell] = root @ (root.T @ own.Y)
+            coef[cell] = root @ (root.T @ residuals.Y)
             at = np.minimum(np.searchsorted(members, asked), len(members) - 1)
             precision = row_squares(root[at])[:, None]
-            latent = 1 / precision - self.penalty / own.weights[at, None]
-            found = np.hstack(
-                [own.Y[at] - coef[cell, at] / precision, self._with_noise(NUMPY, latent)]
+            latent = 1 / precision - self.penalty / residuals.weights[at, None]
+            left_out = np.hstack(
+                [residuals.Y[at] - coef[cell, at] / precision, self._with_noise(NUMPY, latent)]
             )
             if (is_other := members[at] != asked).any():
-                found[is_other] = self._expert(embedded[asked[is_other]], stored, coef[cell], root)
+                left_out[is_other] = self._expert(
+                    embedded[asked[is_other]], stored, coef[cell], root
+                )
             advance(1)
-            return found
+            return left_out
 
         with advancing("Fitting local detail", len(coef)) as advance:
             shares = self.cells.shares(NUMPY, embedded[scored])

@@ -34,14 +34,14 @@ class ComponentGradient:
     variance: float
 
 
-def _matern_slopes(c: Component, correlations: Array, pulls: Array) -> Array:
-    """Returns Σ pull exp(-r) rⁱ for i = 0 to 3, and leaves pull (dk/dr) / (variance r) in place."""
+def _matern_slopes(c: Component, correlations: Array, adjoints: Array) -> Array:
+    """For adjoints a: returns Σ a exp(-r) rⁱ for i ≤ 3, and leaves a (dk/dr) / (variance r)."""
     if loops := compiled.loops():
-        return loops.matern_slopes(correlations, pulls, c.shape)
+        return loops.matern_slopes(correlations, adjoints, c.shape)
     r = c.distances(NUMPY, correlations)
     weighted = np.negative(r)
     np.exp(weighted, out=weighted)
-    weighted *= pulls
+    weighted *= adjoints
     times_r = weighted * r
     sums = np.array([weighted.sum(), times_r.sum(), np.vdot(times_r, r), np.vdot(times_r, r * r)])
     np.divide(c.linear - 1, r, out=r)
@@ -61,17 +61,20 @@ class _Gram:
         self.unit, self.lengths = unit_rows(NUMPY, self.hidden, component.flatness)
         self.panels = slices(len(block.Z), _PANEL)
         self.correlations = [self.unit[rows] @ self.unit[: rows.stop].T for rows in self.panels]
-        for rows, own in zip(self.panels, self.correlations, strict=True):
-            np.fill_diagonal(own[:, rows], 1)  # the root magnifies round-off most here
-        self.values = [self.component.added(NUMPY, own.copy(), None) for own in self.correlations]
+        for rows, correlations in zip(self.panels, self.correlations, strict=True):
+            np.fill_diagonal(correlations[:, rows], 1)  # the root magnifies round-off most here
+        self.values = [
+            self.component.added(NUMPY, correlation.copy(), None)
+            for correlation in self.correlations
+        ]
 
-    def gradient(self, pulls: list[Array], trace: float) -> ComponentGradient:
-        """``pulls`` are the panels of G, strictly lower, and doubled for the other triangle."""
+    def gradient(self, adjoints: list[Array], trace: float) -> ComponentGradient:
+        """``adjoints`` are the panels of G, strictly lower, and doubled for the other triangle."""
         c, unit = self.component, self.unit
         by_unit = np.zeros_like(unit)
         sums: Any = np.zeros(4)
-        for rows, slopes, own in zip(self.panels, self.correlations, pulls, strict=True):
-            sums += _matern_slopes(c, slopes, own)  # dr/dρ is then -sharpness² / 2r
+        for rows, slopes, adjoint in zip(self.panels, self.correlations, adjoints, strict=True):
+            sums += _matern_slopes(c, slopes, adjoint)  # dr/dρ is then -sharpness² / 2r
             by_unit[rows] += slopes @ unit[: rows.stop]
             by_unit[: rows.stop] += slopes.T @ unit[rows]
         by_unit -= unit * np.einsum("ij,ij->i", by_unit, unit)[:, None]
@@ -108,9 +111,9 @@ def block_misfit(
     if not triangular.factorise(system):
         return None
     misfit = criterion(System.of(system, block, noise, bool(intercept), dtype))
-    pulls, diagonal = [misfit.pulls(rows) for rows in panels], np.empty(n)
-    for rows, own in zip(panels, pulls, strict=True):
-        diagonal[rows] = own[:, rows].diagonal() / 2
-        own[:, rows] *= _BELOW_DIAGONAL[: len(own), : len(own)]
+    adjoints, diagonal = [misfit.adjoints(rows) for rows in panels], np.empty(n)
+    for rows, adjoint in zip(panels, adjoints, strict=True):
+        diagonal[rows] = adjoint[:, rows].diagonal() / 2
+        adjoint[:, rows] *= _BELOW_DIAGONAL[: len(adjoint), : len(adjoint)]
     misfit = misfit._replace(by_noise=misfit.by_noise + noise * (diagonal / block.weights).sum())
-    return misfit, map_threads(lambda gram: gram.gradient(pulls, diagonal.sum()), grams)
+    return misfit, map_threads(lambda gram: gram.gradient(adjoints, diagonal.sum()), grams)

@@ -10,14 +10,14 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.paired import beats
 from stable_elm._numerics.sampling import shuffled_positions
-from stable_elm._solvers.calibration import PULLS_APART, HeldOut
-from stable_elm._solvers.errors import own_pull
+from stable_elm._solvers.calibration import SHIFTS_APART, HeldOut
+from stable_elm._solvers.errors import left_out_shift
 
 _FEWEST_ROWS = 60
 _EDGES = [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1]
 _N_FOLDS, _N_STEPS = 3, 12
 _FLOOR = 0.02  # in mean sizes; a stretch of exact zeros must not close the intervals
-_MOST_SURPRISE = 10.0
+_LARGEST_RESIDUAL = 10.0
 _USUAL_SHARE = 0.9
 
 
@@ -34,7 +34,7 @@ class InputNoise:
     def faded(self, factor: float) -> Self:
         return self if factor == 1 else replace(self, strength=self.strength * factor)
 
-    def loudness(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
+    def variance_factor(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
         def factor(rows: Value) -> Value:
             log_deviation = self.steps.evaluate(ops, rows) @ self.coef + self.level
             return ops.exp(2 * self.strength * log_deviation)
@@ -55,8 +55,8 @@ def input_noise(
     if counts.sum() < _FEWEST_ROWS or not counts @ sizes:
         return None
     sizes, means = sizes / np.average(sizes, weights=counts) + _FLOOR, held_out.means[:, 0]
-    pull = own_pull(held_out.targets[:, 0] - means, held_out.variance)
-    if np.ptp(np.quantile(means, [0.25, 0.75])) > PULLS_APART * pull:
+    shift = left_out_shift(held_out.targets[:, 0] - means, held_out.variance)
+    if np.ptp(np.quantile(means, [0.25, 0.75])) > SHIFTS_APART * shift:
         columns = np.append(columns, X.shape[1])
     X = np.column_stack([X, means])
     steps = _steps(X, columns)
@@ -71,9 +71,9 @@ def input_noise(
     if not beats(sizes * np.exp(-unseen) + unseen, sizes, counts):  # in the gamma's deviance
         return None
     coef, level = _regressed(H, sizes, counts, unit_groups)
-    flattery = (counts @ (sizes * np.exp(-unseen))) / (counts @ (sizes * np.exp(-H @ coef - level)))
+    optimism = (counts @ (sizes * np.exp(-unseen))) / (counts @ (sizes * np.exp(-H @ coef - level)))
     usual = float(np.quantile(held_out.variance, _USUAL_SHARE))
-    return InputNoise(steps, coef[:, None], level, usual), float(np.clip(flattery, 1, 2))
+    return InputNoise(steps, coef[:, None], level, usual), float(np.clip(optimism, 1, 2))
 
 
 def _steps(X: Array, columns: Array) -> Steps:
@@ -95,12 +95,12 @@ def _regressed(H: Array, sizes: Array, counts: Array, groups: Array) -> tuple[Ar
     scatter, fitted = (H.T * counts) @ H, np.zeros(len(H))
     penalties = np.full(H.shape[1], 30.0)
     for _ in range(_N_STEPS):
-        surprises = np.minimum(sizes * np.exp(-fitted) - 1, _MOST_SURPRISE)
+        residuals = np.minimum(sizes * np.exp(-fitted) - 1, _LARGEST_RESIDUAL)
         inverse = np.linalg.inv(scatter + np.diag(penalties))
-        coef = inverse @ (H.T @ (counts * (fitted + surprises)))
-        level = float(shares @ (fitted + surprises))
+        coef = inverse @ (H.T @ (counts * (fitted + residuals)))
+        level = float(shares @ (fitted + residuals))
         fitted = H @ coef + level
         freedom = np.bincount(groups, 1 - penalties * inverse.diagonal())
         ratios = (freedom + 1e-3) / (np.bincount(groups, coef**2) + 1e-7)
-        penalties = np.maximum(shares @ surprises**2 * ratios[groups], 1.0)
+        penalties = np.maximum(shares @ residuals**2 * ratios[groups], 1.0)
     return coef, level - float(centre @ coef)

@@ -37,8 +37,8 @@ def tuned_without_outliers(
 
 def _has_suspects(rows: Rows, tuned: Tuned) -> bool:
     """A first look, at each half of the rows by itself, for a quarter of the cost."""
-    halves = [rows[np.sort(own)] for own in np.array_split(shuffled_positions(len(rows)), 2)]
-    return any(map_threads(lambda own: _suspects(own, tuned, tuned.solve(own)).any(), halves))
+    halves = [rows[np.sort(half)] for half in np.array_split(shuffled_positions(len(rows)), 2)]
+    return any(map_threads(lambda half: _suspects(half, tuned, tuned.solve(half)).any(), halves))
 
 
 def _tuned_without_harm(
@@ -80,10 +80,10 @@ def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
     solved, suspects = clean.solve(rows[~is_suspect]), rows[is_suspect]
     mean, variance = solved.mean_and_variance(NUMPY, suspects.X)
     targets = clean.warped(suspects).Y
-    found = HeldOut(targets, mean, variance[:, 0], suspects.weights, suspects.weights)
+    rescored = HeldOut(targets, mean, variance[:, 0], suspects.weights, suspects.weights)
     scores, is_gross = np.empty(len(rows)), is_suspect.copy()
-    scores[~is_suspect], scores[is_suspect] = solved.held_out().scores[:, 0], found.scores[:, 0]
-    is_gross[is_suspect] = np.abs(clean.errors(found))[:, 0] > _usual_size(rows)
+    scores[~is_suspect], scores[is_suspect] = solved.held_out().scores[:, 0], rescored.scores[:, 0]
+    is_gross[is_suspect] = np.abs(clean.errors(rescored))[:, 0] > _usual_size(rows)
     if np.count_nonzero(is_zero := is_gross & (rows.Y[:, 0] == 0)) >= _FEWEST_REAL_ZEROS:
         is_gross &= ~is_zero
     if not _is_balanced(rows.Y[is_gross, 0] - np.median(rows.Y)):

@@ -19,8 +19,8 @@ _FEWEST_RESIDUALS = 10
 def learned_targets(batch: Batch, column: int | None, warp: TargetWarp | None) -> Batch:
     if column is None:
         return batch
-    own = slice(column, column + 1)
-    return batch.map_targets(lambda Y: warp(Y[:, own].astype(float)) if warp else Y[:, own])
+    span = slice(column, column + 1)
+    return batch.map_targets(lambda Y: warp(Y[:, span].astype(float)) if warp else Y[:, span])
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class AutoPredictor(Predictor):
         share = min(float(self.read_out.held_out.weights.sum()) / self.read_out.state.weight, 1)
         targets, shares = self.warp(rows.Y) if self.warp else rows.Y, np.full(len(rows), share)
         fresh = HeldOut(targets, mean, variance[:, 0], rows.weights * share, shares)
-        fresh = self.read_out.with_loudness(fresh, rows.X)
+        fresh = self.read_out.with_variance_factor(fresh, rows.X)
         return replace(self, outliers=self.outliers.followed_by(fresh) if self.outliers else fresh)
 
     @cached_property

@@ -195,30 +195,34 @@ class Search:
             jacobian = np.log(width * stretch).sum()
         components = self.components(theta, self.units.trial_directions)
         noise, block = self.noise_ratio(theta), replace(block, Y=Y)
-        found = block_misfit(self.criterion, components, noise, self.intercept_variance, block)
-        if found is None:
+        of_block = block_misfit(self.criterion, components, noise, self.intercept_variance, block)
+        if of_block is None:
             return 1e12, gradient
-        misfit, by_components = found
+        misfit, by_components = of_block
         by_shared[0] = misfit.by_noise
         if self.warps_target:
             by_u = (misfit.by_target - misfit.by_target.mean() + u / stretch) / stretch
             by_shared[1:] = -by_u.sum() / width, len(u) - np.vdot(by_u, u)
         groups, shapes = self.units.groups, self._split(theta)[1]
-        for i, own in enumerate(by_components):
-            by_scales[i, 0] = np.bincount(groups, own.input_scales, self.units.n_groups)
+        for i, by_component in enumerate(by_components):
+            by_scales[i, 0] = np.bincount(groups, by_component.input_scales, self.units.n_groups)
             by_scales[i, 1] = np.bincount(
-                groups[self.units.steps.inputs], own.step_scales, self.units.n_groups
+                groups[self.units.steps.inputs], by_component.step_scales, self.units.n_groups
             )
             mixture = softmax([shapes[i, 1], 0, shapes[i, 2]])
-            by_mixture = np.array([-own.linear, 0, own.quadratic / 3])
+            by_mixture = np.array([-by_component.linear, 0, by_component.quadratic / 3])
             by_logits = mixture * (by_mixture - mixture @ by_mixture)
-            by_shapes[i] = own.sharpness, by_logits[0], by_logits[2], own.variance
+            by_shapes[i] = by_component.sharpness, by_logits[0], by_logits[2], by_component.variance
         return misfit.loss + jacobian, gradient
 
     def _unexplained(self, scales: Array) -> Array:
         """By their mean, and by a ridge regression on the relevances."""
-        gaps, own = scales - scales.mean(axis=2, keepdims=True), self.relevances
-        return gaps if own is None else gaps - (gaps @ own)[..., None] * own / (own @ own + 1)
+        gaps, relevances = scales - scales.mean(axis=2, keepdims=True), self.relevances
+        return (
+            gaps
+            if relevances is None
+            else gaps - (gaps @ relevances)[..., None] * relevances / (relevances @ relevances + 1)
+        )
 
     def penalty(self, theta: Array, start: Array) -> tuple[float, Array]:
         """-log prior, and its gradient."""
@@ -227,8 +231,8 @@ class Search:
         scales, (_, shape_gaps, shared_gaps) = self._split(theta)[0], self._split(theta - start)
         deviation, freedom = self.prior.deviation, self.prior.freedom
         gaps = self._unexplained(scales) / deviation
-        pull = (freedom + 1) * gaps / (freedom + gaps**2) / deviation
-        by_scales[:] = self._unexplained(pull)
+        slope = (freedom + 1) * gaps / (freedom + gaps**2) / deviation
+        by_scales[:] = self._unexplained(slope)
         by_shapes[:], by_shared[:] = (
             shape_gaps / _SHAPE_DEVIATIONS**2,
             shared_gaps / _SHARED_DEVIATIONS**2,

@@ -12,7 +12,7 @@ from stable_elm._numerics.ops import Ops, Part, Value
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
 
 MOST_ROWS, MOST_INPUTS = 80, 10
-_REACH = 4.0
+_HALF_WIDTH = 4.0
 _INTERCEPT_VARIANCE = 10.0
 # The prior on log variances: of the rest of the kernel, the noise, the linear, square and cross
 # terms, and then of each term about its kind's.
@@ -27,10 +27,10 @@ class Trend(Part):
 
     scaling: Scaling
     deviations: Array
-    reach: float = _REACH  # z is held within this, so that the surface stays finite
+    half_width: float = _HALF_WIDTH  # z is held within this, so that the surface stays finite
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
-        z = ops.clip(self.scaling.evaluate(ops, x), -self.reach, self.reach)
+        z = ops.clip(self.scaling.evaluate(ops, x), -self.half_width, self.half_width)
         return ops.join([z, ops.pair_products(z)]) * self.deviations
 
     @classmethod
@@ -51,22 +51,26 @@ class Trend(Part):
 
         def loss(theta: Array) -> tuple[float, Array]:
             """-2 log posterior."""
-            share, noise, own = variances(theta)
-            system = share * gram + (terms * own) @ terms.T + np.diag(noise / weights)
+            share, noise, term_variances = variances(theta)
+            system = share * gram + (terms * term_variances) @ terms.T + np.diag(noise / weights)
             system += _INTERCEPT_VARIANCE
             inverse, gaps = np.linalg.inv(system), (theta - centres) / deviations
             solved = inverse @ Y
-            pull = t * inverse - solved @ solved.T
-            by_terms = own * np.sum(terms * (pull @ terms), axis=0)
+            adjoint = t * inverse - solved @ solved.T
+            by_terms = term_variances * np.sum(terms * (adjoint @ terms), axis=0)
             gradient = np.r_[np.bincount(kinds, by_terms, 5), by_terms] + 2 * gaps / deviations
-            gradient[0] += share * np.vdot(pull, gram)
-            gradient[1] += noise * pull.diagonal() @ (1 / weights) + t * repeats - scatter / noise
+            gradient[0] += share * np.vdot(adjoint, gram)
+            gradient[1] += (
+                noise * adjoint.diagonal() @ (1 / weights) + t * repeats - scatter / noise
+            )
             value = t * (np.linalg.slogdet(system)[1] + repeats * theta[1]) + np.vdot(solved, Y)
             return value + scatter / noise + gaps @ gaps, gradient
 
         with_kernel = centres + np.r_[2.3, np.log(noise_ratio / 0.01), -4, -4, -4, 0 * kinds]
         with_trend = centres + np.r_[-3, 0, 0, 1, 1, 0 * kinds]
         bounds = [(np.log(_LEAST_SHARE), 10), (-14, 3)] + [(-12, 4)] * (len(centres) - 2)
-        fits = (minimize(loss, own, jac=True, bounds=bounds) for own in (with_kernel, with_trend))
-        share, noise, own = variances(min(fits, key=lambda fit: fit.fun).x)
-        return replace(plain, deviations=np.sqrt(own)), float(share), float(noise)
+        fits = (
+            minimize(loss, start, jac=True, bounds=bounds) for start in (with_kernel, with_trend)
+        )
+        share, noise, term_variances = variances(min(fits, key=lambda fit: fit.fun).x)
+        return replace(plain, deviations=np.sqrt(term_variances)), float(share), float(noise)

@@ -28,9 +28,9 @@ class InputWarp(Part):
 
     @classmethod
     def fit(cls, X: Array, whole: ColumnSummary) -> Self:
-        found = {j: best for j, column in enumerate(X.T) if (best := _best_warp(column))}
-        columns = np.array(list(found), dtype=int)
-        before = Scaling(*np.reshape(list(found.values()), (-1, 2)).T.copy())
+        warps = {j: best for j, column in enumerate(X.T) if (best := _best_warp(column))}
+        columns = np.array(list(warps), dtype=int)
+        before = Scaling(*np.reshape(list(warps.values()), (-1, 2)).T.copy())
         warped = X.copy()
         warped[:, columns] = np.arcsinh(before(X[:, columns]))
         summary = ColumnSummary.of(warped, np.ones(len(X)))

@@ -83,20 +83,20 @@ class Batch:
 
     @classmethod
     def survey(cls, source: Source[Rows], sample_size: int, forgetting: float) -> Self:
-        found = source.fold(
+        survey = source.fold(
             lambda rows, _: Survey.of(rows, sample_size, forgetting), Survey.merge, "Surveying"
         )
-        return cls.of(source, found)
+        return cls.of(source, survey)
 
     @classmethod
-    def of(cls, source: Source[Rows], found: Survey | None) -> Self:
-        if found is None:
+    def of(cls, source: Source[Rows], survey: Survey | None) -> Self:
+        if survey is None:
             raise NoRowsError(
                 "There are no rows to learn: none were given, or all weights are zero."
             )
-        summary, sample, is_complete = found.summary, found.sample.rows, found.sample.is_complete
-        forgetting = found.forgetting
-        aged_summary, tally = found.aged or (summary, Tally.of(sample))
+        summary, sample, is_complete = survey.summary, survey.sample.rows, survey.sample.is_complete
+        forgetting = survey.forgetting
+        aged_summary, tally = survey.aged or (summary, Tally.of(sample))
         if len(sample) > 1:
             combinations = input_combinations(sample.X) if is_complete else 0
             tally = replace(tally, weight=aged_summary.weight, combinations=combinations)
@@ -109,7 +109,7 @@ class Batch:
             sample,
             is_complete,
             tally,
-            found.target_range,
+            survey.target_range,
             forgetting,
         )
 
@@ -153,13 +153,13 @@ class Batch:
         if len(self) == 1:
             return self.sample
         tail, aged = slice(-last, None) if last else slice(None), self.aging
-        found = self.source.fold(
+        gathered = self.source.fold(
             lambda rows, start: aged(rows, start)[tail].identified().copied(),
             lambda a, b: a.joined(b)[tail],
             "Reading",
         )
-        assert found is not None
-        return found
+        assert gathered is not None
+        return gathered
 
     def shifted(self, offset: Array) -> Self:
         moved = self.map_targets(lambda Y: Y + offset)

@@ -41,8 +41,8 @@ def weighted(source: Source[Chunk], labels: Labels, given: Any, totals: Array) -
 
     def reweighted(chunk: Chunk) -> Chunk:
         one_hot = labels.encode(chunk[1])
-        own = factors[np.nonzero(one_hot)[1]].reshape(len(one_hot), -1).prod(axis=1)
-        return chunk[0], chunk[1], own * row_weights(chunk[2], len(own))
+        row_factors = factors[np.nonzero(one_hot)[1]].reshape(len(one_hot), -1).prod(axis=1)
+        return chunk[0], chunk[1], row_factors * row_weights(chunk[2], len(row_factors))
 
     return source.map(reweighted)
 
@@ -51,14 +51,14 @@ def _balancing(labels: Labels, totals: Array) -> Array:
     """A class that the first batch lacked counts as the rarest that it had."""
     factors = np.ones(labels.width)
     for columns in map(list, labels.columns):
-        known = (own := totals[columns])[own > 0]
+        known = (class_totals := totals[columns])[class_totals > 0]
         if len(known):
-            factors[columns] = known.mean() / np.maximum(own, known.min())
+            factors[columns] = known.mean() / np.maximum(class_totals, known.min())
     return factors
 
 
 def _stated(labels: Labels, given: Mapping[Any, float]) -> Array:
-    classes = [label for own in labels.classes for label in own.tolist()]
+    classes = [label for of_target in labels.classes for label in of_target.tolist()]
     unknown = [label for label in given if label not in classes]
     if unknown and any(
         label not in given for label in classes

@@ -67,7 +67,9 @@ def _run(job: _Job, chunk: Any, *arguments: Any) -> Any:
 def _summarise(job: _Job, merge: Callable[[R, R], R], chunk: Any, start: int) -> R | None:
     with counting_from(lambda: start):
         if isinstance(chunk, _Job):
-            return Streamed(chunk.last).fold(lambda own, at: _run(job, own, start + at), merge, "")
+            return Streamed(chunk.last).fold(
+                lambda part, at: _run(job, part, start + at), merge, ""
+            )
         return _run(job, chunk, start)
 
 
@@ -107,20 +109,20 @@ def _aligned(name: str, data: Any, lengths: tuple[int, ...]) -> list[Any]:
     if data is None or np.isscalar(data):
         return [data] * len(lengths)
     if is_dask(data):
-        own = _lengths(data, parts := _partitions(data))
+        n_rows = _lengths(data, parts := _partitions(data))
     else:
         data = in_memory(data)
         has_names = as_frame(data) is not None or hasattr(data, "name")
         data = data if has_names or np.ma.isMaskedArray(data) else np.asarray(data)
-        own = (len(data),)
-    if sum(own) != sum(lengths):
-        raise ValueError(f"X has {sum(lengths)} rows, but {name} has {sum(own)}.")
+        n_rows = (len(data),)
+    if sum(n_rows) != sum(lengths):
+        raise ValueError(f"X has {sum(lengths)} rows, but {name} has {sum(n_rows)}.")
     spans = list(pairwise([0, *accumulate(lengths)]))
     if not is_dask(data):
         return [delayed(_cut(data, *span), traverse=False) for span in spans]
-    if own == lengths:
+    if n_rows == lengths:
         return parts
-    starts = [0, *accumulate(own)]
+    starts = [0, *accumulate(n_rows)]
 
     def pieces(start: int, stop: int) -> Iterator[Any]:
         for i in range(bisect_right(starts, start) - 1, bisect_left(starts, stop)):

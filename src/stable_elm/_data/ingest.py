@@ -77,12 +77,12 @@ def _sparse_source(chunk: Chunk, is_projected: bool, is_whole: bool) -> Source[C
     blocks, weights = row_blocks(X, is_projected), row_weights(sample_weight, X.shape[0])
 
     def block(rows: slice) -> Chunk:
-        own = X[rows] if is_projected else X[rows].toarray()
-        return own, getattr(y, "iloc", y)[rows], weights[rows]
+        cells = X[rows] if is_projected else X[rows].toarray()
+        return cells, getattr(y, "iloc", y)[rows], weights[rows]
 
     if is_whole or len(blocks) == 1:
         return InMemory(block(slice(None)))
-    return Streamed(lambda: ((block(own), own.stop - own.start) for own in blocks), X.shape[0])
+    return Streamed(lambda: ((block(part), part.stop - part.start) for part in blocks), X.shape[0])
 
 
 def source_summary(source: Source[Chunk]) -> ColumnSummary:
@@ -144,21 +144,23 @@ def describe(
         sample = _encoder_sample(table, y, sample_weight, start)
         return _Description(*layout, sample, None, declared_categories(table))
 
-    found = source.fold(look, _Description.merge, "Reading")
-    if found is None:
+    description = source.fold(look, _Description.merge, "Reading")
+    if description is None:
         raise ValueError("There are no rows to learn.")
     encoding = None
-    if encoder is not None and found.sample is not None:
-        rows = found.sample.rows
-        encoding = encoder._encoding(rows.table, rows.targets, rows.weights, found.categories)
-    return Inputs(owner, found.n_columns, found.names, encoding, found.time_unit), found.targets
+    if encoder is not None and description.sample is not None:
+        rows = description.sample.rows
+        encoding = encoder._encoding(rows.table, rows.targets, rows.weights, description.categories)
+    return Inputs(
+        owner, description.n_columns, description.names, encoding, description.time_unit
+    ), description.targets
 
 
 def with_new_classes(source: Source[Chunk], targets: Targets) -> Targets:
     if isinstance(targets, RealTargets):
         return targets
-    found = source.fold(lambda chunk, _: targets.extended(chunk[1]), Labels.merge, "Reading")
-    return found or targets
+    labels = source.fold(lambda chunk, _: targets.extended(chunk[1]), Labels.merge, "Reading")
+    return labels or targets
 
 
 def surveyed(

@@ -94,12 +94,12 @@ def subjects_of(rows: Rows, inputs: Inputs) -> GroupedRows | None:
     numbers = [j for j, kind in enumerate(inputs.kinds) if kind == "number"][:MOST_COLUMNS]
     spans, labels = inputs.spans, inputs.labels
     table = rows.X[:, [spans[j].start for j in numbers]], [labels[j] for j in numbers], rows.Y
-    if not (found := named_subjects(*table) or unnamed_subjects(*table)):
+    if not (subjects := named_subjects(*table) or unnamed_subjects(*table)):
         return None
     warn(
-        f"The rows are repeated measurements: {found.sign}. Intervals and probabilities are "
+        f"The rows are repeated measurements: {subjects.sign}. Intervals and probabilities are "
         "calibrated for new subjects. To fit the model for them too, pass groups= (--group).",
         SubjectsWarning,
     )
-    at = _of_some_groups(found.numbers, present := np.unique(found.numbers))
-    return GroupedRows(_by_group(rows[at], found.numbers[at]), len(present))
+    at = _of_some_groups(subjects.numbers, present := np.unique(subjects.numbers))
+    return GroupedRows(_by_group(rows[at], subjects.numbers[at]), len(present))

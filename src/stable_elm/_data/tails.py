@@ -39,7 +39,7 @@ def beyond_gap(sizes: Array, most: int) -> Array:
 
 
 def stand_apart(values: Array) -> Array:
-    """Whether each value is wild, where nothing else is known of its row."""
+    """Whether each value is an outlier, where nothing else is known of its row."""
     if len(values) < 2 or piles_up(values):
         return np.zeros(len(values), dtype=bool)
     distances = np.abs(values - np.median(values))

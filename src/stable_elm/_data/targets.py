@@ -31,9 +31,9 @@ def _layout(y: Any) -> tuple[tuple[str, ...] | None, bool]:
     return ((name,) if isinstance(name, str) and name else None), np.asarray(y).ndim == 1
 
 
-def _check_width(found: int, expected: int) -> None:
-    if found != expected:
-        raise ValueError(f"y has {found} columns, but the model was fitted with {expected}.")
+def _check_width(n_given: int, expected: int) -> None:
+    if n_given != expected:
+        raise ValueError(f"y has {n_given} columns, but the model was fitted with {expected}.")
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,10 @@ class Labels:
         _check_width(len(columns), len(self.classes))
         return list(map(respelled, columns, self.classes))
 
-    def with_classes(self, found: list[Array]) -> Self:
-        _check_width(len(found), len(self.classes))
+    def with_classes(self, seen_now: list[Array]) -> Self:
+        _check_width(len(seen_now), len(self.classes))
         classes, columns, width = [], [], self.width
-        for known, positions, labels in zip(self.classes, self.columns, found, strict=True):
+        for known, positions, labels in zip(self.classes, self.columns, seen_now, strict=True):
             if (known.dtype.kind in "OU") != (labels.dtype.kind in "OU"):
                 raise ValueError(
                     f"y mixes text and numbers: the classes are {listing(known.tolist())}, but "
@@ -139,17 +139,17 @@ class Labels:
         y = select_by_name(y, self.names, "y")
         table = y if as_frame(y) is not None else np.asarray(y, object).reshape(len(y), -1)
         columns = arrow_columns(table)
-        present = [own.filter(pc.invert(own.is_null(nan_is_null=True))) for own in columns]
+        present = [column.filter(pc.invert(column.is_null(nan_is_null=True))) for column in columns]
         if all(map(len, present)):  # which refuses text for numbers, and a wrong width
-            self.with_classes([own.to_numpy(zero_copy_only=False) for own in present])
-        cells = (np.array(own.to_pylist(), object) for own in columns)
-        labels = (np.where(own != own, np.array(None), own) for own in cells)
+            self.with_classes([target.to_numpy(zero_copy_only=False) for target in present])
+        cells = (np.array(column.to_pylist(), object) for column in columns)
+        labels = (np.where(cell != cell, np.array(None), cell) for cell in cells)
         return list(map(respelled, labels, self.classes))
 
     def decode(self, votes: Iterable[Array]) -> Array:
         """From a matrix for each output, with a column for each of its classes."""
         pairs = zip(self.classes, votes, strict=True)
-        best = [classes[own.argmax(axis=1)] for classes, own in pairs]
+        best = [classes[labels.argmax(axis=1)] for classes, labels in pairs]
         if len(best) == 1:
             return best[0]
         is_mixed = len({column.dtype.kind for column in best}) > 1

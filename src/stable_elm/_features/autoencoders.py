@@ -28,11 +28,11 @@ class DeepLayers(FeatureMap):
 
     @property
     def n_units(self) -> int:
-        return sum(own.n_units for own in (*self.stack, self.random))
+        return sum(layer.n_units for layer in (*self.stack, self.random))
 
     @property
     def width(self) -> int:
-        return sum(own.width for own in (*self.stack, self.random))
+        return sum(layer.width for layer in (*self.stack, self.random))
 
     def encoded(self, ops: Ops, x: Value) -> list[Value]:
         codes = [x]

@@ -99,10 +99,12 @@ def _pivoted_cholesky(
 
 
 def _new_columns(kernel: Kernel, embedded: Array, known: Array, new: Array, root: Array) -> Array:
-    stored, own, inverse = embedded[new], known[new], lapack.dtrtri(root, lower=1)[0]
+    stored, new_rows, inverse = embedded[new], known[new], lapack.dtrtri(root, lower=1)[0]
 
     def of_rows(rows: slice) -> Array:
-        return (kernel.evaluate(NUMPY, embedded[rows], stored) - known[rows] @ own.T) @ inverse.T
+        return (
+            kernel.evaluate(NUMPY, embedded[rows], stored) - known[rows] @ new_rows.T
+        ) @ inverse.T
 
     return np.vstack(
         map_threads(of_rows, slices(len(embedded), -(-len(embedded) // thread_count())))

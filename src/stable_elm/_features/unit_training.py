@@ -46,5 +46,5 @@ def trained_weights(Z: Array, Y: Array, weights: Array, penalty: float, n_steps:
 
     with advancing("Moving the units", n_steps) as advance, own_threads():
         options: Any = {"maxiter": n_steps, "maxfun": n_steps, "maxcor": 30}
-        found = minimize(loss, weights.ravel(), jac=True, method="L-BFGS-B", options=options)
-    return found.x.reshape(weights.shape)
+        result = minimize(loss, weights.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return result.x.reshape(weights.shape)

@@ -52,7 +52,7 @@ class Bounds:
     @property
     def sides(self) -> list[list[float | None]]:
         """With None where they are open, since a model file holds no infinity."""
-        return [[x if np.isfinite(x) else None for x in own] for own in (self.low, self.high)]
+        return [[x if np.isfinite(x) else None for x in side] for side in (self.low, self.high)]
 
     def lifted(self, batch: Batch) -> Self | None:
         """Without any floor that the batch passes."""

@@ -44,7 +44,7 @@ def _scored(predictor: Predictor, grouped: GroupedRows) -> Predictor:
         if len(rows):
             scored = shuffled_positions(len(rows))[: WINDOW // len(grouped.groups)]
             held_out = _without(read_out.posterior, rows, scored)
-            parts.append(read_out.with_loudness(held_out, rows.X[scored]))
+            parts.append(read_out.with_variance_factor(held_out, rows.X[scored]))
     read_out = replace(read_out, by_group=reduce(HeldOut.followed_by, parts))
     return replace(predictor, read_out=read_out)
 
@@ -60,12 +60,12 @@ def _without(posterior: Posterior, rows: Rows, scored: Array) -> HeldOut:
     scale = np.sqrt(rows.weights / posterior.tuning.unit)[:, None]
     axes, sizes, _ = np.linalg.svd(scale * posterior.learned_root(rows.X), full_matrices=False)
     gains = sizes**2 / np.maximum(1 - sizes**2, _LEAST_SPARE)
-    pulls, own = axes.T @ (scale * (rows.Y - mean)), (axes / scale)[scored]
+    cross, directions = axes.T @ (scale * (rows.Y - mean)), (axes / scale)[scored]
     shares = np.full(len(scored), 1 / len(scored))
     return HeldOut(
         rows.Y[scored],
-        mean[scored] - (own * gains) @ pulls,
-        variance[scored, 0] + own**2 @ (gains * sizes**2),
+        mean[scored] - (directions * gains) @ cross,
+        variance[scored, 0] + directions**2 @ (gains * sizes**2),
         shares * rows.weights[scored],
         shares,
     )

@@ -32,9 +32,9 @@ def draws(
     distinct, position = np.unique(X, axis=0, return_inverse=True)
     width = fitted.targets.width // len(fitted.predictors)
     # The function is drawn first, so that one seed gives the same ones with and without noise.
-    functions = [_function(own, distinct, n_draws, rng) for own in fitted.predictors]
+    functions = [_function(predictor, distinct, n_draws, rng) for predictor in fitted.predictors]
     errors = _mixed(rng, (len(X), n_draws), fitted.error_mixing) if noise else None
-    found = []
+    by_target = []
     for i, (predictor, function) in enumerate(zip(fitted.predictors, functions, strict=True)):
         mean, variance = predictor.mean_and_variance(NUMPY, X)
         share = np.maximum(1 - 1 / variance, 0)[:, :, None]  # of the variance, that is not noise
@@ -43,12 +43,12 @@ def draws(
         if fitted.widening is not None and noise:
             scale = scale * fitted.widening[i * width : (i + 1) * width, None]
         if errors is None:
-            found.append(_noise_free(predictor, mean, scale * normal))
+            by_target.append(_noise_free(predictor, mean, scale * normal))
         else:
             normal += np.sqrt(1 - share) * errors[:, i * width : (i + 1) * width]
             scores = predictor.scores_like(normal, mean, calibrate)
-            found.append(predictor.in_user_units(NUMPY, mean[:, :, None] + scale * scores))
-    values = np.hstack(found)
+            by_target.append(predictor.in_user_units(NUMPY, mean[:, :, None] + scale * scores))
+    values = np.hstack(by_target)
     if noise and (further := fitted.further_deviation(NUMPY, X, cells)) is not None:
         values += further[:, :, None] * rng.standard_normal(values.shape[1:])  # shared by the rows
     return fitted.finished(NUMPY, values.swapaxes(1, 2)).swapaxes(1, 2)

@@ -142,12 +142,12 @@ class Fitted:
         return replace(self, profile=self.profile.within(self.stored_rows, self.frozen_on))
 
     def closed(self) -> Self:
-        return replace(self, predictors=tuple(each.closed() for each in self.predictors))
+        return replace(self, predictors=tuple(predictor.closed() for predictor in self.predictors))
 
     def solved(self) -> Self:
         """With no work put off, as a model file holds it."""
         outputs = self.targets.columns if isinstance(self.targets, Labels) else ()
-        predictors = tuple(each.solved(outputs) for each in self.predictors)
+        predictors = tuple(predictor.solved(outputs) for predictor in self.predictors)
         return replace(self, predictors=predictors).without_spare_rows()
 
     def verify(self) -> None:
@@ -159,7 +159,9 @@ class Fitted:
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         """The predictions, or the classes' scores."""
-        return self.finished(ops, ops.join([each.evaluate(ops, x) for each in self.predictors]))
+        return self.finished(
+            ops, ops.join([predictor.evaluate(ops, x) for predictor in self.predictors])
+        )
 
     def finished(self, ops: Ops, values: Value) -> Value:
         """A predictor's values, moved by any offset and held within any bounds."""
@@ -195,7 +197,7 @@ class Fitted:
         return lambda X: None
 
     def mean_and_deviation(self, ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
-        both = (each.mean_and_deviation(ops, x) for each in self.predictors)
+        both = (predictor.mean_and_deviation(ops, x) for predictor in self.predictors)
         mean, deviation = _side_by_side(ops, both)
         deviation = deviation if self.widening is None else deviation * self.widening
         if (further := self.further_deviation(ops, x, cells)) is not None:
@@ -204,7 +206,9 @@ class Fitted:
 
     def deviation(self, X: Array) -> Array:
         """As the read-out alone gives it."""
-        return np.hstack([each.mean_and_deviation(NUMPY, X)[1] for each in self.predictors])
+        return np.hstack(
+            [predictor.mean_and_deviation(NUMPY, X)[1] for predictor in self.predictors]
+        )
 
     @cached_property
     def error_mixing(self) -> Array:
@@ -217,7 +221,7 @@ class Fitted:
 
     def quantiles(self, levels: Array, calibrate: bool) -> Answer:
         """A matrix for each level."""
-        tables = [each.quantile_table(levels, calibrate) for each in self.predictors]
+        tables = [predictor.quantile_table(levels, calibrate) for predictor in self.predictors]
         return self._from(tables, levels)
 
     def interval(self, coverage: float, calibrate: bool, is_simultaneous: bool = False) -> Answer:
@@ -237,12 +241,16 @@ class Fitted:
 
         def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
             pairs = zip(self.predictors, tables, strict=True)
-            centre, *found = _side_by_side(ops, (each.quantiles(ops, x, t) for each, t in pairs))
+            centre, *quantiles = _side_by_side(
+                ops, (predictor.quantiles(ops, x, t) for predictor, t in pairs)
+            )
             if (further := self.further_deviation(ops, x, cells)) is not None:
                 for at, z in enumerate(special.ndtri(levels).tolist()):
-                    gap = ops.abs(found[at] - centre)
-                    found[at] = found[at] + np.sign(z) * (_hypot(ops, gap, abs(z) * further) - gap)
-            return tuple(self.finished(ops, values) for values in found)
+                    gap = ops.abs(quantiles[at] - centre)
+                    quantiles[at] = quantiles[at] + np.sign(z) * (
+                        _hypot(ops, gap, abs(z) * further) - gap
+                    )
+            return tuple(self.finished(ops, values) for values in quantiles)
 
         return answer
 
@@ -279,12 +287,14 @@ class Fitted:
         if threshold is None:
 
             def scores(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
-                found = self.evaluate(ops, x)
-                return tuple(ops.columns(found, np.array(own)) for own in self.targets.columns)
+                means = self.evaluate(ops, x)
+                return tuple(
+                    ops.columns(means, np.array(column)) for column in self.targets.columns
+                )
 
             return scores
         if list(map(len, self.targets.classes)) != [2]:
-            counts = " and ".join(str(len(own)) for own in self.targets.classes)
+            counts = " and ".join(str(len(of_target)) for of_target in self.targets.classes)
             raise ValueError(f"threshold needs one target with two classes; there are {counts}.")
         bars = np.where(np.arange(2) == self.rare_class, threshold, 1 - threshold)
         probabilities = self.probabilities()
@@ -293,9 +303,9 @@ class Fitted:
     def outside(self) -> Answer:
         """Whether a row is beyond the known range, or its variance beyond the usual."""
         limits = [
-            (each, np.quantile(usual, self.outside_rule.usual_share, method="higher"))
-            for each in self.predictors
-            if len(usual := each.held_out.variance)
+            (predictor, np.quantile(usual, self.outside_rule.usual_share, method="higher"))
+            for predictor in self.predictors
+            if len(usual := predictor.held_out.variance)
         ]
 
         def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value]:

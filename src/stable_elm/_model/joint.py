@@ -49,10 +49,10 @@ def coverage_of_each(mixed: Array, coverage: float) -> float:
         np.abs(rng.standard_normal((part.stop - part.start, len(mixed))) @ mixed).max(axis=1)
         for part in slices(_N_DRAWS, 1000)
     ]
-    found = special.erf(np.quantile(np.concatenate(largest), coverage) / np.sqrt(2))
+    coverages = special.erf(np.quantile(np.concatenate(largest), coverage) / np.sqrt(2))
     independent = coverage ** (1 / n_targets)  # no correlation needs more (Šidák)
     is_resolved = (1 - coverage) * _N_DRAWS >= 100
-    return float(np.clip(found, coverage, independent)) if is_resolved else independent
+    return float(np.clip(coverages, coverage, independent)) if is_resolved else independent
 
 
 def half_widths_of_all(predictor: Predictor, coverage: float) -> Array:
@@ -62,9 +62,9 @@ def half_widths_of_all(predictor: Predictor, coverage: float) -> Array:
     if counts.sum() < 2:
         return gaussian * predictor.gaussian_deviation
     size = np.where(scores.any(axis=0), scores.max(axis=0), 1)
-    squares, own = (scores / size) ** 2, np.minimum(counts, 1)[:, None]
+    squares, shares = (scores / size) ** 2, np.minimum(counts, 1)[:, None]
     # A row is measured against the others, as a new row will be.
-    others = (counts @ squares - own * squares) / (counts.sum() - own)
+    others = (counts @ squares - shares * squares) / (counts.sum() - shares)
     least = 1e-4 * squares.mean(axis=0) + 1e-300
     largest = np.sqrt(squares / np.maximum(others, least)).max(axis=1)
     order = np.argsort(largest)

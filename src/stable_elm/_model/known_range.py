@@ -60,8 +60,10 @@ class KnownRange:
         if left is None:
             return np.array(-np.inf), np.array(np.inf)
         n_rows = left.weight * self.seen.n_rows / self.seen.weight
-        reach = left.deviation * np.sqrt(n_rows / self.rule.least_share) + 1e-9 * np.abs(left.mean)
-        return left.mean - reach, left.mean + reach
+        half_width = left.deviation * np.sqrt(n_rows / self.rule.least_share) + 1e-9 * np.abs(
+            left.mean
+        )
+        return left.mean - half_width, left.mean + half_width
 
     @cached_property
     def quiet_limits(self) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import DataWarning, warn
 
 _FADE = 0.7  # so that lone values come to move the level by 0.3 of their error
-_WILD = 5.0  # deviations from the batch's median error
+_OUTLYING = 5.0  # deviations from the batch's median error
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Level:
 def _winsorized(errors: Array, deviation: float) -> Array:
     centre = np.median(errors)
     gaps = abs(errors - centre)
-    is_wild = gaps > _WILD * max(deviation, 1.4826 * np.median(gaps), 1e-9 * abs(centre))
-    if n_wild := np.count_nonzero(is_wild):
+    is_outlier = gaps > _OUTLYING * max(deviation, 1.4826 * np.median(gaps), 1e-9 * abs(centre))
+    if n_far := np.count_nonzero(is_outlier):
         warn(
-            f"{n_wild} of the {len(errors)} measurements lie far from the level that the others "
+            f"{n_far} of the {len(errors)} measurements lie far from the level that the others "
             f"show, by up to {gaps.max():.4g}, so they do not move the offset. Check them.",
             DataWarning,
         )
-    return np.where(is_wild, centre, errors)
+    return np.where(is_outlier, centre, errors)

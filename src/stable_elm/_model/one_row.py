@@ -20,8 +20,8 @@ def one_row(layer: Layer, posterior: LinearPosterior, limits: tuple[Array, Array
     """From a (1, d) array to its (t,) predictions; None for a row beyond the limits, or NaN."""
     weights, coef, direct = posterior.affine_parts(layer)
     offset, activation = layer.scaling.offset, activation_of(layer.activation)
-    reach = np.abs(np.array(limits) - offset).max(axis=0)
-    through_units = _through(activation, activation.slope * weights, coef, direct[-1], reach)
+    half_width = np.abs(np.array(limits) - offset).max(axis=0)
+    through_units = _through(activation, activation.slope * weights, coef, direct[-1], half_width)
     links = direct[:-1] if layer.direct_links or layer.is_affine else None
     low, high = (limit.tolist() for limit in limits)
 
@@ -36,13 +36,13 @@ def one_row(layer: Layer, posterior: LinearPosterior, limits: tuple[Array, Array
 
 
 def _through(
-    activation: Activation, weights: Array, coef: Array, level: Array, reach: Array
+    activation: Activation, weights: Array, coef: Array, level: Array, half_width: Array
 ) -> Callable[[Array], Array]:
-    """g([x | 1] weights) coef + level, for |x| ≤ reach."""
+    """g([x | 1] weights) coef + level, for |x| ≤ half_width."""
     slopes, biases = weights[:-1], weights[-1]
     with np.errstate(over="ignore", invalid="ignore"):
-        is_tame = (np.append(reach, 1) @ np.abs(weights) < _LARGEST_EXPONENT).all()
-    if not (activation.bounds and is_tame):
+        cannot_overflow = (np.append(half_width, 1) @ np.abs(weights) < _LARGEST_EXPONENT).all()
+    if not (activation.bounds and cannot_overflow):
         return lambda x: activation.finish(NUMPY, x.dot(slopes) + biases).dot(coef) + level
     # 1 / (1 + exp(z + b)) = c / (c + exp(z)) for c = exp(-b). An idle unit carries the level.
     (least, most), c = activation.bounds, np.exp(-np.append(biases, 0))

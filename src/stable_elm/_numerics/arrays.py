@@ -86,14 +86,16 @@ class Rows:
         if len(first) == len(self):
             return self
         order = np.argsort(first)
-        weights, copies = (np.bincount(group, own)[order] for own in (self.weights, self.n_copies))
+        weights, copies = (
+            np.bincount(group, array)[order] for array in (self.weights, self.n_copies)
+        )
         return replace(self[first[order]], weights=weights, copies=copies)
 
     def distinct(self) -> Self:
         """Sorted rows with exact copies merged, so that weights and repeats give equal bits."""
         table, group = np.unique(np.hstack([self.X, self.Y]), axis=0, return_inverse=True)
         table, d = table.astype(float, copy=False), self.X.shape[1]
-        totals = (np.bincount(group.ravel(), own) for own in (self.weights, self.n_copies))
+        totals = (np.bincount(group.ravel(), array) for array in (self.weights, self.n_copies))
         return type(self)(table[:, :d], table[:, d:], *totals)
 
 

@@ -43,8 +43,8 @@ def jacobian(output: Node, X: Array) -> Array:
     def of_rows(rows: Array) -> Array:
         values = replay(steps, rows)
         slopes = [
-            _walked_back(own, values, np.tile(direction, (len(rows), 1)), rows.shape)
-            for block, own in walks
+            _walked_back(walk, values, np.tile(direction, (len(rows), 1)), rows.shape)
+            for block, walk in walks
             for direction in np.eye(block.width)
         ]
         return np.stack(slopes, axis=1)
@@ -62,39 +62,41 @@ def value_and_jacobian(output: Node, x: Array) -> tuple[Array, Array]:
 def _walked_back(
     steps: list[Node], values: dict[Node, Array], seed: Array, shape: tuple[int, ...]
 ) -> Array:
-    pulls = {steps[-1]: seed}
+    adjoints = {steps[-1]: seed}
     for node in reversed(steps):
         if node.name == "input":
-            return pulls.get(node, np.zeros(shape))
-        if node in pulls:
-            for source, pull in _passed_back(node, values, pulls.pop(node)):
-                if pull.shape[1] != source.width:  # it was stretched
-                    pull = pull.sum(axis=1, keepdims=True)
-                pulls[source] = pulls[source] + pull if source in pulls else pull
+            return adjoints.get(node, np.zeros(shape))
+        if node in adjoints:
+            for source, adjoint in _passed_back(node, values, adjoints.pop(node)):
+                if adjoint.shape[1] != source.width:  # it was stretched
+                    adjoint = adjoint.sum(axis=1, keepdims=True)
+                adjoints[source] = adjoints[source] + adjoint if source in adjoints else adjoint
     raise AssertionError("every recording starts at its input")
 
 
 def _passed_back(
-    node: Node, values: dict[Node, Array], pull: Array
+    node: Node, values: dict[Node, Array], adjoint: Array
 ) -> Iterator[tuple[Node, Array]]:
-    """Each source, with its part of the derivative ``pull`` by the node's value."""
-    operands = [values[own] if isinstance(own, Node) else own for own in node.operands]
+    """Each source, with its part of the derivative ``adjoint`` by the node's value."""
+    operands = [
+        values[operand] if isinstance(operand, Node) else operand for operand in node.operands
+    ]
     first, result = node.operands[0], values[node]
     match node.name:
         case "matmul" | "times_upper":
-            yield first, pull @ operands[1].T
+            yield first, adjoint @ operands[1].T
         case "columns":
             taken = (np.ones(node.width), operands[1], np.arange(node.width + 1))
-            yield first, pull @ csr_array(taken, shape=(node.width, first.width))
+            yield first, adjoint @ csr_array(taken, shape=(node.width, first.width))
         case "join":
             cuts = np.cumsum([part.width for part in node.operands])[:-1]
-            yield from zip(node.operands, np.split(pull, cuts, axis=1), strict=True)
+            yield from zip(node.operands, np.split(adjoint, cuts, axis=1), strict=True)
         case "row_sums":
-            yield first, np.repeat(pull, first.width // node.width, axis=1)
+            yield first, np.repeat(adjoint, first.width // node.width, axis=1)
         case "row_max" | "row_smallest":
             is_chosen = operands[0] == result
-            yield first, is_chosen * (pull / is_chosen.sum(axis=1, keepdims=True))
+            yield first, is_chosen * (adjoint / is_chosen.sum(axis=1, keepdims=True))
         case name:
             for source, slope in zip(node.operands, _SLOPES[name], strict=True):
                 if slope and isinstance(source, Node):
-                    yield source, pull * slope(result, *operands)
+                    yield source, adjoint * slope(result, *operands)

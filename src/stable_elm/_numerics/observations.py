@@ -64,9 +64,11 @@ class Observations:
 
         log_s = brentq(excess, -60, 100, xtol=1e-10) if excess(100) > 0 else 100
         spare = 1 / (1 + np.exp(log_s) * weights)
-        pulls = weights * spare  # h / s
-        squares = float(counts @ pulls**2)
-        return float(counts @ pulls) ** 2 / squares, top * squares / float(counts @ (pulls * spare))
+        ratios = weights * spare  # h / s
+        squares = float(counts @ ratios**2)
+        return float(counts @ ratios) ** 2 / squares, top * squares / float(
+            counts @ (ratios * spare)
+        )
 
 
 def observations_per_row(

@@ -35,11 +35,11 @@ def sparse_summary(X: Any, weights: Array) -> ColumnSummary:
     """Of a CSR array with no repeated entries."""
     X, weights = (X, weights) if weights.all() else (X[weights > 0], weights[weights > 0])
     shares, d = weights / weights.sum(), X.shape[1]
-    own = np.repeat(shares, np.diff(X.indptr))
-    mean = np.bincount(X.indices, own * X.data, d)
+    cell_shares = np.repeat(shares, np.diff(X.indptr))
+    mean = np.bincount(X.indices, cell_shares * X.data, d)
     has_zeros = np.bincount(X.indices, minlength=d) < X.shape[0]
-    of_zeros = has_zeros * np.maximum(1 - np.bincount(X.indices, own, d), 0) * mean**2
-    variance = np.bincount(X.indices, own * (X.data - mean[X.indices]) ** 2, d) + of_zeros
+    of_zeros = has_zeros * np.maximum(1 - np.bincount(X.indices, cell_shares, d), 0) * mean**2
+    variance = np.bincount(X.indices, cell_shares * (X.data - mean[X.indices]) ** 2, d) + of_zeros
     low, high = np.where(has_zeros, 0, np.inf), np.where(has_zeros, 0, -np.inf)
     np.minimum.at(low, X.indices, X.data)
     np.maximum.at(high, X.indices, X.data)

@@ -76,7 +76,10 @@ class Recorder(Ops):
         return self._node("input", (name,), width)
 
     def _node(self, name: str, operands: tuple[Any, ...], width: int) -> Node:
-        key = (name, *(own if isinstance(own, int | str) else id(own) for own in operands))
+        key = (
+            name,
+            *(operand if isinstance(operand, int | str) else id(operand) for operand in operands),
+        )
         if key not in self._nodes:
             self._nodes[key] = Node(self, len(self._nodes), name, operands, width)
         return self._nodes[key]
@@ -92,10 +95,13 @@ class Recorder(Ops):
         return self._constants[key]
 
     def _elementwise(self, name: str, *operands: Any, out: Value = None) -> Value:
-        if not any(isinstance(own, Node) for own in operands):
+        if not any(isinstance(operand, Node) for operand in operands):
             return getattr(NUMPY, name)(*operands)
-        (width,) = np.broadcast_shapes(*(_columns_shape(own) for own in operands))
-        kept = tuple(own if isinstance(own, Node) else self._constant(own) for own in operands)
+        (width,) = np.broadcast_shapes(*(_columns_shape(operand) for operand in operands))
+        kept = tuple(
+            operand if isinstance(operand, Node) else self._constant(operand)
+            for operand in operands
+        )
         return self._node(name, kept, width)
 
     def matmul(self, x: Node, matrix: Array) -> Value:
@@ -142,12 +148,12 @@ def _columns_shape(operand: Any) -> tuple[int, ...]:
 
 def steps_to(outputs: Iterable[Node]) -> list[Node]:
     """The nodes that these need, themselves included, in an order that can be run."""
-    found, waiting = set[Node](), list(outputs)
+    needed, waiting = set[Node](), list(outputs)
     while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
+        if (node := waiting.pop()) not in needed:
+            needed.add(node)
             waiting += node.sources
-    return sorted(found, key=lambda node: node.number)
+    return sorted(needed, key=lambda node: node.number)
 
 
 def replay(steps: list[Node], X: Array) -> dict[Node, Array]:

@@ -52,7 +52,7 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
     fold = _fold_roots if as_root else _fold_scatter
     with advancing("Learning", len(rows)) as advance, compiled.for_work(len(rows) * features.width):
         shares = map_shares(
-            lambda own: fold(features, rows, own, advance), slices(len(rows), block_size)
+            lambda span: fold(features, rows, span, advance), slices(len(rows), block_size)
         )
     return reduce(Moments.merge, shares)
 
@@ -145,13 +145,13 @@ def map_rows(function: Callable[[Array], Any], X: Array, n_rows: int) -> Any:
     examples = first if is_tuple else (first,)
     n_bytes = len(X) * sum(example.nbytes for example in examples)
     require_memory(n_bytes, "The result", "Pass the rows in batches.")
-    results = tuple(np.empty((len(X), *own.shape[1:]), own.dtype) for own in examples)
+    results = tuple(np.empty((len(X), *example.shape[1:]), example.dtype) for example in examples)
 
     def fill(parts: Sequence[slice]) -> None:
         for part in parts:
-            found = function(X[part])
-            for result, own in zip(results, found if is_tuple else (found,), strict=True):
-                result[part] = own
+            returned = function(X[part])
+            for result, piece in zip(results, returned if is_tuple else (returned,), strict=True):
+                result[part] = piece
 
     map_shares(fill, slices(len(X), n_rows))
     return results if is_tuple else results[0]

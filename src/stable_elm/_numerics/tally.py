@@ -121,8 +121,8 @@ class Tally:
             return np.ones(len(self))
         rows: Array = 1 / np.minimum(self.limit * self.freshness, 1)
         # The known total makes the count exact for equal weights, unless one heavy row sways it.
-        miss = self.weight / (rows @ self.weights)
-        return rows * np.clip(miss, 1 - _SAMPLING_SLACK, 1 + _SAMPLING_SLACK)
+        factor = self.weight / (rows @ self.weights)
+        return rows * np.clip(factor, 1 - _SAMPLING_SLACK, 1 + _SAMPLING_SLACK)
 
     @cached_property
     def _per_row(self) -> Array:
@@ -139,8 +139,11 @@ class Tally:
     def observations(self) -> Observations:
         counts, weights = np.empty(0), np.empty(0)
         if len(self):
-            own = self._reduced
-            counts, weights = own._rows_per_entry * own._per_row, own.weights / own._per_row
+            reduced = self._reduced
+            counts, weights = (
+                reduced._rows_per_entry * reduced._per_row,
+                reduced.weights / reduced._per_row,
+            )
         if self.unknown_count:
             counts = np.r_[counts, self.unknown_count]
             weights = np.r_[weights, self.unknown_weight / self.unknown_count]
@@ -148,9 +151,9 @@ class Tally:
 
     def single_weights(self, rows: Rows) -> Array:
         """For learned, distinct rows: the weight of one observation, copies elsewhere included."""
-        own, keys = self._reduced, rows.keys
-        at = np.minimum(np.searchsorted(own.keys, keys), len(own) - 1)
-        singles, is_known = (own.weights / own._per_row)[at], own.keys[at] == keys
+        reduced, keys = self._reduced, rows.keys
+        at = np.minimum(np.searchsorted(reduced.keys, keys), len(reduced) - 1)
+        singles, is_known = (reduced.weights / reduced._per_row)[at], reduced.keys[at] == keys
         # The rows that the tally holds show how the others stand to their own weights.
         factor = np.median((singles / rows.weights)[is_known]) if is_known.any() else 1.0
         return np.where(is_known, singles, factor * rows.weights)

@@ -58,31 +58,35 @@ class TorchDevice:
     ) -> Iterator[tuple[slice, list[Any]]]:
         """``function`` is recorded once. From its first product on, it runs in ``dtype``."""
         ops = Recorder()
-        found = function(ops, ops.input(X.shape[1]))
-        outputs = found if isinstance(found, tuple) else (found,)
+        recorded = function(ops, ops.input(X.shape[1]))
+        outputs = recorded if isinstance(recorded, tuple) else (recorded,)
         steps, precisions, constants = steps_to(outputs), dict[Node, str](), {}
         for node in steps:
-            is_late = node.name == "matmul" or dtype in (precisions[own] for own in node.sources)
+            is_late = node.name == "matmul" or dtype in (
+                precisions[source] for source in node.sources
+            )
             precisions[node] = dtype if is_late else "float64"
-            for own in node.operands:
-                if isinstance(own, np.ndarray):
-                    kind = precisions[node] if own.dtype.kind == "f" else own.dtype
-                    constants[node, id(own)] = self.put(own.astype(kind, copy=False))
+            for operand in node.operands:
+                if isinstance(operand, np.ndarray):
+                    kind = precisions[node] if operand.dtype.kind == "f" else operand.dtype
+                    constants[node, id(operand)] = self.put(operand.astype(kind, copy=False))
         for rows in slices(len(X), max(_BLOCK_CELLS // sum(node.width for node in steps), 1)):
             values = {steps[0]: self.put(X[rows]).double()}
             for node in steps[1:]:
                 kind = getattr(torch, precisions[node])
                 operands = (
-                    values[own].to(kind)
-                    if isinstance(own, Node)
-                    else constants.get((node, id(own)), own)
-                    for own in node.operands
+                    values[operand].to(kind)
+                    if isinstance(operand, Node)
+                    else constants.get((node, id(operand)), operand)
+                    for operand in node.operands
                 )
                 values[node] = (_OPERATIONS.get(node.name) or getattr(torch, node.name))(*operands)
-            yield rows, [values[own] for own in outputs]
+            yield rows, [values[output] for output in outputs]
 
     def evaluated(self, function: Callable[[Ops, Value], Any], X: Array) -> tuple[Array, ...]:
-        parts = [[own.cpu().numpy() for own in found] for _, found in self._blocks(function, X)]
+        parts = [
+            [output.cpu().numpy() for output in outputs] for _, outputs in self._blocks(function, X)
+        ]
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     def moments(self, features: Any, rows: Rows, as_root: bool) -> Moments:
@@ -91,8 +95,8 @@ class TorchDevice:
         dtype = "float64" if as_root else getattr(features, "dtype", "float64")
         with advancing("Learning", len(rows)) as advance:
             for span, (hidden,) in self._blocks(features.evaluate, rows.X, dtype):
-                own = self._of_block(hidden, rows[span], as_root)
-                total = total.merge(own) if total else own
+                block_moments = self._of_block(hidden, rows[span], as_root)
+                total = total.merge(block_moments) if total else block_moments
                 advance(len(hidden))
         assert total is not None
         return total

@@ -74,15 +74,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 def settings_of(estimator: Estimator) -> Settings:
-    found: list[tuple[str, Any]] = []
+    settings: list[tuple[str, Any]] = []
     kind: Any = type(estimator)
     for name in _parameter_names(kind):
         if type(value := getattr(estimator, name)) not in _PLAIN:
             if isinstance(value, Estimator):
-                found += [(f"{name}__{inner}", own) for inner, own in settings_of(value)]
+                settings += [(f"{name}__{inner}", setting) for inner, setting in settings_of(value)]
             value = _plain_value(value)
-        found.append((name, value))
-    return tuple(found)
+        settings.append((name, value))
+    return tuple(settings)
 
 
 @cache

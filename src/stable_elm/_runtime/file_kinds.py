@@ -22,11 +22,13 @@ def is_of_kind(path: Path, kind: Kind) -> bool:
         ends = stream.read(_END_BYTES)
         stream.seek(max(path.stat().st_size - _END_BYTES, len(ends)))
         ends += stream.read()
-    found = next((name for name, mark in _MARKS.items() if re.search(mark, ends, re.DOTALL)), None)
+    marked_as = next(
+        (name for name, mark in _MARKS.items() if re.search(mark, ends, re.DOTALL)), None
+    )
     if kind == "C source":  # such a start is common, so its header must be ours too
         header = path.with_suffix(".h")
-        return found == kind and (not header.exists() or is_of_kind(header, "C header"))
-    return (found or ("model" if path.suffix == ".elm" else "table")) == kind
+        return marked_as == kind and (not header.exists() or is_of_kind(header, "C header"))
+    return (marked_as or ("model" if path.suffix == ".elm" else "table")) == kind
 
 
 def refusal(path: Path, reason: str) -> FileExistsError:

@@ -100,7 +100,7 @@ def column_moments(X: Any, weights: Any) -> tuple[Any, Any, Any, Any]:
 @compiled
 def hashes(bits: Any, multipliers: Any) -> Any:
     """Σ multiplier · bits with their bytes reversed, for each row, with -0 taken as 0."""
-    whole, found = np.uint64, np.empty(len(bits), np.uint64)
+    whole, totals = np.uint64, np.empty(len(bits), np.uint64)
     bytes_, pairs = whole(0x00FF00FF00FF00FF), whole(0x0000FFFF0000FFFF)  # every other one
     for i in range(bits.shape[0]):
         total = whole(0)
@@ -109,8 +109,8 @@ def hashes(bits: Any, multipliers: Any) -> Any:
             b = (b & bytes_) << whole(8) | (b >> whole(8)) & bytes_
             b = (b & pairs) << whole(16) | (b >> whole(16)) & pairs
             total += (b << whole(32) | b >> whole(32)) * multipliers[j]
-        found[i] = total
-    return found
+        totals[i] = total
+    return totals
 
 
 @compiled
@@ -125,8 +125,8 @@ def add_matern(correlations: Any, shape: Any, out: Any) -> None:
 
 
 @compiled
-def matern_slopes(correlations: Any, pulls: Any, shape: Any) -> Any:
-    """Returns Σ pull exp(-r) rⁱ for i = 0 to 3, and leaves pull (dk/dr) / (variance r) in place."""
+def matern_slopes(correlations: Any, adjoints: Any, shape: Any) -> Any:
+    """For adjoints a: returns Σ a exp(-r) rⁱ for i ≤ 3, and leaves a (dk/dr) / (variance r)."""
     one, smoothing, sharpness, linear, quadratic, _ = shape
     sums = np.zeros(4)
     for i in range(correlations.shape[0]):
@@ -135,7 +135,7 @@ def matern_slopes(correlations: Any, pulls: Any, shape: Any) -> Any:
             gap = one - correlations[i, j]
             r = sharpness * np.sqrt(smoothing if gap < 0 else gap + smoothing)
             above, below = _exp_ratio(r)
-            per_r = pulls[i, j] * below / (above * r)
+            per_r = adjoints[i, j] * below / (above * r)
             weighted = per_r * r
             s0 += weighted
             s1 += weighted * r

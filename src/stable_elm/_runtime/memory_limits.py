@@ -37,16 +37,16 @@ def _room_in_groups() -> Iterator[int]:
 
     It may be set on the process's own cgroup or on any above it.
     """
-    own = psutil.Process().memory_info().rss
+    resident = psutil.Process().memory_info().rss
     for line in _text(_OWN_GROUPS).splitlines():
         _, controllers, group = line.split(":", 2)
         for controller in _LAYOUTS.keys() & controllers.split(","):
             mount, limit_file, in_use = _LAYOUTS[controller]
             path = PurePosixPath(group.lstrip("/"))
-            for folder in (_MOUNT / mount / each for each in (path, *path.parents)):
+            for folder in (_MOUNT / mount / folder for folder in (path, *path.parents)):
                 if (limit := _text(folder / limit_file).strip()).isdigit():
                     usage = dict(map(str.split, _text(folder / "memory.stat").splitlines()))
-                    yield int(limit) - max(int(usage.get(in_use, 0)), own)
+                    yield int(limit) - max(int(usage.get(in_use, 0)), resident)
 
 
 def _text(path: Path) -> str:

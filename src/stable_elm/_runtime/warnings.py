@@ -60,7 +60,7 @@ def collect_warnings(*categories: type[UserWarning]) -> Iterator[list[Warning]]:
     finally:
         _collector.reset(token)
         if outer:
-            outer[1].extend(each for each in held if not isinstance(each, chosen))
+            outer[1].extend(message for message in held if not isinstance(message, chosen))
 
 
 @contextmanager
@@ -86,7 +86,7 @@ def record_all_warnings() -> Iterator[list[Warning]]:
             return
         with warnings.catch_warnings(record=True, action="always") as caught:
             yield held
-        held += (each.message for each in caught if isinstance(each.message, Warning))
+        held += (message.message for message in caught if isinstance(message.message, Warning))
 
 
 @contextmanager

@@ -11,12 +11,12 @@ from stable_elm._numerics.arrays import Array, pad_columns, root_mean_square, ro
 from stable_elm._numerics.observations import FEWEST_TO_LEAD, Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._runtime.values import cached_property, changed
-from stable_elm._solvers.errors import Errors, Shape, own_pull
+from stable_elm._solvers.errors import Errors, Shape, left_out_shift
 
 WINDOW = 4000  # rows kept for calibration: coverage is then known to about 0.3 points
 LINK_OFFSET = 0.05
 _STEP = 1 / 16  # of a target's deviation
-PULLS_APART = 2  # predictions must differ by this many `own_pull`s, to tell of the noise
+SHIFTS_APART = 2  # predictions must differ by this many `left_out_shift`s, to tell of the noise
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,17 @@ class HeldOut:
     variance: Array  # (n,) predictive variance, in units of the noise variance
     weights: Array  # (n,)
     observations: Array  # (n,) how many each row stands for
-    loudness: Array | None = None  # (n,) the factor on the variance where the noise varies
+    variance_factor: Array | None = None  # (n,) the factor on the variance where the noise varies
 
     @property
     def factors(self) -> Array:
-        return np.ones(len(self.weights)) if self.loudness is None else self.loudness
+        return np.ones(len(self.weights)) if self.variance_factor is None else self.variance_factor
 
     def followed_by(self, later: Self) -> Self:
         def joined(name: str) -> Array:
             return np.concatenate([getattr(self, name), getattr(later, name)])[-WINDOW:]
 
-        is_even = self.loudness is None and later.loudness is None
+        is_even = self.variance_factor is None and later.variance_factor is None
         names = "targets", "means", "variance", "weights", "observations"
         return type(self)(*map(joined, names), None if is_even else joined("factors"))  # type: ignore[call-arg]
 
@@ -82,7 +82,7 @@ class HeldOut:
             return (Shape(),) * self.targets.shape[1]
         pairs = zip(self.errors(self.counts()), (self.targets - self.means).T, strict=True)
         shapes = [
-            errors.best_shape(PULLS_APART * own_pull(residuals, self.variance))
+            errors.best_shape(SHIFTS_APART * left_out_shift(residuals, self.variance))
             for errors, residuals in pairs
         ]
         stepped = zip(shapes, self.steps.tolist(), strict=True)
@@ -92,10 +92,16 @@ class HeldOut:
         """The weights, scaled to sum to Kish's effective number of observations."""
         counts, known = np.zeros(len(self.weights)), self.weights > 0
         if known.any():
-            own = self.observations[known]
-            single = Observations(own, self.weights[known] / own).capped(fewest_to_lead).weights
+            observations = self.observations[known]
+            single = (
+                Observations(observations, self.weights[known] / observations)
+                .capped(fewest_to_lead)
+                .weights
+            )
             single /= single.max()
-            counts[known] = own * single * (own @ single) / (own @ single**2)
+            counts[known] = (
+                observations * single * (observations @ single) / (observations @ single**2)
+            )
         return counts
 
 
@@ -116,16 +122,16 @@ class Link(Part):
         total = float(counts.sum())
         if total == 0:
             return cls(1.0, 1.0, offset)
-        # Half a row of doubt keeps the optimum finite when every row is classified right.
-        doubt = 0.5 / (total + 1)
-        truth = one_hot * (1 - doubt) + doubt / one_hot.shape[1]
+        # Label smoothing by half a row keeps the optimum finite when every row is classified right.
+        smoothing = 0.5 / (total + 1)
+        truth = one_hot * (1 - smoothing) + smoothing / one_hot.shape[1]
         terms = np.stack([scores, _logarithms(NUMPY, scores, offset)], axis=-1)
 
         def loss(slopes: Array) -> tuple[float, Array]:
             log_p = special.log_softmax(terms @ slopes, axis=1)
-            surprise = (np.exp(log_p) - truth) * counts[:, None]
+            residuals = (np.exp(log_p) - truth) * counts[:, None]
             value = -counts @ (truth * log_p).sum(axis=1)
-            return value / total, np.tensordot(surprise, terms, 2) / total
+            return value / total, np.tensordot(residuals, terms, 2) / total
 
         slopes = minimize(
             loss,

@@ -97,8 +97,8 @@ class DensePosterior(Posterior):
     def covariance(self, A: Array, B: Array) -> Array:
         embedded = [self.kernel.embed(NUMPY, rows) for rows in (A, B)]
         a, b = (
-            NUMPY.times_upper(self.kernel.evaluate(NUMPY, own, self.embedded), self.factor.root)
-            for own in embedded
+            NUMPY.times_upper(self.kernel.evaluate(NUMPY, part, self.embedded), self.factor.root)
+            for part in embedded
         )
         latent, ones = self.kernel.evaluate(NUMPY, *embedded) - a @ b.T, self.factor.whitened_ones
         if self.fit_intercept:

@@ -23,7 +23,7 @@ _FAR = 10.0  # a normal score that no draw reaches
 
 def conformal_quantile(ordered: Array, counts: Array, coverage: Any, fallback: Any) -> Array:
     """The ⌈(n + 1) · coverage⌉-th of n rising scores, for one coverage or several."""
-    found, is_reached = _ranked(ordered, counts, coverage)
+    quantile, is_reached = _ranked(ordered, counts, coverage)
     if not is_reached.all():
         most = float(np.max(coverage))
         warn(
@@ -33,7 +33,7 @@ def conformal_quantile(ordered: Array, counts: Array, coverage: Any, fallback: A
             "its coverage is not assured unless the errors are normal.",
             CoverageWarning,
         )
-    return np.where(is_reached, found, np.maximum(found, fallback))
+    return np.where(is_reached, quantile, np.maximum(quantile, fallback))
 
 
 def _ranked(ordered: Array, counts: Array, levels: Any) -> tuple[Array, Array]:
@@ -54,7 +54,7 @@ class Shape:
     def shares(self, means: Array) -> Array:
         """(knots, n): each knot's share in each row."""
         rest = hats(NUMPY, means[:, None], np.array(self.knots)[:, None])
-        return np.array([np.broadcast_to(own, (len(means), 1))[:, 0] for own in rest])
+        return np.array([np.broadcast_to(quantile, (len(means), 1))[:, 0] for quantile in rest])
 
 
 def hats(ops: Ops, means: Value, knots: Array) -> list[Value]:
@@ -65,7 +65,7 @@ def hats(ops: Ops, means: Value, knots: Array) -> list[Value]:
     return [before - after for before, after in zip([1.0, *ramps], [*ramps, 0.0], strict=True)]
 
 
-def own_pull(residuals: Array, variance: Array) -> float:
+def left_out_shift(residuals: Array, variance: Array) -> float:
     """How far leaving a row out moves its prediction away from its target, at the most.
 
     Differences between held-out predictions on this scale give the residual away.
@@ -162,7 +162,7 @@ class Errors:
                 sizes = _ranked(np.abs(scores[by_size]), counts[by_size], np.abs(2 * levels - 1))
                 table = [np.sign(levels - 0.5) * sizes[0]]
             else:
-                table = [_ranked(scores, counts * own, levels)[0] for own in shares]
+                table = [_ranked(scores, counts * share, levels)[0] for share in shares]
             gaps[is_out] = scores[is_out, None] - shares[:, is_out].T @ np.array(table)
         return (gaps * (levels - (gaps < 0))) @ (levels * (1 - levels)) ** -0.5
 

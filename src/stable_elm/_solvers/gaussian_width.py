@@ -36,9 +36,9 @@ def with_best_gamma(kernel: GaussianKernel, rows: Rows, prior: Prior) -> Gaussia
     for step in (1, -1):  # more rows mostly call for a narrower kernel
         start = best
         while _LEAST_OCTAVE <= best + step <= _MOST_OCTAVE:
-            if not (found := error(many, best + step)) < least:
+            if not (trial := error(many, best + step)) < least:
                 break
-            best, least = best + step, found
+            best, least = best + step, trial
         if best != start:
             break
     return at(best)

@@ -107,8 +107,8 @@ class LinearPosterior(Posterior):
 
     def covariance(self, A: Array, B: Array) -> Array:
         penalty, features = self.tuning.penalty, [self.features(rows) for rows in (A, B)]
-        centred = [own - self.centre for own in features]
-        a, b = (own @ self.root for own in centred)
+        centred = [feature - self.centre for feature in features]
+        a, b = (part @ self.root for part in centred)
         latent = a @ b.T + self.fit_intercept / self.weight
         if self._is_thin and penalty > 0:
             a, b = self._outside_root(centred[0], a), self._outside_root(centred[1], b)

@@ -94,13 +94,13 @@ class Predictor(Part):
     def _strip_rows(self) -> int:
         return strip_rows(self.read_out.posterior.width)
 
-    def loudness(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
+    def variance_factor(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
         level = self.read_out.noise_level
-        return level.loudness(ops, x, mean, variance) if level else 1.0
+        return level.variance_factor(ops, x, mean, variance) if level else 1.0
 
     def scale(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
         """What a score is multiplied by, at each row."""
-        return ops.sqrt(variance * self.loudness(ops, x, mean, variance))
+        return ops.sqrt(variance * self.variance_factor(ops, x, mean, variance))
 
     @property
     def score_deviation(self) -> Array:
@@ -120,8 +120,8 @@ class Predictor(Part):
         if not calibrate:
             scores = special.ndtri(levels)[:, None, None] * deviations
             return QuantileTable(np.zeros((1, len(deviations))), scores)
-        each = zip(self._errors, self._shapes, deviations, strict=True)
-        return QuantileTable.of(self._shapes, [e.quantiles(s, levels, d) for e, s, d in each])
+        by_target = zip(self._errors, self._shapes, deviations, strict=True)
+        return QuantileTable.of(self._shapes, [e.quantiles(s, levels, d) for e, s, d in by_target])
 
     def quantiles(self, ops: Ops, x: Value, table: QuantileTable) -> tuple[Value, ...]:
         """The value at a score of 0, and then the quantile at each level."""
@@ -134,9 +134,11 @@ class Predictor(Part):
         """Scores with the ranks of these (n, t, draws) standard normal numbers."""
         if not calibrate:
             return normal * self.gaussian_deviation[:, None]
-        each = enumerate(zip(self._errors, self._shapes, self.gaussian_deviation, strict=True))
-        found = [e.at_normal_scores(s, normal[:, j], means[:, j], d) for j, (e, s, d) in each]
-        return np.stack(found, axis=1)
+        by_target = enumerate(zip(self._errors, self._shapes, self.gaussian_deviation, strict=True))
+        columns = [
+            e.at_normal_scores(s, normal[:, j], means[:, j], d) for j, (e, s, d) in by_target
+        ]
+        return np.stack(columns, axis=1)
 
     # What lies between the read-out and the user, for AutoELM.
 

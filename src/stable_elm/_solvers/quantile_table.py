@@ -37,5 +37,7 @@ class QuantileTable:
         if len(self.knots) == 1:
             return list(self.scores[:, 0])
         shares = hats(ops, means, self.knots)
-        terms = ([s * own for s, own in zip(shares, row, strict=True)] for row in self.scores)
-        return [sum(own[1:], own[0]) for own in terms]
+        terms = (
+            [s * quantile for s, quantile in zip(shares, row, strict=True)] for row in self.scores
+        )
+        return [sum(term[1:], term[0]) for term in terms]

@@ -43,7 +43,7 @@ class Correction(Protocol):
 class NoiseLevel(Protocol):
     """A model of where the noise is loud."""
 
-    def loudness(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value: ...
+    def variance_factor(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value: ...
 
     def faded(self, factor: float) -> Self: ...
 
@@ -111,19 +111,21 @@ class ReadOut:
 
     @property
     def corrections(self) -> list[Correction]:
-        return [own for own in (self.effects, self.local) if own]
+        return [correction for correction in (self.effects, self.local) if correction]
 
     def refined(self, held_out: HeldOut, X: Array) -> HeldOut:
         """The posterior's held-out predictions of ``X``, as the whole read-out makes them."""
         for correction in self.corrections:
             held_out = correction.corrected_held_out(held_out, X)
-        return self.with_loudness(held_out, X)
+        return self.with_variance_factor(held_out, X)
 
-    def with_loudness(self, held_out: HeldOut, X: Array) -> HeldOut:
+    def with_variance_factor(self, held_out: HeldOut, X: Array) -> HeldOut:
         if self.noise_level is None:
             return held_out
-        loudness = self.noise_level.loudness(NUMPY, X, held_out.means, held_out.variance[:, None])
-        return replace(held_out, loudness=loudness[:, 0])
+        variance_factor = self.noise_level.variance_factor(
+            NUMPY, X, held_out.means, held_out.variance[:, None]
+        )
+        return replace(held_out, variance_factor=variance_factor[:, 0])
 
     @cached_property
     def posterior(self) -> Posterior:

@@ -56,7 +56,7 @@ def keywords(model: Any, flags: dict[str, Any]) -> dict[str, Any]:
     from stable_elm._runtime.state import state_of
     from stable_elm.tables.io.reading import find_columns
 
-    inputs, found = state_of(model).inputs, dict(flags)
+    inputs, given = state_of(model).inputs, dict(flags)
     levels = dict(zip(inputs.labels, inputs.levels, strict=True))
 
     def by_column(texts: tuple[str, ...], flag: str) -> dict[str, str]:
@@ -64,9 +64,9 @@ def keywords(model: Any, flags: dict[str, Any]) -> dict[str, Any]:
         for text in texts:
             if "=" not in text:
                 raise click.UsageError(f"{flag} needs COL=..., but got {text!r}.")
-            own = max((n for n in levels if text.startswith(f"{n}=")), key=len, default=None)
-            typed = own or text.partition("=")[0]
-            (name,) = find_columns([own or typed.strip()], inputs.labels)
+            exact = max((n for n in levels if text.startswith(f"{n}=")), key=len, default=None)
+            typed = exact or text.partition("=")[0]
+            (name,) = find_columns([exact or typed.strip()], inputs.labels)
             if name in pairs:
                 raise click.UsageError(f"{flag} names {name!r} twice.")
             pairs[name] = text[len(typed) + 1 :].strip()
@@ -74,12 +74,14 @@ def keywords(model: Any, flags: dict[str, Any]) -> dict[str, Any]:
 
     def sides(name: str, text: str) -> list[str | None]:
         if levels[name]:
-            return [text] if text in levels[name] else [own.strip() for own in text.split(",")]
+            return [text] if text in levels[name] else [level.strip() for level in text.split(",")]
         if text.count(":") != 1:
             raise click.UsageError(f"--bound {name!r} needs LOW:HIGH, but got {text!r}.")
-        return [own.strip() or None for own in text.split(":")]
+        return [side.strip() or None for side in text.split(":")]
 
-    found["bounds"] = {n: sides(n, own) for n, own in by_column(flags["bounds"], "--bound").items()}
-    found["continuous"] = find_columns(flags["continuous"], inputs.labels)
-    found["random_state"] = found.pop("seed")
-    return found | ({"fixed": by_column(flags["fixed"], "--fix")} if "fixed" in flags else {})
+    given["bounds"] = {
+        n: sides(n, typed) for n, typed in by_column(flags["bounds"], "--bound").items()
+    }
+    given["continuous"] = find_columns(flags["continuous"], inputs.labels)
+    given["random_state"] = given.pop("seed")
+    return given | ({"fixed": by_column(flags["fixed"], "--fix")} if "fixed" in flags else {})

@@ -51,9 +51,9 @@ def command(
     judged = f"{n_judged:,} of them measured" if n_judged else "judged by their inputs alone"
     summary = f"{'Alarm' if alarms else 'No alarm'} in {len(table):,} rows, {judged}."
     console.note(summary)
-    for own in alarms:
-        end = "to the end" if own.is_on[-1] else f"in {own.is_on.sum():,} rows"
-        console.note(f"From row {np.argmax(own.is_on) + 1:,}, {end}: {own.reason}")
+    for alarm in alarms:
+        end = "to the end" if alarm.is_on[-1] else f"in {alarm.is_on.sum():,} rows"
+        console.note(f"From row {np.argmax(alarm.is_on) + 1:,}, {end}: {alarm.reason}")
     if report:
         from stable_elm.report.monitor_page import write_monitor_page
 

@@ -87,8 +87,8 @@ class Axis:
         """Narrowed to this share of its width on either side."""
         if self.levels:
             return self
-        reach = max(share * (self.high - self.low), self.step)
-        low, high = self.nearest(np.array([cell - reach, cell + reach])).tolist()
+        half_width = max(share * (self.high - self.low), self.step)
+        low, high = self.nearest(np.array([cell - half_width, cell + half_width])).tolist()
         return replace(self, low=low, high=high)
 
     def at(self, shares: Array) -> Array:
@@ -170,10 +170,13 @@ def decoded(fitted: Fitted, X: Array) -> Array:
     """The cells of encoded rows, with a blank as it was filled."""
     pairs = zip(fitted.inputs.spans, fitted.inputs.levels, strict=True)
     return np.column_stack(
-        [X[:, span][:, : len(own)].argmax(1) if own else X[:, span.start] for span, own in pairs]
+        [
+            X[:, span][:, : len(levels)].argmax(1) if levels else X[:, span.start]
+            for span, levels in pairs
+        ]
     ).astype(float)
 
 
 def table_of(axes: list[Axis], cells: Array) -> pa.Table:
     pairs = zip(axes, cells.T, strict=True)
-    return pa.table({axis.code.name: axis.column(own) for axis, own in pairs})
+    return pa.table({axis.code.name: axis.column(column) for axis, column in pairs})

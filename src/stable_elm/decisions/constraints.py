@@ -43,7 +43,7 @@ class Condition:
 
 
 def conditions_of(texts: Any, axes: list[Axis], targets: Sequence[str]) -> list[Condition]:
-    found = []
+    conditions = []
     for text in [texts] if isinstance(texts, str) or callable(texts) else texts or ():
         if not isinstance(text, str):
             raise ValueError(f"A constraint must be text, such as 'a + b <= 10'; got {text!r}.")
@@ -58,8 +58,8 @@ def conditions_of(texts: Any, axes: list[Axis], targets: Sequence[str]) -> list[
             raise ValueError(f"Cannot read the constraint {text!r}. {_SYNTAX}") from None
         except ValueError as error:
             raise ValueError(f"Cannot use the constraint {text!r}: {error}") from None
-        found += [Condition(text, *part, max(reader.used) >= len(axes)) for part in parts]
-    return found
+        conditions += [Condition(text, *part, max(reader.used) >= len(axes)) for part in parts]
+    return conditions
 
 
 class _Reader:
@@ -85,7 +85,7 @@ class _Reader:
         return re.sub(pattern, respelled, text, flags=re.IGNORECASE).strip()
 
     def _position(self, name: str) -> int:
-        folded = [own.casefold() for own in self.names]
+        folded = [name.casefold() for name in self.names]
         if name in self.names:
             return self.names.index(name)
         if folded.count(name.casefold()) == 1:
@@ -102,7 +102,7 @@ class _Reader:
         """Gaps that must all close, each with whether it is an equality."""
         match node:
             case ast.BoolOp(ast.And(), parts):
-                return [own for part in parts for own in self.test(part)]
+                return [condition for part in parts for condition in self.test(part)]
             case ast.BoolOp(ast.Or(), parts):
                 options = [
                     _applied(np.maximum, [_applied(np.abs, [g]) if eq else g for g, eq in gaps])

@@ -92,7 +92,9 @@ def _score(improvement: Improvement, run_before: Array) -> Callable[[Array], Arr
 
 
 def _is_allowed(region: Region, cells: Array) -> Array:
-    stated = (a.allows(own) for a, own in zip(region.axes, cells.T, strict=True) if a.is_stated)
+    stated = (
+        a.allows(column) for a, column in zip(region.axes, cells.T, strict=True) if a.is_stated
+    )
     return np.all([~region.violations(cells).any(axis=1), *stated], axis=0)
 
 
@@ -122,7 +124,7 @@ def _searched(question: Question, n: int, rng: np.random.Generator) -> Array:
     improvement = _first_improvement(question, quantity.encoded(pool))
     leader = region.repaired(decoded(quantity.fitted, improvement.leader))
     nearby = replace(
-        region, axes=[a.near(own, _NEARBY) for a, own in zip(region.axes, leader[0], strict=True)]
+        region, axes=[a.near(cell, _NEARBY) for a, cell in zip(region.axes, leader[0], strict=True)]
     )
     run_before = input_keys(quantity.fitted.stored_rows)
     n_children = int(np.clip(quantity.affordable_rows(_WORK_PER_GENERATION), *_N_CHILDREN))
@@ -131,24 +133,24 @@ def _searched(question: Question, n: int, rng: np.random.Generator) -> Array:
     def score(cells: Array) -> Array:
         return _score(improvement, run_before)(quantity.encoded(cells))
 
-    def best_from(search: Search, rows: Array, own: Array) -> Array:
-        starts = rows[search.leaders(rows, own, _N_STARTS)]
+    def best_from(search: Search, rows: Array, start: Array) -> Array:
+        starts = rows[search.leaders(rows, start, _N_STARTS)]
         return search.evolved(starts, _N_GENERATIONS, n_children)[:1]
 
     anywhere, close = Search(region, score, rng), Search(nearby, score, rng)
     with advancing("Choosing experiments", n) as advance:
         for turn in range(n):
-            found = None
+            best_row = None
             if turn % 2 and question.value is None:
                 rows = nearby.repaired(nearby.uniform(_SHORTLIST, rng))
-                found = best_from(close, rows, close.merits(rows))
-            if found is None or close.merits(found)[0] < _RUN_BEFORE / 2:
+                best_row = best_from(close, rows, close.merits(rows))
+            if best_row is None or close.merits(best_row)[0] < _RUN_BEFORE / 2:
                 # Pending runs only lower the others' merits, so the old ones show where to look.
                 stale = np.argsort(-merits)[: max(_SHORTLIST, 4 * n_children) if turn else None]
                 merits[stale] = anywhere.merits(pool[stale])
-                found = best_from(anywhere, pool[stale], merits[stale])
-            chosen.append(found)
-            improvement = improvement.after(quantity.encoded(found))
+                best_row = best_from(anywhere, pool[stale], merits[stale])
+            chosen.append(best_row)
+            improvement = improvement.after(quantity.encoded(best_row))
             advance(1)
     if (n_distinct := len(np.unique(np.vstack(chosen), axis=0))) < n:
         warn(f"Only {n_distinct} different runs were found, so some repeat.", ModelWarning)

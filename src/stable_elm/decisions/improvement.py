@@ -80,9 +80,9 @@ class Improvement:
             logs = _log_excess((self._merit(mean) - self.best) / deviation)
         else:
             # E(δ - |f - v|)⁺ is a second difference of E(f - c)⁺, at c = v - δ, v and v + δ.
-            gap, reach = np.abs(mean - self.value) / deviation, -self.best / deviation
-            logs = _log_excess(reach - gap)
-            middle, far = (np.exp(_log_excess(z) - logs) for z in (-gap, -gap - reach))
+            gap, half_width = np.abs(mean - self.value) / deviation, -self.best / deviation
+            logs = _log_excess(half_width - gap)
+            middle, far = (np.exp(_log_excess(z) - logs) for z in (-gap, -gap - half_width))
             # A run that is believed to hit would leave nothing to gain, so it only repels.
             logs += np.log(np.maximum(1 - 2 * middle + far, 1e-14)) + 2 * np.log(unknown)
         return np.maximum(logs + np.log(deviation), _LEAST_LOG)

@@ -16,7 +16,7 @@ from stable_elm.decisions.question import Question
 from stable_elm.decisions.search import Search
 
 _POOL, _N_STARTS, _N_GENERATIONS, _N_CHILDREN, _N_REFINED = 2048, 16, 18, 256, 3
-_DOUBT_WEIGHT = 0.3  # a miss of this many standard deviations is worth one less
+_DEVIATION_WEIGHT = 0.3  # a miss of this many standard deviations is worth one less
 _CLOSE = 1e-3
 
 
@@ -83,7 +83,7 @@ def optimize(
 
         def sure_closeness(cells: Array) -> Array:
             mean, deviation = quantity.fitted.mean_and_deviation(NUMPY, quantity.encoded(cells))
-            return -(np.abs(mean - question.value) + _DOUBT_WEIGHT * deviation)[
+            return -(np.abs(mean - question.value) + _DEVIATION_WEIGHT * deviation)[
                 :, quantity.position
             ]
 
@@ -92,14 +92,14 @@ def optimize(
             rough = Search(region, sure_closeness, rng)
         starts = pool[rough.leaders(pool, rough.merits(pool), _N_STARTS)]
         advance(1)
-        starts, found = rough.evolved(starts, _N_GENERATIONS, _N_CHILDREN)[:_N_REFINED], []
+        starts, optima = rough.evolved(starts, _N_GENERATIONS, _N_CHILDREN)[:_N_REFINED], []
         advance(1)
         for start in starts if rough is exact else [*starts, exact.best(pool)[0]]:
-            found.append(exact.refined(start[None]))
+            optima.append(exact.refined(start[None]))
             advance(1)
-            if rough is not exact and exact.merits(found[-1])[0] > -1e-10:
+            if rough is not exact and exact.merits(optima[-1])[0] > -1e-10:
                 break
-        best = exact.checked(exact.best(np.vstack(found)), pool)
+        best = exact.checked(exact.best(np.vstack(optima)), pool)
     if question.value is not None and closeness(best)[0] < -(_CLOSE**2):
         warn(
             f"No allowed inputs were found that give {question.value:g}. The nearest prediction "

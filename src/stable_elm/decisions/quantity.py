@@ -64,8 +64,8 @@ class Quantity:
 
     def and_others(self, X: Array) -> Array:
         """A column for each of `names`, from encoded rows."""
-        found = self._probabilities(NUMPY, X)[0] if self.is_probability else self.fitted.mean(X)
-        return refuse_overflow(found)
+        predicted = self._probabilities(NUMPY, X)[0] if self.is_probability else self.fitted.mean(X)
+        return refuse_overflow(predicted)
 
     def __call__(self, X: Array) -> Array:
         return self.and_others(X)[:, self.position]
@@ -83,7 +83,7 @@ class Quantity:
 
     def affordable_rows(self, work: float) -> float:
         """How many predictions take so much work, counted in features or kernel values."""
-        widths = (own.read_out.posterior.width for own in self.fitted.predictors)
+        widths = (predictor.read_out.posterior.width for predictor in self.fitted.predictors)
         return work / (sum(widths) + len(self.fitted.seen.mean))
 
     def beside(self, inputs: pa.Table, X: Array, coverage: float, is_novel: Any) -> pa.Table:

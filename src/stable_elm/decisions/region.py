@@ -26,7 +26,7 @@ def uniform_shares(n_rows: int, n_columns: int, rng: np.random.Generator) -> Arr
 
 
 def uniform_cells(axes: list[Axis], shares: Array) -> Array:
-    return np.column_stack([axis.at(own) for axis, own in zip(axes, shares.T, strict=True)])
+    return np.column_stack([axis.at(column) for axis, column in zip(axes, shares.T, strict=True)])
 
 
 def require_few_columns(n_columns: int, purpose: str) -> None:
@@ -59,13 +59,13 @@ class Region:
 
     @cached_property
     def is_equality(self) -> Array:
-        return np.array([own.is_equality for own in self.conditions], dtype=bool)
+        return np.array([condition.is_equality for condition in self.conditions], dtype=bool)
 
     def uniform(self, n_rows: int, rng: np.random.Generator) -> Array:
         return uniform_cells(self.axes, uniform_shares(n_rows, len(self.axes), rng))
 
     def _raw_gaps(self, cells: Array) -> Array:
-        if any(own.uses_predictions for own in self.conditions):
+        if any(condition.uses_predictions for condition in self.conditions):
             cells = np.hstack([cells, self.quantity.and_others(self.quantity.encoded(cells))])
         gaps = np.empty((len(cells), len(self.conditions)))
         with np.errstate(all="ignore"):
@@ -77,8 +77,8 @@ class Region:
     def _sizes(self) -> Array:
         gaps = np.abs(self._raw_gaps(self.uniform(64, np.random.default_rng(0))))
         # The lesser half, since a ratio may be huge anywhere.
-        usual = (np.sort(own[np.isfinite(own)])[:32] for own in gaps.T)
-        return np.array([root_mean_square(own) or 1.0 for own in usual])
+        usual = (np.sort(gap[np.isfinite(gap)])[:32] for gap in gaps.T)
+        return np.array([root_mean_square(cell) or 1.0 for cell in usual])
 
     def gaps(self, cells: Array) -> Array:
         """(rows, conditions), in units of their usual sizes."""
@@ -95,8 +95,8 @@ class Region:
 
     @cached_property
     def _on_inputs(self) -> Self:
-        own = [condition for condition in self.conditions if not condition.uses_predictions]
-        return type(self)(self.quantity, self.axes, own)
+        conditions = [condition for condition in self.conditions if not condition.uses_predictions]
+        return type(self)(self.quantity, self.axes, conditions)
 
     def repaired(self, cells: Array) -> Array:
         """Possible values nearby, which meet the constraints on the inputs if they can.
@@ -140,7 +140,7 @@ class Region:
     def unmet(self, tried: Array, where: str) -> ValueError:
         """It names the constraints that nothing met, or else all of them."""
         is_hopeless = self.violations(tried).min(axis=0) > 0
-        blamed = [c for c, own in zip(self.conditions, is_hopeless, strict=True) if own]
-        texts = list(dict.fromkeys(own.text for own in blamed or self.conditions))
+        blamed = [c for c, is_unmet in zip(self.conditions, is_hopeless, strict=True) if is_unmet]
+        texts = list(dict.fromkeys(condition.text for condition in blamed or self.conditions))
         together = " together" * (not blamed and len(texts) > 1)
         return ValueError(f"{listing(texts)} cannot be met{together} {where}")

@@ -54,25 +54,25 @@ class Search:
     def evolved(self, parents: Array, n_generations: int, n_children: int) -> Array:
         """Best first. Each parent gives way to its best child, as steps shrink and rivals drop."""
         merits = self.merits(parents)
-        for generation, reach in enumerate(np.geomspace(0.3, 0.01, n_generations), 1):
-            children = self._mutated(np.repeat(parents, n_children // len(parents), 0), reach)
-            found = self.merits(children).reshape(len(parents), -1)
-            winners = found.argmax(axis=1) + np.arange(len(parents)) * found.shape[1]
-            is_better = found.max(axis=1) > merits
+        for generation, step_size in enumerate(np.geomspace(0.3, 0.01, n_generations), 1):
+            children = self._mutated(np.repeat(parents, n_children // len(parents), 0), step_size)
+            child_merits = self.merits(children).reshape(len(parents), -1)
+            winners = child_merits.argmax(axis=1) + np.arange(len(parents)) * child_merits.shape[1]
+            is_better = child_merits.max(axis=1) > merits
             parents = np.where(is_better[:, None], children[winners], parents)
-            merits = np.maximum(merits, found.max(axis=1))
+            merits = np.maximum(merits, child_merits.max(axis=1))
             is_halved = generation in (n_generations // 3, 2 * n_generations // 3)
             kept = np.argsort(-merits, kind="stable")[: -(-len(parents) // (1 + is_halved))]
             parents, merits = parents[kept], merits[kept]
         return parents
 
-    def _mutated(self, cells: Array, reach: float) -> Array:
+    def _mutated(self, cells: Array, step_size: float) -> Array:
         region, rng, (n, d) = self.region, self.rng, cells.shape
         is_open = region.high > region.low
         draws = np.where(is_open, rng.random((n, d)), np.inf)
         is_moved = draws <= np.maximum(rng.random(n) ** 2, draws.min(axis=1))[:, None]
         sizes = np.maximum(
-            reach * 4 ** rng.uniform(-1, 0.5, (n, 1)) * region.widths, region.steps / 2
+            step_size * 4 ** rng.uniform(-1, 0.5, (n, 1)) * region.widths, region.steps / 2
         )
         cells = cells + is_moved * sizes * rng.standard_normal((n, d))
         for j, axis in enumerate(region.axes):
@@ -123,11 +123,11 @@ class Search:
         first = np.clip((start[0, is_free] - low) / widths, 0, 1)
         is_live = around(first.tobytes())[1][1:].any(axis=1)
         constraints: Any = [
-            {"type": kind} | part(1 + np.flatnonzero(own & is_live))
-            for kind, own in (("eq", region.is_equality), ("ineq", ~region.is_equality))
-            if (own & is_live).any()
+            {"type": kind} | part(1 + np.flatnonzero(is_of_kind & is_live))
+            for kind, is_of_kind in (("eq", region.is_equality), ("ineq", ~region.is_equality))
+            if (is_of_kind & is_live).any()
         ]
-        found = minimize(
+        result = minimize(
             x0=first,
             method="SLSQP",
             bounds=[(0, 1)] * n,
@@ -136,8 +136,8 @@ class Search:
             **part(0),
         ).x
         # Round-off leaves it a hair from a bound that it has reached.
-        found = np.where(np.abs(found - found.round()) < 1e-9, 2 * found.round() - 0.5, found)
-        return self.best(np.vstack([start, region.repaired(placed(np.nan_to_num(found)[None]))]))
+        result = np.where(np.abs(result - result.round()) < 1e-9, 2 * result.round() - 0.5, result)
+        return self.best(np.vstack([start, region.repaired(placed(np.nan_to_num(result)[None]))]))
 
     def _swept(self, best: Array) -> Array:
         """Change a level, or step one or two whole numbers, for as long as that gains."""
@@ -151,7 +151,7 @@ class Search:
             for j, axis in enumerate(region.axes):
                 trials.append(np.where(np.arange(d) == j, np.array(axis.levels)[:, None], best))
             trials[1:] = [region.repaired(np.vstack(trials[1:]))]
-            if np.array_equal(found := self.best(np.vstack(trials)), best):
+            if np.array_equal(best_trial := self.best(np.vstack(trials)), best):
                 break
-            best = found
+            best = best_trial
         return best

@@ -71,7 +71,7 @@ class Explainer:
         fitted = self.quantity.fitted
         X, d = fitted.inputs(X).matrix, fitted.inputs.n_columns
         fitted.known_range.warn_of(X)
-        predicted, found = self.quantity(X), np.zeros((len(X), d))
+        predicted, contributions = self.quantity(X), np.zeros((len(X), d))
         n_parts = len(self.background if self.ranks is None else self.ranks)
         with advancing("Explaining", n_parts * len(X)) as advance:
             for part in range(n_parts):
@@ -85,9 +85,9 @@ class Explainer:
                     mixed = np.where(is_own, X[rows, None], self.background[other])
                     between = self.quantity(mixed.reshape(-1, X.shape[1])) if d > 1 else np.empty(0)
                     values = np.column_stack([between.reshape(len(mixed), -1), predicted[rows]])
-                    found[rows] += (values - self.at_background[other]) @ weights
+                    contributions[rows] += (values - self.at_background[other]) @ weights
                     advance(len(mixed))
-        table = pa.table(list(found.T / n_parts), names=fitted.inputs.labels)
+        table = pa.table(list(contributions.T / n_parts), names=fitted.inputs.labels)
         return with_columns(table, {"baseline": np.full(len(X), self.at_background.mean())})
 
     # Each gives the proper coalitions, and the weights of their values and then the full one's.

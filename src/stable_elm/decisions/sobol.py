@@ -50,7 +50,7 @@ def sensitivity(
     require_few_columns(d := len(axes), "sensitivity")
     _warn_of_dependence(fitted, axes)
     n_rows = 2 ** int(np.clip(np.log2(quantity.affordable_rows(_WORK) / (d + 2)), *_LOG_ROWS))
-    A, B = (uniform_cells(axes, own) for own in np.hsplit(uniform_shares(n_rows, 2 * d, rng), 2))
+    A, B = (uniform_cells(axes, half) for half in np.hsplit(uniform_shares(n_rows, 2 * d, rng), 2))
     fitted.known_range.warn_of(quantity.encoded(A))
     values = []
     with advancing("Sampling", d + 2) as advance:
@@ -77,7 +77,9 @@ def _warn_of_dependence(fitted: Fitted, axes: list[Axis]) -> None:
     if len(shares) != len(axes):  # by encoded column, in a pipeline; a category's levels are tied
         shares = np.array([shares[s.start] * (s.stop - s.start == 1) for s in fitted.inputs.spans])
     pairs = zip(axes, shares, strict=True)
-    if tied := [a.code.name for a, own in pairs if own > _STRONG_DEPENDENCE and a.low < a.high]:
+    if tied := [
+        a.code.name for a, column in pairs if column > _STRONG_DEPENDENCE and a.low < a.high
+    ]:
         warn(
             f"{listing(tied)} were strongly dependent on other inputs in training: up to "
             f"{shares.max():.0%} of the variance. Sobol indices take inputs to be independent, so "

@@ -37,7 +37,9 @@ def held_out_runs(fit: Fit, splits: Splits, horizon: int | None = None) -> Itera
     for fold in sorted({stretch.fold for stretch in splits.stretches}):
         with suppress_warnings(DataWarning, ModelWarning):
             model = fit(fold)
-        for u, y, n in (splits.samples(each) for each in splits.stretches if each.fold == fold):
+        for u, y, n in (
+            splits.samples(stretch) for stretch in splits.stretches if stretch.fold == fold
+        ):
             with np.errstate(all="ignore"):
                 predicted = np.nan_to_num(model.tested(u, y, n, horizon), nan=-np.inf)
                 errors = np.clip(y[n:] - predicted, -limit, limit)

@@ -69,12 +69,12 @@ def _of_late(plant: FittedPlant, u: Array, y: Array) -> tuple[Array | float, Arr
 
 
 def calibrated(
-    plant: FittedPlant, folds: Splits, errors: Array, doubt: Array | float
+    plant: FittedPlant, folds: Splits, errors: Array, ensemble_error: Array | float
 ) -> FittedPlant:
     """``errors`` are of free runs through the folds, by models that did not learn them."""
     scatter = _scatter(plant, map(folds.samples, folds.stretches))
     is_usable = np.isfinite(scatter) & (scatter > 0)
-    factor = band_deviation(errors, doubt) / np.where(is_usable, scatter, 1)
+    factor = band_deviation(errors, ensemble_error) / np.where(is_usable, scatter, 1)
     return replace(
         plant,
         held_out_error=np.sqrt(np.mean(errors**2, axis=0)),
@@ -84,13 +84,13 @@ def calibrated(
     )
 
 
-def band_deviation(errors: Array, doubt: Array | float = 0.0) -> Array:
+def band_deviation(errors: Array, ensemble_error: Array | float = 0.0) -> Array:
     """A new record may be like any one of the quarters, so the band is made for the worst."""
     # A few slow swings say little of the error's size, and its tails may be heavy.
     degrees = len(errors) / correlation_times(errors)
     worst = np.maximum(np.sqrt(np.mean(errors**2, axis=0)), _worst_quarter(errors, degrees))
     half_width = np.maximum(
-        stdtrit(np.maximum(degrees, _FEWEST_DEGREES), 0.975) * np.hypot(worst, doubt),
+        stdtrit(np.maximum(degrees, _FEWEST_DEGREES), 0.975) * np.hypot(worst, ensemble_error),
         np.quantile(abs(errors), 0.95, axis=0),
     )
     return half_width / ndtri(0.975)
@@ -118,5 +118,5 @@ def _drift(errors: Array) -> Array:
     """A random walk of variance q a step: means of L steps differ by a variance of 2 q L / 3."""
     if len(errors) < N_FOLDS:
         return np.zeros(errors.shape[1])
-    means = np.array([own.mean(axis=0) for own in np.array_split(errors, N_FOLDS)])
+    means = np.array([quarter.mean(axis=0) for quarter in np.array_split(errors, N_FOLDS)])
     return 1.5 * np.mean(np.diff(means, axis=0) ** 2, axis=0) * N_FOLDS / len(errors)

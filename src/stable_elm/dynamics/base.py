@@ -167,8 +167,8 @@ class Dynamics(ABC):
 
     def tested(self, u: Array, y: Array, n_measured: int, horizon: int | None) -> Array:
         """What is scored against y, after its first samples: a free run, or predictions ahead."""
-        found = self.ahead(u, y, horizon) if horizon else self.run(u, y[:n_measured])
-        return found[n_measured:]
+        predicted = self.ahead(u, y, horizon) if horizon else self.run(u, y[:n_measured])
+        return predicted[n_measured:]
 
     # Uncertainty.
 

@@ -30,9 +30,9 @@ class Run:
         for j, label in enumerate(labels):
             if not (is_known := ~np.isnan(self.residuals[:, j])).any():
                 raise ValueError(f"The test has no measured value of {label!r} to score.")
-            y, own = self.measured[is_known, j], (is_known, j)
+            y, at = self.measured[is_known, j], (is_known, j)
             error, spread = (
-                root_mean_square(self.simulated[own] - y),
+                root_mean_square(self.simulated[at] - y),
                 root_mean_square(y - y.mean()),
             )
             rows.append(
@@ -40,12 +40,12 @@ class Run:
                     "output": label,
                     "fit_percent": 100 * (1 - error / spread) if spread else None,
                     "free_run_rmse": error,
-                    "one_step_rmse": root_mean_square(self.residuals[own]),
-                    "in_band": float(np.mean((self.lower[own] <= y) & (y <= self.upper[own]))),
+                    "one_step_rmse": root_mean_square(self.residuals[at]),
+                    "in_band": float(np.mean((self.lower[at] <= y) & (y <= self.upper[at]))),
                 }
             )
             if self.repeated is not None:
-                rows[-1]["last_season_rmse"] = root_mean_square(self.repeated[own] - y)
+                rows[-1]["last_season_rmse"] = root_mean_square(self.repeated[at] - y)
         return rows
 
 
@@ -74,7 +74,7 @@ def run_against(
 
 def correlations(residuals: Array, other: Array) -> tuple[Array, Array]:
     """Lags k, and the correlation of residuals[t] with other[t - k]."""
-    a, b = (np.nan_to_num(own - np.nanmean(own)) for own in (residuals, other))
+    a, b = (np.nan_to_num(signal - np.nanmean(signal)) for signal in (residuals, other))
     lags = np.arange(min(_MOST_LAGS, len(a) - 1) + 1)
     size = np.linalg.norm(a) * np.linalg.norm(b) * np.sqrt(np.mean(~np.isnan(residuals))) or 1.0
     return lags, np.array([a[k:] @ b[: len(b) - k] for k in lags]) / size
@@ -90,6 +90,10 @@ def scores_ahead(
     errors = (model.predict(u, y, horizon).reshape(y.shape) - y)[start:]
     changes = y[start:] - y[start - horizon : -horizon]
     return [
-        {"output": label, "rmse": root_mean_square(own), "last_value_rmse": root_mean_square(naive)}
-        for label, own, naive in zip(labels, errors.T, changes.T, strict=True)
+        {
+            "output": label,
+            "rmse": root_mean_square(error),
+            "last_value_rmse": root_mean_square(naive),
+        }
+        for label, error, naive in zip(labels, errors.T, changes.T, strict=True)
     ]

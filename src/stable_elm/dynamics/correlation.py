@@ -22,4 +22,4 @@ def correlation_time(errors: Array) -> float:
 
 def correlation_times(errors: Array) -> Array:
     """For each output."""
-    return np.array([correlation_time(own[:, None]) for own in errors.T])
+    return np.array([correlation_time(column[:, None]) for column in errors.T])

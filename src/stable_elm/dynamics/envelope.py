@@ -27,8 +27,8 @@ class Envelope:
 
     def widened(self, n_outputs: int, margin: float) -> Self:
         low, high = (
-            np.append(wide[:n_outputs], own[n_outputs:])
-            for wide, own in zip(self.limits(margin), (self.low, self.high), strict=True)
+            np.append(wide[:n_outputs], edge[n_outputs:])
+            for wide, edge in zip(self.limits(margin), (self.low, self.high), strict=True)
         )
         return replace(self, low=low, high=high)
 

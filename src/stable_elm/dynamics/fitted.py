@@ -69,11 +69,11 @@ class FittedPlant:
 
     def verify(self) -> None:
         sizes = self.channels.n_inputs, self.channels.n_outputs
-        found = (
+        shapes = (
             (self.dynamics.n_inputs, self.dynamics.n_outputs),
             self.tail.u.shape[1:] + self.tail.y.shape[1:],
         )
-        if found != (sizes, sizes):
+        if shapes != (sizes, sizes):
             raise ValueError("the model does not match its channels")
         self.dynamics.verify()
 

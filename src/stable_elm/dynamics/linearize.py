@@ -47,7 +47,7 @@ def equilibrium(plant: FittedPlant, u: Array, slack: float = _SLACK) -> Equilibr
         near = not usual and _solved(dynamics, scale, starts[-1], u, slack * ranges[k:], False)
     if near and ((low[:k] <= near.y) & (near.y <= high[:k])).all():
         usual = [near]
-    rest = next(iter(usual or [each for each in exact if envelope.holds(each.y).all()]), None)
+    rest = next(iter(usual or [rest for rest in exact if envelope.holds(rest.y).all()]), None)
     if rest is None:
         raise ValueError(
             f"The model has no equilibrium for the input {u.tolist()} near its training range: the "

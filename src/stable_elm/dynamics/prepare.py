@@ -43,7 +43,7 @@ def prepare(
         for record in records:
             _refuse_gaps(record.y[n_past:], "y", channels.output_labels)
     records = [
-        replace(each, u=prepare_inputs(each.u, channels, policy, n_past)) for each in records
+        replace(record, u=prepare_inputs(record.u, channels, policy, n_past)) for record in records
     ]
     if policy.has_sparse_outputs:
         records = _without_outliers(records, channels, n_past)
@@ -120,13 +120,13 @@ def bridged(
     if not (is_missing := np.isnan(signal)).any():
         return signal
     signal, times = signal.copy(), np.arange(len(signal))
-    for column, own in zip(signal.T, is_missing.T, strict=True):
-        is_short = np.zeros(len(own), bool)
-        for start, stop in runs_of(own):
-            is_inner = start > 0 and stop < len(own)
+    for column, is_gap in zip(signal.T, is_missing.T, strict=True):
+        is_short = np.zeros(len(is_gap), bool)
+        for start, stop in runs_of(is_gap):
+            is_inner = start > 0 and stop < len(is_gap)
             is_short[start:stop] = stop - start <= longest and (holds_ends or is_inner)
-        if not own.all():
-            column[is_short] = np.interp(times[is_short], times[~own], column[~own])
+        if not is_gap.all():
+            column[is_short] = np.interp(times[is_short], times[~is_gap], column[~is_gap])
     if (is_filled := is_missing & ~np.isnan(signal)).any():
         warn(
             f"Bridged {np.count_nonzero(is_filled):,} missing samples of "
@@ -137,7 +137,9 @@ def bridged(
 
 
 def flagged(flags: Array, labels: Sequence[str]) -> str:
-    return listing(label for label, own in zip(labels, flags.T, strict=True) if own.any())
+    return listing(
+        label for label, is_flagged in zip(labels, flags.T, strict=True) if is_flagged.any()
+    )
 
 
 def _is_whole(signal: Array) -> Array:
@@ -159,7 +161,7 @@ def pieces(record: Record) -> list[Record]:
 
 
 def check_measured(records: list[Record], channels: Channels) -> None:
-    is_missing = np.isnan(np.vstack([own.signals for own in records]))
+    is_missing = np.isnan(np.vstack([record.signals for record in records]))
     if len(is_missing) and (is_empty := is_missing.all(axis=0)).any():
         raise ValueError(
             f"{flagged(is_empty[None], channels.labels)} has no value at all: every one is NaN."
@@ -168,8 +170,8 @@ def check_measured(records: list[Record], channels: Channels) -> None:
 
 def is_seldom_measured(records: list[Record]) -> bool:
     """Whether the outputs' blanks leave too few long stretches to learn their own dynamics from."""
-    is_known = [_is_whole(own.y) for own in records]
-    lengths = np.concatenate([np.diff(runs_of(own))[:, 0] for own in is_known])
+    is_known = [_is_whole(record.y) for record in records]
+    lengths = np.concatenate([np.diff(runs_of(is_at_hand))[:, 0] for is_at_hand in is_known])
     if sum(lengths) == sum(map(len, is_known)):
         return False
     is_long = lengths >= min(_LONG_STRETCH, max(map(len, is_known)) / 4)
@@ -177,20 +179,20 @@ def is_seldom_measured(records: list[Record]) -> bool:
 
 
 def _split_at_gaps(records: list[Record], channels: Channels) -> list[Record]:
-    if not any(own.has_gaps for own in records):
+    if not any(record.has_gaps for record in records):
         return records
     kept = [
         part
-        for own in records
-        for part in pieces(own)
-        if part is own or len(part.y) >= _SHORTEST_PIECE
+        for record in records
+        for part in pieces(record)
+        if part is record or len(part.y) >= _SHORTEST_PIECE
     ]
-    is_missing = np.isnan(np.vstack([own.signals for own in records]))
+    is_missing = np.isnan(np.vstack([record.signals for record in records]))
     names = flagged(is_missing, channels.labels)
     if not kept:
         raise ValueError(f"The gaps in {names} leave no {_SHORTEST_PIECE} whole samples in a row.")
     warn(
-        f"Gaps in {names} split the record: {sum(len(own.y) for own in kept):,} of its "
+        f"Gaps in {names} split the record: {sum(len(part.y) for part in kept):,} of its "
         f"{len(is_missing):,} samples are learned, in {len(kept)} stretch(es).",
         DataWarning,
     )
@@ -201,8 +203,8 @@ def warn_of_held_outputs(records: list[Record], channels: Channels) -> None:
     """A historian often repeats the last laboratory value until the next one comes."""
     if not channels.n_inputs:
         return
-    u, y = (np.vstack([getattr(own, name) for own in records]) for name in "uy")
-    held, still = (np.mean(own[1:] == own[:-1], axis=0) for own in (y, u))
+    u, y = (np.vstack([getattr(record, name) for record in records]) for name in "uy")
+    held, still = (np.mean(signal[1:] == signal[:-1], axis=0) for signal in (y, u))
     for label, column, share in zip(channels.output_labels, y.T, held, strict=True):
         # A coarse instrument repeats too, but it comes back to the same few values.
         is_fresh = len(np.unique(column)) > max(0.5 * (1 - share) * len(column), 10)

@@ -101,18 +101,18 @@ class Quarters(Splits):
         if period and period >= _SHORTEST_QUARTERED:
             fold_of = np.concatenate([np.arange(n) % period for n in lengths]) * N_FOLDS // period
         cuts, stretches = np.flatnonzero(np.diff(fold_of)) + 1, []
-        for own in (own for own in spans if own.start + lead < own.stop):
-            inner = cuts[(own.start + lead < cuts) & (cuts < own.stop)]
-            for start, stop in pairwise([own.start + lead, *inner, own.stop]):
+        for span in (span for span in spans if span.start + lead < span.stop):
+            inner = cuts[(span.start + lead < cuts) & (cuts < span.stop)]
+            for start, stop in pairwise([span.start + lead, *inner, span.stop]):
                 stretches.append(Stretch(int(fold_of[start]), start - lead, start, stop))
         return cls(u, y, sorted(stretches), spans, period, fold_of).at_most(_MOST_SAMPLES_PER_FOLD)
 
     def at_most(self, n_samples: int, folds: Iterable[int] = range(N_FOLDS)) -> Self:
         left, kept = dict.fromkeys(folds, n_samples), []
-        for own in self.stretches:
-            if n_taken := min(own.stop - own.start, left.get(own.fold, 0)):
-                kept.append(own._replace(stop=own.start + n_taken))
-                left[own.fold] -= n_taken
+        for stretch in self.stretches:
+            if n_taken := min(stretch.stop - stretch.start, left.get(stretch.fold, 0)):
+                kept.append(stretch._replace(stop=stretch.start + n_taken))
+                left[stretch.fold] -= n_taken
         return replace(self, stretches=kept)
 
 

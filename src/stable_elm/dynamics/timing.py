@@ -79,8 +79,8 @@ def read_stamps(time: Any, is_index: bool = False) -> Array:
 
 def _first_day(cell: Any) -> Any:
     """Of a pandas period, or of a month or a quarter as text."""
-    if isinstance(cell, str) and (found := _PERIOD.fullmatch(cell.strip())):
-        year, month, quarter = found.groups()
+    if isinstance(cell, str) and (match := _PERIOD.fullmatch(cell.strip())):
+        year, month, quarter = match.groups()
         return f"{year}-{int(month or 3 * int(quarter) - 2):02}-01"
     return getattr(cell, "start_time", cell)
 
@@ -108,11 +108,11 @@ def _check_even(steps: Array, role: str) -> None:
         )
 
 
-def check_sample_time(found: float | None, expected: float | None) -> None:
-    if not (found and expected):
+def check_sample_time(given: float | None, expected: float | None) -> None:
+    if not (given and expected):
         return
-    is_few_business_days = expected == _BUSINESS_DAY and found in (DAY, 3 * DAY)
-    if abs(found / expected - 1) > _tolerance(expected) and not is_few_business_days:
+    is_few_business_days = expected == _BUSINESS_DAY and given in (DAY, 3 * DAY)
+    if abs(given / expected - 1) > _tolerance(expected) and not is_few_business_days:
         raise ValueError(
-            f"The sample time is {found:g}, but the model's is {expected:g}. Resample the record."
+            f"The sample time is {given:g}, but the model's is {expected:g}. Resample the record."
         )

@@ -327,7 +327,8 @@ class BaseELM(Estimator):
         else:
             parts = dask_source(X, y, sample_weight).fold(beside_truth, add, "Scoring") or []
             truth, predicted, weights = (
-                None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True)
+                None if pieces[0] is None else np.concatenate(pieces)
+                for pieces in zip(*parts, strict=True)
             )
         return float(metric(truth, predicted, sample_weight=weights))
 

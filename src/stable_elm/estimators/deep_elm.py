@@ -77,14 +77,14 @@ class _DeepELM(LayerFamily):
     @property
     def hidden_weights_(self) -> Any:
         """A list of W: each autoencoder's, on its standardised input, then the random layer's."""
-        (own,) = self._layers()
-        return [read_only(layer.weights[:-1]) for layer in (*own.stack, own.random)]
+        (layers,) = self._layers()
+        return [read_only(layer.weights[:-1]) for layer in (*layers.stack, layers.random)]
 
     @property
     def hidden_biases_(self) -> Any:
         """A list of b, in the same order."""
-        (own,) = self._layers()
-        return [read_only(layer.weights[-1]) for layer in (*own.stack, own.random)]
+        (layers,) = self._layers()
+        return [read_only(layer.weights[-1]) for layer in (*layers.stack, layers.random)]
 
 
 def _held_out_error(state: MomentState, rows: Rows) -> float:

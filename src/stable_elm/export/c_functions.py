@@ -90,7 +90,7 @@ class Source:
             else:
                 kind, size = ("unsigned short", 2) if values.max() < 2**16 else ("long", 8)
                 texts = list(map(str, values.tolist()))
-            lines = ",\n    ".join(", ".join(texts[own]) for own in slices(len(texts), _PER_LINE))
+            lines = ",\n    ".join(", ".join(texts[span]) for span in slices(len(texts), _PER_LINE))
             self._definitions[name] = (
                 f"static const {kind} {name}[{len(texts)}] = {{\n    {lines}\n}};"
             )
@@ -130,7 +130,7 @@ def _loop(index: str, stop: int, start: str = "0") -> str:
 class _Body:
     def __init__(self, source: Source, output: Node) -> None:
         self._source, self._steps = source, steps_to([output])
-        readers = Counter(own for step in self._steps for own in step.sources)
+        readers = Counter(source for step in self._steps for source in step.sources)
         rereading = ("columns", "times_transposed")
         at_random = {source for s in self._steps if s.name in rereading for source in s.sources}
         self._joined_output = output if output.name == "join" else None
@@ -169,7 +169,7 @@ class _Body:
                 return self.element(whole, "0")
             return self.element(whole, f"{self._source.table(positions)}[{index}]")
         self._source.use_helper(node.name)
-        operands = (self.element(own, index) for own in node.operands)
+        operands = (self.element(operand, index) for operand in node.operands)
         return self._source.filled(_EXPRESSIONS[node.name], *operands)
 
     def lines(self) -> Iterator[str]:
@@ -190,8 +190,8 @@ class _Body:
                 yield f"{_loop('i', first.width)} {{"
                 yield f"    const {source.real} a = {self.element(first, 'i')};"
                 yield f"    const {source.real} *row = {table} + ({start});"
-                each = _loop("j", width, "i" if is_triangle else "0")
-                yield f"    {each} {name}[j] += a * row[j];"
+                for_each = _loop("j", width, "i" if is_triangle else "0")
+                yield f"    {for_each} {name}[j] += a * row[j];"
                 yield "}"
             case "times_transposed":
                 a, b, n = step.operands

@@ -91,7 +91,11 @@ def _add_prediction(
         f"#define {upper}_N_INPUTS {inputs.n_columns}",
         f"#define {upper}_N_OUTPUTS {output.width}",
         text_list(f"{upper}_INPUT_NAMES", inputs.labels),
-        *(text_list(f"{upper}_LEVELS_{i}", own) for i, own in enumerate(inputs.levels) if own),
+        *(
+            text_list(f"{upper}_LEVELS_{i}", levels)
+            for i, levels in enumerate(inputs.levels)
+            if levels
+        ),
     ]
     if targets.names:
         definitions.append(text_list(f"{upper}_TARGET_NAMES", targets.names))

@@ -152,9 +152,9 @@ def add_stepper(source: Source, plant: FittedPlant, ops: Recorder) -> tuple[list
         observes=int(bool(observed.cells)),
         first_memory=f"{source.table(first)}[i]" if (first := dynamics.first_memory).any() else 0,
         advance=source.filled(advance),
-        exchanges="".join(_SWAP.format(*each, real=source.real) for each in observed.writes),
-        commits="".join(_SHIFT.format(*each) for each in advanced.shifts)
-        + "".join(_WRITE.format(*each) for each in advanced.writes),
+        exchanges="".join(_SWAP.format(*write, real=source.real) for write in observed.writes),
+        commits="".join(_SHIFT.format(*shift) for shift in advanced.shifts)
+        + "".join(_WRITE.format(*write) for write in advanced.writes),
         known=source.table(np.array(envelope.limits(envelope.margin))),
         bounded=source.table(np.array(envelope.limits(envelope.diverged))),
     )

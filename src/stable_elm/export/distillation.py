@@ -144,7 +144,9 @@ def _estimator_like(large: BaseELM, n_hidden: int, penalty: Any) -> BaseELM:
     given = large.get_params(deep=False)
     kind: Any = partial(ELMRegressor, target_bounds=dict(teacher.settings).get("target_bounds"))
     if isinstance(teacher.targets, Labels):
-        kind = partial(ELMClassifier, **{own: given[own] for own in ("class_weight", "threshold")})
+        kind = partial(
+            ELMClassifier, **{name: given[name] for name in ("class_weight", "threshold")}
+        )
     return kind(
         n_hidden,
         activation="tanh",

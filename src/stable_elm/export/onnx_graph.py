@@ -34,7 +34,9 @@ class Graph:
 
     def node(self, operator: str, *operands: Any, **attributes: Any) -> str:
         """Operands that are not values become constants; Python floats are float64."""
-        names = [own if isinstance(own, str) else self._constant(own) for own in operands]
+        names = [
+            operand if isinstance(operand, str) else self._constant(operand) for operand in operands
+        ]
         result = f"v{len(self._nodes)}"
         results = [result, f"{result}_positions"] if operator == "TopK" else [result]
         self._nodes.append(helper.make_node(operator, names, results, result, **attributes))
@@ -58,7 +60,10 @@ class Graph:
     def print(self, outputs: list[Node], cells: str) -> dict[Node, str]:
         values: dict[Node, str] = {}
         for step in steps_to(outputs):
-            operands = [values[own] if isinstance(own, Node) else own for own in step.operands]
+            operands = [
+                values[operand] if isinstance(operand, Node) else operand
+                for operand in step.operands
+            ]
             values[step] = cells if step.name == "input" else self._operation(step, *operands)
         return values
 

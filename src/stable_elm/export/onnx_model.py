@@ -72,7 +72,7 @@ def _cells(graph: "Graph", inputs: Inputs) -> tuple[str, dict[str, list[str]]]:
         joined = graph.node("Concat", *parts, axis=1)
         cells = graph.columns(joined, np.argsort(np.r_[numbers, categories]))
     labels, named = inputs.labels, {"X": numbers, "categories": categories}
-    return cells, {key: [labels[i] for i in own] for key, own in named.items() if len(own)}
+    return cells, {key: [labels[i] for i in value] for key, value in named.items() if len(value)}
 
 
 def _level_positions(graph: "Graph", text: str, code: ColumnCode) -> str:
@@ -84,7 +84,9 @@ def _level_positions(graph: "Graph", text: str, code: ColumnCode) -> str:
     # Exact names come last, so that they win.
     distinct = by_loose_key(code.levels).values()
     positions = {name: i for i in distinct for name in loose_spellings(code.levels[i])}
-    positions |= {name: i for i, own in enumerate(code.levels) for name in common_spellings(own)}
+    positions |= {
+        name: i for i, level in enumerate(code.levels) for name in common_spellings(level)
+    }
     positions |= {"": _MISSING} | {name: i for i, name in enumerate(code.levels)}
     level = graph.node(
         "LabelEncoder",

@@ -23,8 +23,12 @@ def check_single_precision(program: Program) -> None:
     errors = []
     for part in slices(len(cells), rows_at_once(steps)):
         with np.errstate(all="ignore"):
-            exact, single = (replay(steps, cells[part].astype(own)) for own in (float, np.float32))
-            errors += [np.max(np.abs(single[own] - exact[own]) / scale) for own in program.outputs]
+            exact, single = (
+                replay(steps, cells[part].astype(precision)) for precision in (float, np.float32)
+            )
+            errors += [
+                np.max(np.abs(single[output] - exact[output]) / scale) for output in program.outputs
+            ]
     error = _SUMMING_IN_ORDER * np.max(errors)
     remedy = "Use dtype='float64', or export distill(model, X), whose weights are moderate."
     if not np.isfinite(error):

@@ -18,17 +18,17 @@ def made_up_cells(cells: Array, kinds: list[str], n_rows: int, rng: np.random.Ge
     A discrete or missing cell is instead sometimes taken from another row.
     """
     step = 0.5 * len(cells) ** (-1 / (cells.shape[1] + 4))  # half of Scott's bandwidth
-    own, towards, away = (cells[rng.integers(len(cells), size=n_rows)] for _ in range(3))
+    start, towards, away = (cells[rng.integers(len(cells), size=n_rows)] for _ in range(3))
     is_discrete = np.array(
         [
             kind == "category" or len(np.unique(column)) <= _MOST_DISCRETE_VALUES
             for kind, column in zip(kinds, cells.T, strict=True)
         ]
     )
-    moved = own + np.nan_to_num(towards - away) * step / np.sqrt(2)
+    moved = start + np.nan_to_num(towards - away) * step / np.sqrt(2)
     moved = np.clip(moved, np.fmin.reduce(cells), np.fmax.reduce(cells))
-    swapped = np.where(rng.random(own.shape) < step**2, towards, own)
-    return np.where(is_discrete | np.isnan(own), swapped, moved)
+    swapped = np.where(rng.random(start.shape) < step**2, towards, start)
+    return np.where(is_discrete | np.isnan(start), swapped, moved)
 
 
 def possible_targets(teacher: Fitted, X: Array, rng: np.random.Generator) -> Array:
@@ -37,7 +37,9 @@ def possible_targets(teacher: Fitted, X: Array, rng: np.random.Generator) -> Arr
         chances = np.empty((len(X), teacher.targets.width))
         chances[:, teacher.targets.order] = np.hstack(teacher.probabilities()(NUMPY, X))
         return chances
-    return teacher.finished(NUMPY, np.hstack([_drawn(own, X, rng) for own in teacher.predictors]))
+    return teacher.finished(
+        NUMPY, np.hstack([_drawn(predictor, X, rng) for predictor in teacher.predictors])
+    )
 
 
 def _drawn(predictor: Predictor, X: Array, rng: np.random.Generator) -> Array:

@@ -72,19 +72,21 @@ def alarms_of(stream: Observed) -> list[Alarm]:
     inputs, outputs = stream
     if not len(inputs.outside):
         raise ValueError("There are no rows to monitor.")
-    by_output = (_output_alarms(own, len(outputs)) for own in outputs)
-    return [own for own in chain(_input_alarms(inputs), *by_output) if own.is_on.any()]
+    by_output = (_output_alarms(output, len(outputs)) for output in outputs)
+    return [alarm for alarm in chain(_input_alarms(inputs), *by_output) if alarm.is_on.any()]
 
 
 def as_table(stream: Observed, alarms: list[Alarm]) -> pa.Table:
     (inputs, outputs), columns = stream, {}
-    for own in outputs:
-        for name, values in (("bias", own.error), ("coverage", 1 - own.is_missed)):
-            name = f"{own.label}_{name}" if len(outputs) > 1 else name
+    for output in outputs:
+        for name, values in (("bias", output.error), ("coverage", 1 - output.is_missed)):
+            name = f"{output.label}_{name}" if len(outputs) > 1 else name
             columns[name] = pa.array(running_mean(values), from_pandas=True)
     reasons = np.full(len(inputs.outside), "", object)
     for alarm in alarms:
-        reasons[alarm.is_on] = [f"{own} {alarm.reason}".lstrip() for own in reasons[alarm.is_on]]
+        reasons[alarm.is_on] = [
+            f"{reason} {alarm.reason}".lstrip() for reason in reasons[alarm.is_on]
+        ]
     verdict = {
         "outside": inputs.outside,
         "alarm": reasons != "",

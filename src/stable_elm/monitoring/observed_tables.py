@@ -39,7 +39,7 @@ def of_table_model(model: BaseELM, X: Any, y: Any) -> Observed:
         holds = np.zeros(len(kinds), int)
         holds[kinds == "number"] = fitted.profile.holds[np.array(firsts)[kinds == "number"]]
     codes = fitted.inputs.encoding.columns if fitted.inputs.encoding else ()
-    was_whole = np.array([own.lacks_blanks for own in codes] or True)
+    was_whole = np.array([code.lacks_blanks for code in codes] or True)
     inputs = ObservedInputs(
         fitted.inputs.labels,
         np.where(kinds == "number", cells, np.nan),
@@ -59,36 +59,36 @@ def of_table_model(model: BaseELM, X: Any, y: Any) -> Observed:
     is_missed = ((truth < lower) | (truth > upper)) + unknown
     scores = _normal_scores(truth, quantiles_of(model, ndtr(_GRID))(NUMPY, rows, cells)) + unknown
     columns = zip(labels, (truth - predicted).T, is_missed.T, scores.T, strict=True)
-    return inputs, [ObservedOutput(*own) for own in columns]
+    return inputs, [ObservedOutput(*column) for column in columns]
 
 
 def _normal_scores(truth: Array, quantiles: tuple[Array, ...]) -> Array:
     """E(Z | a < Z < b), for the quantiles that enclose each value. It suits skew and ties."""
     edges = np.r_[-np.inf, _GRID, np.inf]
     a, b = (
-        edges[sum(own < truth for own in quantiles)],
-        edges[1 + sum(own <= truth for own in quantiles)],
+        edges[sum(quantile < truth for quantile in quantiles)],
+        edges[1 + sum(quantile <= truth for quantile in quantiles)],
     )
     return (np.exp(-(a**2) / 2) - np.exp(-(b**2) / 2)) / np.sqrt(2 * np.pi) / (ndtr(b) - ndtr(a))
 
 
 def _of_classes(fitted: Fitted, rows: Array, cells: Array, y: Any) -> list[ObservedOutput]:
     """A class that the model has never seen is a miss."""
-    known, found = fitted.targets, []
+    known, observed = fitted.targets, []
     truths = known.read(y)
-    each = zip(
+    by_target = zip(
         target_labels(known),
         known.classes,
         fitted.probabilities()(NUMPY, rows, cells),
         truths,
         strict=True,
     )
-    for label, classes, chances, truth in each:
+    for label, classes, chances, truth in by_target:
         if len(truth) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but y has {len(truth)}.")
-        is_known = np.array([own is not None for own in truth])
+        is_known = np.array([label is not None for label in truth])
         is_missed = np.where(is_known, classes[chances.argmax(axis=1)] != truth, np.nan)
-        found.append(
+        observed.append(
             ObservedOutput(label, is_missed * np.nan, is_missed, None, 1 - chances.max(axis=1))
         )
-    return found
+    return observed

@@ -118,7 +118,8 @@ class Record(Entry):
     def __init__(self, build: Callable[..., Any], /, **fields: Entry | tuple[str, Entry]) -> None:
         self.build = build
         self.fields = {
-            name: own if isinstance(own, tuple) else (name, own) for name, own in fields.items()
+            name: field if isinstance(field, tuple) else (name, field)
+            for name, field in fields.items()
         }
 
     def write(self, value: Any, store: Store) -> Any:

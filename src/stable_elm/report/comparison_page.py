@@ -28,7 +28,9 @@ def _scores_and_problems(summary: list[Record]) -> tuple[list[Record], list[str]
         for key in _PROBLEMS
         if row[key]
     ]
-    return [{k: own for k, own in row.items() if k not in _PROBLEMS} for row in summary], problems
+    return [
+        {k: value for k, value in row.items() if k not in _PROBLEMS} for row in summary
+    ], problems
 
 
 def write_ranks_page(
@@ -56,8 +58,8 @@ def write_ranks_page(
 def critical_difference(ax: Axes, ranks: list[Record], friedman: Friedman | None) -> None:
     """Demšar's diagram. Unless Friedman's test rejects, one bar joins all."""
     means, k = [row["mean_rank"] for row in ranks], len(ranks)
-    reach = friedman.critical_difference if friedman and friedman.p_value < 0.05 else k
-    lasts = [max(j for j in range(k) if means[j] - mean <= reach) for mean in means]
+    least_gap = friedman.critical_difference if friedman and friedman.p_value < 0.05 else k
+    lasts = [max(j for j in range(k) if means[j] - mean <= least_gap) for mean in means]
     cliques = [(i, last) for i, last in enumerate(lasts) if last > i and lasts.index(last) == i]
     for level, (first, last) in enumerate(cliques):
         ends = [means[first] - 0.01 * k, means[last] + 0.01 * k]
@@ -126,9 +128,11 @@ def write_comparison_page(
 
 
 def _fold_errors(ax: Axes, errors: dict[str, list[float]]) -> None:
-    for position, own in enumerate(errors.values()):
-        ax.scatter(own, [position] * len(own), s=14, color=drawing.BLUE, alpha=0.5, linewidths=0)
-        ax.scatter(sum(own) / len(own), position, s=200, marker="|", color=drawing.ORANGE)
+    for position, by_fold in enumerate(errors.values()):
+        ax.scatter(
+            by_fold, [position] * len(by_fold), s=14, color=drawing.BLUE, alpha=0.5, linewidths=0
+        )
+        ax.scatter(sum(by_fold) / len(by_fold), position, s=200, marker="|", color=drawing.ORANGE)
     ax.set_yticks(range(len(errors)), list(map(drawing.label, errors)))
     ax.invert_yaxis()
     ax.set_xlabel("test error")

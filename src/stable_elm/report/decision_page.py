@@ -50,9 +50,9 @@ def contributions(ax: Axes, table: pa.Table) -> None:
         rng = np.random.default_rng(0)
         some = rng.permutation(len(table))[:_MOST_POINTS]
         size = np.clip(1000 / len(some), 8, 36)
-        for position, own in enumerate(rows):
+        for position, amounts in enumerate(rows):
             heights = position + rng.uniform(-0.3, 0.3, len(some))
-            ax.scatter(own[some], heights, s=size, color=BLUE, alpha=0.6, linewidths=0)
+            ax.scatter(amounts[some], heights, s=size, color=BLUE, alpha=0.6, linewidths=0)
         ax.axvline(0, color=GREY, linewidth=1)
         ax.set_xlabel("contribution")
     ax.locator_params(axis="x", nbins=5)

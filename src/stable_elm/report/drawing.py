@@ -106,11 +106,12 @@ def precision_recall(ax: Axes, outcome: ClassOutcome) -> None:
     shown = np.unique(np.linspace(0, len(recall) - 2, _MOST_POINTS).astype(int))
     ax.plot(recall[shown], precision[shown], color=BLUE, drawstyle="steps-post")
     ax.axhline(np.average(is_rare, weights=weights), color=GREY, linewidth=1, label="guessing")
-    found, flagged, actual = (
-        np.average(own, weights=weights) for own in (is_rare & is_flagged, is_flagged, is_rare)
+    hits, flagged, actual = (
+        np.average(is_counted, weights=weights)
+        for is_counted in (is_rare & is_flagged, is_flagged, is_rare)
     )
     if flagged:
-        ax.plot(found / actual, found / flagged, "o", color=ORANGE, label="as predicted")
+        ax.plot(hits / actual, hits / flagged, "o", color=ORANGE, label="as predicted")
     legend_above(ax)
     ax.set(
         xlabel=f"recall of {label(rare, 20)}",

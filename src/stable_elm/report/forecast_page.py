@@ -25,7 +25,7 @@ def write_forecast_page(
     past = past[-3 * max(horizon, season or 0) :]
     time, pictures = plant.clock.stamps(horizon, 1 - len(past)).to_numpy(), []
     for j, name in enumerate(plant.channels.output_labels):
-        ahead = [own.to_numpy() for own in table.columns[1 + 3 * j : 4 + 3 * j]]
+        ahead = [column.to_numpy() for column in table.columns[1 + 3 * j : 4 + 3 * j]]
         data = time, past[:, j], ahead, None if naive is None else naive[:, j], name
         pictures.append(picture(f"With a {coverage:.0%} band.", _draw, *data, is_wide=True))
     sections = [Section("Forecast", pictures=pictures, warnings=warnings)]

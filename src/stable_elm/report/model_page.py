@@ -26,24 +26,24 @@ def write_model_page(
     warnings: Sequence[str],
 ) -> None:
     """``results`` holds the outcomes of the model, then of the naive and the linear baseline."""
-    own, naive, *_ = results.values()
+    outcomes, naive, *_ = results.values()
     sections = [Section("Before you rely on it", warnings=warnings)] if warnings else []
     sections.append(Section("Error on unseen rows", method, score_rows(results)))
     sections += [
         Section(f"Predictions of {o.target}", pictures=_diagnostics(o))
-        for o in own[:_MOST_TARGETS_DRAWN]
+        for o in outcomes[:_MOST_TARGETS_DRAWN]
     ]
     if has_columns(model):
-        sections.append(_drivers(model, X, own))
+        sections.append(_drivers(model, X, outcomes))
     if notes:
         sections.append(Section("How the file was read", " ".join(notes)))
-    summary = " ".join(map(_verdict, own[:3], naive))
+    summary = " ".join(map(_verdict, outcomes[:3], naive))
     write_page(
-        path, "Predicting " + ", ".join(outcome.target for outcome in own), summary, sections
+        path, "Predicting " + ", ".join(outcome.target for outcome in outcomes), summary, sections
     )
 
 
-def _drivers(model: Any, X: Any, own: list[Outcome]) -> Section:
+def _drivers(model: Any, X: Any, outcomes: list[Outcome]) -> Section:
     shares = column_importances(model, X)
     leading = [name for name, share in shares.items() if share > 0.005][:_MOST_CURVES]
     curves = [
@@ -57,7 +57,7 @@ def _drivers(model: Any, X: Any, own: list[Outcome]) -> Section:
     return Section(
         "What drives the predictions",
         "These describe the model, not causes. Inputs that move together share their effect."
-        + f" The curves are for {own[0].target}." * (len(own) > 1),
+        + f" The curves are for {outcomes[0].target}." * (len(outcomes) > 1),
         pictures=[
             picture(
                 "How much shuffling each input changes the predictions.",

@@ -28,17 +28,17 @@ def write_monitor_page(
     inputs, outputs = stream
     rows = [
         {
-            "reason": own.reason,
-            "first": _as_text(time[np.argmax(own.is_on)]),
-            "rows": int(own.is_on.sum()),
-            "still_on": bool(own.is_on[-1]),
+            "reason": alarm.reason,
+            "first": _as_text(time[np.argmax(alarm.is_on)]),
+            "rows": int(alarm.is_on.sum()),
+            "still_on": bool(alarm.is_on[-1]),
         }
-        for own in alarms
+        for alarm in alarms
     ]
     sections = [Section("Alarms", "" if rows else "None.", rows, warnings=warnings)]
 
-    def drawn(caption: str, draw: Any, own: Any, name: str) -> Any:
-        flags = [each.is_on for each in alarms if each.label == name]
+    def drawn(caption: str, draw: Any, values: Any, name: str) -> Any:
+        flags = [alarm.is_on for alarm in alarms if alarm.label == name]
         is_on = np.any([np.zeros(len(time), bool), *flags], axis=0)
         return picture(
             caption + " Red marks an alarm." * bool(flags),
@@ -46,19 +46,21 @@ def write_monitor_page(
             time,
             is_on,
             draw,
-            own,
+            values,
             is_wide=True,
         )
 
-    for own in (own for own in outputs if not np.isnan(own.is_missed).all()):
-        recent, is_class = f"over the last {RECENT} measurements", own.score is None
+    for output in (output for output in outputs if not np.isnan(output.is_missed).all()):
+        recent, is_class = f"over the last {RECENT} measurements", output.score is None
         share = "classed rightly" if is_class else "within their 95% intervals"
-        pictures = [drawn(f"The share {share}, {recent}.", _coverage, own, own.label)]
+        pictures = [drawn(f"The share {share}, {recent}.", _coverage, output, output.label)]
         if not is_class:
             caption = f"Measured less predicted, and its mean {recent}."
-            pictures.insert(0, drawn(caption, _errors, own, own.label))
-        sections.append(Section(own.label, pictures=pictures))
-    faulty = [j for j, name in enumerate(inputs.labels) if any(own.label == name for own in alarms)]
+            pictures.insert(0, drawn(caption, _errors, output, output.label))
+        sections.append(Section(output.label, pictures=pictures))
+    faulty = [
+        j for j, name in enumerate(inputs.labels) if any(alarm.label == name for alarm in alarms)
+    ]
     if pictures := [
         drawn(
             f"The input {inputs.labels[j]}.",
@@ -70,15 +72,17 @@ def write_monitor_page(
         if not np.isnan(inputs.values[:, j]).all()
     ]:
         sections.append(Section("Inputs", pictures=pictures))
-    write_page(path, "Monitoring " + ", ".join(own.label for own in outputs), summary, sections)
+    write_page(
+        path, "Monitoring " + ", ".join(output.label for output in outputs), summary, sections
+    )
 
 
 def _as_text(stamp: Any) -> str:
     return str(stamp.astype("datetime64[us]").item() if stamp.dtype.kind == "M" else stamp)
 
 
-def _against_time(ax: Axes, time: Array, is_on: Array, draw: Any, own: Any) -> None:
-    draw(ax, time, own)
+def _against_time(ax: Axes, time: Array, is_on: Array, draw: Any, axes: Any) -> None:
+    draw(ax, time, axes)
     for start, stop in runs_of(is_on)[:_MOST_SPANS]:
         ax.axvspan(
             time[start], time[min(stop, len(time) - 1)], color="tab:red", alpha=0.13, linewidth=0
@@ -86,12 +90,12 @@ def _against_time(ax: Axes, time: Array, is_on: Array, draw: Any, own: Any) -> N
     time_axis(ax, time)
 
 
-def _thinned(positions: Array) -> Array:
+def _subsample(positions: Array) -> Array:
     return positions[:: max(len(positions) // _MOST_POINTS, 1)]
 
 
 def _errors(ax: Axes, time: Array, output: ObservedOutput) -> None:
-    shown = _thinned(np.flatnonzero(~np.isnan(output.error)))
+    shown = _subsample(np.flatnonzero(~np.isnan(output.error)))
     ax.axhline(0, color="black", linewidth=0.6)
     ax.plot(time[shown], output.error[shown], ".", color=GREY, markersize=4)
     ax.plot(time[shown], running_mean(output.error)[shown], color=BLUE)
@@ -99,7 +103,7 @@ def _errors(ax: Axes, time: Array, output: ObservedOutput) -> None:
 
 
 def _coverage(ax: Axes, time: Array, output: ObservedOutput) -> None:
-    shown = _thinned(np.flatnonzero(~np.isnan(output.is_missed)))
+    shown = _subsample(np.flatnonzero(~np.isnan(output.is_missed)))
     if output.score is not None:
         ax.axhline(COVERAGE, color="black", linewidth=0.6)
     ax.plot(time[shown], running_mean(1 - output.is_missed)[shown], color=BLUE)
@@ -107,6 +111,6 @@ def _coverage(ax: Axes, time: Array, output: ObservedOutput) -> None:
 
 
 def _input(ax: Axes, time: Array, named: tuple[Array, str]) -> None:
-    shown = _thinned(np.arange(len(time)))
+    shown = _subsample(np.arange(len(time)))
     ax.plot(time[shown], named[0][shown], color="black", linewidth=0.7)
     ax.set(ylabel=label(named[1]))

@@ -13,7 +13,7 @@ from stable_elm.tables.encode.encoder import TableEncoder
 
 def default_estimators(is_classes: bool, as_given: tuple[str, ...] = ()) -> dict[str, Any]:
     encoder = TableEncoder(use=as_given or None)
-    ours = {each.name: each.estimator(is_classes)(encoder=encoder) for each in FAMILIES}
+    ours = {family.name: family.estimator(is_classes)(encoder=encoder) for family in FAMILIES}
     linear = (
         LogisticRegression(max_iter=1000)
         if is_classes

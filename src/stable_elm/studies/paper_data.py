@@ -68,20 +68,20 @@ def _from_openml(name: str, spec: DataSet) -> tuple[Array, Array]:
 
     try:
         # This parser needs no pandas, and gives nominal inputs as numbers.
-        found = fetch_openml(
+        bunch = fetch_openml(
             data_id=spec.openml_id, as_frame=False, parser="liac-arff", n_retries=1
         )
     except OSError as error:
         raise OSError(
             f"Could not download {name} from OpenML ({error}). {_instructions(list(DATA_SETS))}"
         ) from None
-    X, y = np.array(found.data, dtype=float), np.asarray(found.target)
+    X, y = np.array(bunch.data, dtype=float), np.asarray(bunch.target)
     if spec.swap_target_for:
-        if spec.swap_target_for not in found.feature_names:
+        if spec.swap_target_for not in bunch.feature_names:
             raise ValueError(
                 f"OpenML's table has no {spec.swap_target_for}. {_instructions([name])}"
             )
-        column = found.feature_names.index(spec.swap_target_for)
+        column = bunch.feature_names.index(spec.swap_target_for)
         X[:, column], y = y, X[:, column].copy()
     kept = np.flatnonzero(~np.isnan(X).any(axis=1))[
         : spec.shape[0] if spec.first_rows_only else None

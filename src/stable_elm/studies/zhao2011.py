@@ -102,21 +102,21 @@ def run(n_trials: int, seed: int) -> ZhaoResults:
 
     cases = [
         (name, size, published)
-        for name, own in ZHAO_TABLE_2.items()
-        for size, published in own.items()
+        for name, printed in ZHAO_TABLE_2.items()
+        for size, published in printed.items()
     ]
     with advancing("Reproducing Zhao et al.", len(cases)) as advance:
         for name, size, published in cases:
-            for weights, own, printed in zip(
+            for weights, errors, printed in zip(
                 ("random", "selected"), trials(name, size).swapaxes(0, 1), published, strict=True
             ):
-                test = own[:, 1]
+                test = errors[:, 1]
                 table.append(
                     {
                         "data": name,
                         "units": size,
                         "weights": weights,
-                        "training_mean": float(own[:, 0].mean()),
+                        "training_mean": float(errors[:, 0].mean()),
                     }
                     | {"test_mean": float(test.mean()), "test_median": float(np.median(test))}
                     | {"test_sd": float(test.std(ddof=1)), "published_test_mean": printed}

@@ -78,7 +78,9 @@ def _about_coverage(outcome: RegressionOutcome, n: int, is_saved: bool) -> Itera
 def about_rows(X: Any) -> Iterator[str]:
     X = pa.table({}) if is_sparse(X) else plain_table(X)
     pairs = zip(X.column_names, X.columns, strict=True)
-    if sparse := [n for n, own in pairs if own.is_null(nan_is_null=True).to_numpy().mean() > 0.3]:
+    if sparse := [
+        n for n, outcome in pairs if outcome.is_null(nan_is_null=True).to_numpy().mean() > 0.3
+    ]:
         yield f"Over 30% of the cells are missing in {listing(sparse)}."
 
 

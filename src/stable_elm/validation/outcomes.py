@@ -110,17 +110,17 @@ class ClassOutcome:
         """Unlike the share of wrong labels, this can tell of a rare class."""
         if self.chance_of_truth is None:
             return self.error
-        surprises = -np.log(np.maximum(self.chance_of_truth, _LEAST_PROBABILITY))
-        return float(np.average(surprises, weights=self.weights))
+        losses = -np.log(np.maximum(self.chance_of_truth, _LEAST_PROBABILITY))
+        return float(np.average(losses, weights=self.weights))
 
     @cached_property
     def _by_class(self) -> tuple[list[Any], Array, Array]:
         """The classes that occur, their weights, and their recalls."""
-        classes, own = np.unique(self.truth, return_inverse=True)
-        weights = np.ones(len(own)) if self.weights is None else self.weights
-        totals = np.bincount(own, weights)
-        found = np.bincount(own, weights * (self.predicted == self.truth))[totals > 0]
-        return classes[totals > 0].tolist(), totals[totals > 0], found / totals[totals > 0]
+        classes, class_of = np.unique(self.truth, return_inverse=True)
+        weights = np.ones(len(class_of)) if self.weights is None else self.weights
+        totals = np.bincount(class_of, weights)
+        n_right = np.bincount(class_of, weights * (self.predicted == self.truth))[totals > 0]
+        return classes[totals > 0].tolist(), totals[totals > 0], n_right / totals[totals > 0]
 
     @property
     def rare_class(self) -> Any:
@@ -141,8 +141,10 @@ class ClassOutcome:
         scores["recall"] = float(recalls[classes.index(self.rare_class)])
         if self.chances and len(classes) > 1:
             areas = [
-                roc_auc_score(self.truth == own, self.chances_of(own), sample_weight=self.weights)
-                for own in classes
+                roc_auc_score(
+                    self.truth == label, self.chances_of(label), sample_weight=self.weights
+                )
+                for label in classes
             ]
             scores["auc"] = float(np.mean(areas))
         return scores
@@ -222,7 +224,7 @@ def _class_outcomes(
         truth = truth if pair is None else respelled(truth, pair[1])
         if pair is not None:  # a class that the model never saw has probability 0
             confidence, of_truth = (
-                (pair[0] * (pair[1] == own[:, None])).sum(axis=1) for own in (guess, truth)
+                (pair[0] * (pair[1] == labels[:, None])).sum(axis=1) for labels in (guess, truth)
             )
             if len(pair[1]) <= _MOST_CLASSES_KEPT:
                 by_class = dict(zip(pair[1].tolist(), pair[0].T, strict=True))
@@ -232,13 +234,13 @@ def _class_outcomes(
 
 def pooled(parts: Parts) -> list[Outcome]:
     """From outcomes by part and target, to outcomes by target."""
-    return [type(own[0]).pooled(list(own)) for own in zip(*parts, strict=True)]
+    return [type(pieces[0]).pooled(list(pieces)) for pieces in zip(*parts, strict=True)]
 
 
 def score_rows(results: dict[str, list[Outcome]]) -> list[dict[str, Any]]:
     """A table of scores, target by target, from each model's outcomes."""
     return [
         {"target": outcome.target, "model": name, **outcome.scores()}
-        for own in zip(*results.values(), strict=True)
-        for name, outcome in zip(results, own, strict=True)
+        for by_model in zip(*results.values(), strict=True)
+        for name, outcome in zip(results, by_model, strict=True)
     ]

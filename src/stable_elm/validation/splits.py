@@ -34,8 +34,10 @@ def group_splits(groups: Array, n_folds: int, rng: np.random.Generator) -> list[
     for group in rng.permutation(len(sizes)):
         fold_of[group] = fold = np.argmin(filled)
         filled[fold] += sizes[group]
-    own = fold_of[groups]
-    return [(np.flatnonzero(own != k), np.flatnonzero(own == k)) for k in range(len(filled))]
+    row_folds = fold_of[groups]
+    return [
+        (np.flatnonzero(row_folds != k), np.flatnonzero(row_folds == k)) for k in range(len(filled))
+    ]
 
 
 def restricted(splits: list[Split], rows: Array) -> list[Split]:

@@ -70,15 +70,15 @@ class Structure:
     def _of_subjects(cls, table: pa.Table, rows: Rows) -> Self | None:
         _, first, copy_of = np.unique(rows.keys, return_index=True, return_inverse=True)
         numbers = [name for name in table.column_names if table[name].type == pa.float64()]
-        found = named_subjects(rows.X[first], table.column_names, rows.Y[first])
-        if not found and (numbers := numbers[:MOST_COLUMNS]):
+        subjects = named_subjects(rows.X[first], table.column_names, rows.Y[first])
+        if not subjects and (numbers := numbers[:MOST_COLUMNS]):
             cells = np.column_stack([table[name].to_numpy()[first] for name in numbers])
             cells = np.nan_to_num(cells, posinf=0, neginf=0)
-            found = unnamed_subjects(cells, numbers, rows.Y[first])
-        if not found:
+            subjects = unnamed_subjects(cells, numbers, rows.Y[first])
+        if not subjects:
             return None
-        finding = f"The rows are repeated measurements ({found.sign}), so the score is for new"
-        return cls(found.numbers[copy_of], name="subject", finding=f"{finding} subjects")
+        finding = f"The rows are repeated measurements ({subjects.sign}), so the score is for new"
+        return cls(subjects.numbers[copy_of], name="subject", finding=f"{finding} subjects")
 
     @classmethod
     def _of_copies(cls, rows: Rows) -> Self | None:
@@ -140,7 +140,9 @@ def _is_a_series(table: pa.Table, y: Array) -> bool:
     def rises(values: Array) -> bool:
         return bool((np.diff(values) > 0).all())
 
-    numbers = (own.drop_null().to_numpy() for own in table.columns if own.type == pa.float64())
+    numbers = (
+        column.drop_null().to_numpy() for column in table.columns if column.type == pa.float64()
+    )
     measured = list(filter(is_measured, numbers))
     n_wandering = sum(map(wanders, measured))
     has_clock = any(map(rises, measured)) and len(measured) > 1

@@ -52,7 +52,9 @@ class ModelChoice:
 
 
 def parsed_settings(settings: Sequence[str]) -> dict[str, Any]:
-    return {name: _value(text) for name, _, text in (each.partition("=") for each in settings)}
+    return {
+        name: _value(text) for name, _, text in (setting.partition("=") for setting in settings)
+    }
 
 
 def _value(text: str) -> Any:
@@ -82,7 +84,9 @@ def fit_file(
 ) -> FileFit:
     """``n_folds`` may be 0. A wide LIBSVM file stays sparse unless the job ``needs_columns``."""
     needs_columns |= bool(scheduler) or roles != Roles(task=roles.task, shuffle=roles.shuffle)
-    needs_columns |= any("direct_links" in each or "rbf" in each for each in choice.settings)
+    needs_columns |= any(
+        "direct_links" in setting or "rbf" in setting for setting in choice.settings
+    )
     family, rng = choice.family, np.random.default_rng(choice.seed)
     keeps_sparse = not needs_columns and (family is None or BY_FLAG[family].takes_wide_rows)
     options = replace(options, keeps_sparse=keeps_sparse, skips_words=True)

@@ -62,14 +62,16 @@ def select_as(
     file: TableFile, fitted: Fitted, kinds: Mapping[str, str | None], options: ReadOptions
 ) -> list[Piece]:
     """The wanted columns under the model's own names, which the file may spell in another case."""
-    own_names = dict(zip(_model_names(file, fitted, list(kinds), options), file.names, strict=True))
+    name_in_file = dict(
+        zip(_model_names(file, fitted, list(kinds), options), file.names, strict=True)
+    )
     absent = {
         name: None
         for name in kinds
-        if file.omits_zero_columns and name.startswith("feature") and name not in own_names
+        if file.omits_zero_columns and name.startswith("feature") and name not in name_in_file
     }
     wanted = [name for name in kinds if name not in absent]
-    own = [own_names[found] for found in find_columns(wanted, list(own_names))]
+    in_file = [name_in_file[match] for match in find_columns(wanted, list(name_in_file))]
 
     def renamed(piece: Piece) -> Iterator[pa.Table]:
         for table in piece():
@@ -78,7 +80,7 @@ def select_as(
 
     return [
         partial(renamed, piece)
-        for piece in file.select({o: kinds[w] for o, w in zip(own, wanted, strict=True)})
+        for piece in file.select({o: kinds[w] for o, w in zip(in_file, wanted, strict=True)})
     ]
 
 
@@ -124,16 +126,20 @@ def labelled_for(
         (weight,) = find_columns([weight], file.names)
         kinds[weight] = "number"
     pieces = select_as(file, fitted, input_kinds(fitted) | kinds, options)
-    own = list(fitted.targets.names or names)
+    target_names = list(fitted.targets.names or names)
 
     def renamed(piece: Piece) -> Iterator[pa.Table]:
-        return (table.rename_columns(dict(zip(names, own, strict=True))) for table in piece())
+        return (
+            table.rename_columns(dict(zip(names, target_names, strict=True))) for table in piece()
+        )
 
-    table = LabelledTable.survey([partial(renamed, p) for p in pieces], own, file.is_large, options)
+    table = LabelledTable.survey(
+        [partial(renamed, p) for p in pieces], target_names, file.is_large, options
+    )
     return replace(
         table,
         inputs=fitted.inputs.labels,
-        targets=dict(zip(own, types, strict=True)),
+        targets=dict(zip(target_names, types, strict=True)),
         weight=weight,
     )
 
@@ -160,7 +166,7 @@ def _target_columns(
     targets = fitted.targets
     types, classes = [pa.float64()] * targets.width, [list[str]()] * targets.width
     if isinstance(targets, Labels):
-        classes = [each.tolist() for each in targets.classes]
+        classes = [of_target.tolist() for of_target in targets.classes]
         types = [
             pa.string() if c.dtype.kind in "OU" else pa.from_numpy_dtype(c.dtype)
             for c in targets.classes

@@ -95,7 +95,9 @@ class PlantColumns:
         time: str | None,
     ) -> "PlantColumns":
         """Unless they are named, the last free column is the output and the others are inputs."""
-        outputs, named, dropped = (find_columns(own, file.names) for own in (targets, inputs, drop))
+        outputs, named, dropped = (
+            find_columns(typed, file.names) for typed in (targets, inputs, drop)
+        )
         given = [*outputs, *named, *dropped]
         clock = time_column(file, time, given) or _dated_column(file, given, is_due=not named)
         taken = {clock, *outputs, *named, *dropped, *file.left_out}

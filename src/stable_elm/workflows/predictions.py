@@ -53,21 +53,21 @@ def prediction_columns(
             strict=True,
         )
         details = [
-            {f"probability_{label}": p for label, p in zip(c, own.T, strict=True)}
-            for c, own in pairs
+            {f"probability_{label}": p for label, p in zip(c, probabilities.T, strict=True)}
+            for c, probabilities in pairs
         ]
     else:
         ends = (end.reshape(n_rows, -1).T for end in model.predict_interval(X, coverage))
         details = [{"lower": lower, "upper": upper} for lower, upper in zip(*ends, strict=True)]
     if quantiles:
-        found = model.predict_quantiles(X, quantiles).reshape(n_rows, -1, len(quantiles))
+        by_level = model.predict_quantiles(X, quantiles).reshape(n_rows, -1, len(quantiles))
         for target, detail in enumerate(details):
-            detail |= {f"quantile_{q}": found[:, target, i] for i, q in enumerate(quantiles)}
+            detail |= {f"quantile_{q}": by_level[:, target, i] for i, q in enumerate(quantiles)}
     names = state_of(model).targets.names or [f"y{j}" for j in range(len(details))]
     columns = {
         (f"{target}_{name}" if len(details) > 1 else name): values
-        for target, own, detail in zip(names, predicted.T, details, strict=True)
-        for name, values in ({"prediction": own} | detail).items()
+        for target, prediction, detail in zip(names, predicted.T, details, strict=True)
+        for name, values in ({"prediction": prediction} | detail).items()
     }
     return columns | ({"outside_training": model.outside_training(X)} if flag_outside else {})
 

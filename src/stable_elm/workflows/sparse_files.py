@@ -66,7 +66,14 @@ class SparseRows:
             )
         if file.matrix is None:
             raise TableError("This model was fitted on sparse rows, so give it a LIBSVM file.")
-        first = next((_FIRST_INDEX[own] for own in fitted.file_styles if own in _FIRST_INDEX), None)
+        first = next(
+            (
+                _FIRST_INDEX[file_style]
+                for file_style in fitted.file_styles
+                if file_style in _FIRST_INDEX
+            ),
+            None,
+        )
         if first is None:
             options.note(
                 f"Index {(first := _first_index(file))} is taken as the model's first column."

@@ -204,5 +204,5 @@ def _method(structure: Structure, splits: list[Split], n_rows: int) -> str:
 
 def recall_note(results: dict[str, list[Outcome]]) -> str:
     outcomes = next(iter(results.values()))
-    rare = [repr(each.rare_class) for each in outcomes if isinstance(each, ClassOutcome)]
+    rare = [repr(outcome.rare_class) for outcome in outcomes if isinstance(outcome, ClassOutcome)]
     return f" (recall is of {' and '.join(rare)})" if rare else ""

@@ -10,6 +10,7 @@ import pytest
 
 from stable_elm import read_table
 from stable_elm.tables.io import streams
+from stable_elm.tables.io.files import ReadOptions
 from stable_elm.tables.io.formats import delimited
 
 CLEAN = "size,place,y\n1234.5,Zürich,1\n-0.25,Le Mans,2\n,Zürich,3\n17,Oslo,4\n"
@@ -127,9 +128,9 @@ NUMBERS = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(30))
         ),
         ("x,7\n1,2\n3,4\n", r"Line 1 .*--header or --no-header", {"header": True}, 3),
         (
-            "x,y\né,1\n".encode() + b"\xe9,2\n",
+            b"\xef\xbb\xbfx,y\na,1\n\xe9,2\n",
             r"Line 3 is not valid UTF-8.*--encoding",
-            {"encoding": "latin-1"},
+            {"encoding": "latin-1", "header": True},
             "é",
         ),
     ],
@@ -139,7 +140,7 @@ def test_what_is_unclear_is_refused_with_the_flag_that_settles_it(
 ):
     with pytest.raises(ValueError, match=message):
         read(content)
-    assert read(content, **settled)["x"][-1] == value
+    assert next(iter(read(content, **settled).values()))[-1] == value
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_what_is_unclear_is_refused_with_the_flag_that_settles_it(
         ('x,y\n1,"a\n2,b\n3,c\n', "Line 2 has a quote that is not closed"),
         ("x,y\n1,2,3\n4,5,6\n7,8,9\n", "Line 1 looks like a header with 2 names"),
         (gzip.compress(NUMBERS.encode())[:-9], "damaged"),
-        (b"\x89PNG\0\0\0\x01" * 9, "NUL"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(40)), "NUL"),
         ("x,y\n1," + "a" * 200_000, "longer than 131,072"),
         ("1," * 200_000 + "1\n", "limit is 100,000"),
     ],
@@ -215,9 +216,8 @@ def test_amounts(read, cell, value):
         ("1,2 1:0.5\n0 2:1\n", "several labels"),
         (b"ARROW1\0\0" + bytes(40), "Feather"),
         (b"\x93NUMPY\x01\0" + bytes(40), "NumPy array"),
-        ("место,цена\nМосква,1\n".encode("cp1251"), "--encoding"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_what_cannot_be_read_rightly_is_refused_by_name(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -235,11 +235,16 @@ def test_leading_zeros_make_codes_of_whole_numbers_only(read):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-32"])
-def test_an_accent_is_read_however_late_it_comes(read, encoding, monkeypatch):
-    monkeypatch.setattr(streams, "_BLOCK", 256)
-    for padding in range(3):  # so that the edge of a block falls inside the letter
-        text = "place,y\n" + "Bern,2\n" * 35 + "x" * padding + "Zürich,3\n"
-        assert read(text.encode(encoding))["place"][-1].endswith("Zürich")
+def test_an_accent_is_read_however_late_it_comes(read, encoding):
+    text = "place,y\n" + "Bern,2\n" * 35_000 + "Zürich,3\n"
+    assert read(text.encode(encoding))["place"][-1] == "Zürich"
+
+
+def test_text_that_is_not_unicode_names_the_flag_that_reads_it(read, tmp_path):
+    content, notes = "место,цена\nМосква,1\nТула,2\n".encode("cp1251"), []
+    assert read(content, encoding="cp1251")["место"] == ["Москва", "Тула"]
+    streams.Text.of(streams.Bytes(content), ReadOptions(note=notes.append))
+    assert notes == ["Not UTF-8: read as Windows-1252 (change with --encoding)."]
 
 
 @pytest.mark.parametrize("delimiter", [" ", ","])

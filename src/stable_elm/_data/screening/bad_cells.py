@@ -92,7 +92,7 @@ def bad_values(batch: Batch, is_judged: Array, known: Known | None) -> BadValues
 
     columns = np.flatnonzero(is_doubtful & is_judged).tolist()
     far = {column: judged(column, np.array([low[column], high[column]])) for column in columns}
-    far = {column: found for column, found in far.items() if any(map(len, found))}
+    far = {column: far_ones for column, far_ones in far.items() if any(map(len, far_ones))}
     if far and not batch.is_complete:  # the sample may lack the values that bridge a gap
         far = {column: judged(column, tails) for column, tails in _tails(batch, far).items()}
     bad = {
@@ -114,13 +114,13 @@ def _tails(batch: Batch, columns: Iterable[int]) -> dict[int, Array]:
         distinct = np.unique(values)
         return np.union1d(distinct[:_N_TAIL_VALUES], distinct[-_N_TAIL_VALUES:])
 
-    found = batch.source.fold(
+    tails = batch.source.fold(
         lambda rows, _: [ends(cells_of(rows, column)) for column in chosen],
         lambda first, second: [ends(np.r_[a, b]) for a, b in zip(first, second, strict=True)],
         "Screening",
     )
-    assert found is not None
-    return dict(zip(chosen, found, strict=True))
+    assert tails is not None
+    return dict(zip(chosen, tails, strict=True))
 
 
 def _unexplained(batch: Batch, column: int, strays: Array, n_known: int) -> Array:

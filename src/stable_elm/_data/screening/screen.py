@@ -125,11 +125,13 @@ class Screen:
     def after(self, batch: Batch) -> Self:
         """With the batch's real targets."""
         sample, (low, high) = batch.sample, batch.target_range
-        found = ColumnSummary.of(sample.Y, sample.weights)
-        found = changed(found, n_rows=len(batch), weight=batch.summary.weight, low=low, high=high)
+        summary = ColumnSummary.of(sample.Y, sample.weights)
+        summary = changed(
+            summary, n_rows=len(batch), weight=batch.summary.weight, low=low, high=high
+        )
         if self.targets is None:
-            return changed(self, targets=found.rounded_outwards())
-        merged = self.targets.merge(found)
+            return changed(self, targets=summary.rounded_outwards())
+        merged = self.targets.merge(summary)
         is_inside = self.targets.holds(low, high)
         return changed(self, targets=merged if is_inside else merged.rounded_outwards())
 

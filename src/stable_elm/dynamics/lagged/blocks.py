@@ -37,12 +37,12 @@ class Blocks:
             [np.arange(end - len(r.y) + depth, end) for r, end in zip(records, ends, strict=True)]
         )
         folds, runs = np.array_split(times, N_FOLDS), []
-        for fold, own in enumerate(folds):
-            stretches = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
+        for fold, in_fold in enumerate(folds):
+            stretches = np.split(in_fold, np.flatnonzero(np.diff(in_fold) > 1) + 1)
             pieces = [p for s in stretches for p in np.array_split(s, -(-len(s) // _LONGEST_RUN))]
             n_runs = min(
                 len(pieces),
-                max(_RUNS_PER_FOLD, _RUNS_PER_FOLD * _LONGEST_RUN * len(pieces) // len(own)),
+                max(_RUNS_PER_FOLD, _RUNS_PER_FOLD * _LONGEST_RUN * len(pieces) // len(in_fold)),
             )
             runs += [
                 (fold, pieces[i][0], len(pieces[i]))
@@ -53,7 +53,10 @@ class Blocks:
         return cls(
             np.concatenate([record.u for record in records]),
             np.concatenate([record.y for record in records]),
-            [own if len(own) <= most else np.sort(rng.permutation(own)[:most]) for own in folds],
+            [
+                fold if len(fold) <= most else np.sort(rng.permutation(fold)[:most])
+                for fold in folds
+            ],
             run_folds,
             run_starts,
             run_lengths,

@@ -28,7 +28,7 @@ class LagFeatures:
 
     @classmethod
     def of(cls, features: Any, baseline: Any) -> Self:
-        A = sparse.vstack([sparse.csr_array(own) for own in (features, baseline)], format="csr")
+        A = sparse.vstack([sparse.csr_array(rows) for rows in (features, baseline)], format="csr")
         zeros = np.zeros(A.shape[0])
         return cls(A.indptr, A.indices, A.data.astype(float), zeros, A.shape[1], len(baseline))
 

@@ -42,7 +42,7 @@ def lagged_trial(
 ) -> Trial:
     structure, can_validate = _structure(estimator, choices, records, seed, horizon)
     lags, notes = structure.lags, [UNSTABLE] * structure.is_unstable
-    if short := [number for number, own in enumerate(records) if len(own.y) <= lags.depth]:
+    if short := [number for number, record in enumerate(records) if len(record.y) <= lags.depth]:
         text = (
             f"Records {listing(short)} are too short for lags up to {lags.depth}, so not learned."
         )
@@ -145,7 +145,9 @@ def refitted(model: Any, record: Record) -> LagModel:
 
 
 def _fitted_without(fold: int, model: Regression, folds: Quarters, lags: Lags) -> Regression:
-    times = np.concatenate([np.arange(own.start + lags.depth, own.stop) for own in folds.records])
+    times = np.concatenate(
+        [np.arange(record.start + lags.depth, record.stop) for record in folds.records]
+    )
     others = times[folds.fold_of[times] != fold]
     times = np.sort(
         np.random.default_rng(0).permutation(others if len(others) > 1 else times)[:_MOST_FOLD_ROWS]

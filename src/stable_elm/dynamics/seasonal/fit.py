@@ -23,7 +23,7 @@ _INPUT_LEAD = 10.0  # an input's feature is so much larger, and so hardly penali
 _LEAN_TO_LOGS = 2.0  # in log likelihood, since they also keep a forecast above 0
 _MARGIN = 10.0  # in widths of the range: a trend is meant to leave it
 _UNCHECKED_FACTOR = 1.5
-_TAME = 6.0
+_WINSOR_LIMIT = 6.0
 
 
 def seasonal_trial(
@@ -43,7 +43,7 @@ def seasonal_trial(
             f"{subject} needs {fewest_samples(season)} samples in a row, and there are "
             f"{len(record.y)}."
         )
-    lowest = np.vstack([own.y for own in records]).min(axis=0)
+    lowest = np.vstack([record.y for record in records]).min(axis=0)
     floor = np.where((lowest > 0) & _prefers_logs(record.y, season), lowest / 2, 0.0)
     blank = SeasonalModel(channels.n_inputs, channels.n_outputs, season, floor, ())
     plant = FittedPlant.of(
@@ -72,12 +72,13 @@ def _prefers_logs(y: Array, season: int) -> Array:
     """By Box and Cox's likelihood of the twice differenced series."""
     logs = np.log(np.maximum(y, 1e-300))
     changes = [
-        np.diff(own[season:] - own[:-season] if season > 1 else own, axis=0) for own in (y, logs)
+        np.diff(series[season:] - series[:-season] if season > 1 else series, axis=0)
+        for series in (y, logs)
     ]
     n, sizes = len(changes[0]), (abs(y).max(axis=0), 1.0)
     plain, logged = (
-        n * np.log(own.std(axis=0) + 1e-9 * size + 1e-300)
-        for own, size in zip(changes, sizes, strict=True)
+        n * np.log(change.std(axis=0) + 1e-9 * size + 1e-300)
+        for change, size in zip(changes, sizes, strict=True)
     )
     return logged + logs[-n:].sum(axis=0) < plain + _LEAN_TO_LOGS
 
@@ -95,15 +96,15 @@ def _fitted(
 
 def _member(member: Member, records: list[Record], forgetting: float, seed: int) -> LagModel:
     n_inputs, n_outputs = records[0].u.shape[1], records[0].y.shape[1]
-    lags, view = member.features(n_inputs, n_outputs)
+    lags, lag_features = member.features(n_inputs, n_outputs)
     X, y = regression_rows(records, lags)
-    features, baseline = view(X)
+    features, baseline = lag_features(X)
     features, y = _winsorized(features), _winsorized(y - baseline)
     sizes = features.std(axis=0) if member.has_drift else np.sqrt(np.mean(features**2, axis=0))
     sizes[len(member.filters) * n_outputs :] /= _INPUT_LEAD
-    round_off = 1e-10 * (abs(view.matrix[: view.n_features]) @ abs(X).max(axis=0))
+    round_off = 1e-10 * (abs(lag_features.matrix[: lag_features.n_features]) @ abs(X).max(axis=0))
     factors = 1 / np.where(sizes > round_off, sizes, np.maximum(1e6 * round_off, 1e-100))
-    view = view.scaled(factors)
+    lag_features = lag_features.scaled(factors)
     model = ELMRegressor(
         0,
         alpha=_PENALTY,
@@ -113,15 +114,15 @@ def _member(member: Member, records: list[Record], forgetting: float, seed: int)
         random_state=seed,
     )
     estimator = model._fit_derived(features * factors, y, forgetting)
-    return LagModel(n_inputs, n_outputs, lags, estimator, view)
+    return LagModel(n_inputs, n_outputs, lags, estimator, lag_features)
 
 
 def _winsorized(columns: Array) -> Array:
     """One spike could otherwise teach a member to explode."""
     centre = np.median(columns, axis=0)
-    reach = _TAME * np.quantile(abs(columns - centre), 0.8, axis=0)
-    is_spread = reach > 1e-6 * abs(columns - centre).max(axis=0)
-    return np.where(is_spread, np.clip(columns, centre - reach, centre + reach), columns)
+    half_width = _WINSOR_LIMIT * np.quantile(abs(columns - centre), 0.8, axis=0)
+    is_spread = half_width > 1e-6 * abs(columns - centre).max(axis=0)
+    return np.where(is_spread, np.clip(columns, centre - half_width, centre + half_width), columns)
 
 
 def _calibrated(plant: FittedPlant, runs: list[HeldOutRun], record: Record) -> FittedPlant:

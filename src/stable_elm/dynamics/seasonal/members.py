@@ -23,9 +23,9 @@ class Member:
     has_drift: bool
 
     def features(self, n_inputs: int, n_outputs: int) -> tuple[Lags, LagFeatures]:
-        own = [np.convolve(self.difference, each) for each in self.filters]
-        depth = max(map(len, own))
-        past, baseline = _rows(own, depth)[:, 1:], -_rows([self.difference], depth)[:, 1:]
+        polynomials = [np.convolve(self.difference, polynomial) for polynomial in self.filters]
+        depth = max(map(len, polynomials))
+        past, baseline = _rows(polynomials, depth)[:, 1:], -_rows([self.difference], depth)[:, 1:]
         driving = _rows([self.difference, np.append(0, self.difference)], depth)
         outputs = np.flatnonzero(np.vstack([past, baseline]).any(axis=0))
         inputs = np.flatnonzero(driving.any(axis=0) & (n_inputs > 0))
@@ -41,7 +41,9 @@ class Member:
 
 
 def _rows(polynomials: list[Array], length: int) -> Array:
-    return np.array([np.pad(own, (0, length - len(own))) for own in polynomials])
+    return np.array(
+        [np.pad(polynomial, (0, length - len(polynomial))) for polynomial in polynomials]
+    )
 
 
 def _lag(k: int) -> Array:
@@ -55,11 +57,11 @@ def _mean_of_past(weights: Array) -> Array:
 def members(season: int, n_samples: int) -> list[Member]:
     """Two repeat the last season, and two the mean of several. One of each has a steady growth."""
     n_seasons = max(min(n_samples // season // 2, _MOST_SEASONS_AVERAGED, _DEEPEST // season), 1)
-    reach, change = n_seasons * season, np.array([1.0, -1.0])
+    max_lag, change = n_seasons * season, np.array([1.0, -1.0])
     from_last = np.r_[1, -_lag(season)[1:]]
     from_mean = np.r_[1, -np.tile(_lag(season)[1:], n_seasons) / n_seasons]
     # Its changes would carry on all the growth of those seasons. Half is safer.
-    damped = np.convolve(from_mean, change) + np.r_[0, 1, -_lag(reach)[1:]] / (2 * reach)
+    damped = np.convolve(from_mean, change) + np.r_[0, 1, -_lag(max_lag)[1:]] / (2 * max_lag)
 
     ages = np.arange(width := max(season, 4))
     lags = [_lag(k) for k in sorted({1, 2, 3, season, season + 1, 2 * season})]
@@ -68,7 +70,9 @@ def members(season: int, n_samples: int) -> list[Member]:
     spare = n_samples - max(FEWEST_ROWS, n_samples // 4)
 
     def member(difference: Array, filters: list[Array], has_drift: bool) -> Member:
-        kept = [own for own in filters if len(difference) + len(own) - 2 <= spare]
+        kept = [
+            polynomial for polynomial in filters if len(difference) + len(polynomial) - 2 <= spare
+        ]
         return Member(difference, kept or [_lag(1)], has_drift)
 
     return [

@@ -122,7 +122,9 @@ class SeasonalModel(Dynamics):
 
         def track(memory: Array, u: Any, y_previous: Any) -> tuple[Array, Array]:
             z = None if y_previous is None else self.comparable(np.ravel(y_previous))
-            memories, samples = zip(*(each(memory[at], u, z) for each, at in trackers), strict=True)
+            memories, samples = zip(
+                *(track_member(memory[at], u, z) for track_member, at in trackers), strict=True
+            )
             y = self._restored(NUMPY, np.array(samples)[:, :k]).mean(axis=0)
             return np.concatenate(memories), np.append(y, samples[0][k:])
 

@@ -15,7 +15,7 @@ from stable_elm.dynamics.records import Record
 _COMMON = (4, 7, 12, 24, 52)
 _MOST_PEAKS, _MOST_SAMPLES, LONGEST_SEASON = 5, 50_000, 2500
 _FEWEST_SAMPLES, FEWEST_ROWS, _CHANCE = 12, 8, 0.01
-_SURPRISE = 8.0  # in AIC: the price of a season that only the data suggest
+_UNUSUAL_SEASON = 8.0  # in AIC: the price of a season that only the data suggest
 
 
 def found_season(record: Record) -> int:
@@ -29,17 +29,23 @@ def found_season(record: Record) -> int:
     y = record.y[:, np.ptp(record.y, axis=0) > 0]
     y = np.where((y > 0).all(axis=0), np.log(np.maximum(y, 1e-300)), y)
     y, u = standardised(y), standardised(record.u) if record.u.size else record.u
-    prices = {} if u.size else dict.fromkeys(_peaks(y), _SURPRISE) | dict.fromkeys(_COMMON, 2.0)
+    prices = (
+        {} if u.size else dict.fromkeys(_peaks(y), _UNUSUAL_SEASON) | dict.fromkeys(_COMMON, 2.0)
+    )
     prices |= dict.fromkeys(record.clock.customary_seasons if record.clock else (), 0.0)
     longest = min(len(y) // 2, LONGEST_SEASON)
-    if not (seasons := [own for own in sorted(prices) if 1 < own <= longest]):
+    if not (seasons := [season for season in sorted(prices) if 1 < season <= longest]):
         return 1
     known = np.column_stack([y[1:-1], y[:-2], u[2:], u[1:-1], np.arange(len(y) - 2) / len(y)])
-    fits = {own: _Fit.of(y[2:], known, own) for own in [1, *seasons]}
-    best = min(fits, key=lambda own: fits[own].aicc + prices.get(own, 0))
+    fits = {season: _Fit.of(y[2:], known, season) for season in [1, *seasons]}
+    best = min(fits, key=lambda season: fits[season].aicc + prices.get(season, 0))
     # AICc shuts out a season that is seen only twice, however clear it is. An F test does not.
-    chances = {own: fits[own].chance(fits[1]) for own in seasons if prices[own] < _SURPRISE}
-    is_clear = best == 1 and any(own < _CHANCE / len(chances) for own in chances.values())
+    chances = {
+        season: fits[season].chance(fits[1])
+        for season in seasons
+        if prices[season] < _UNUSUAL_SEASON
+    }
+    is_clear = best == 1 and any(chance < _CHANCE / len(chances) for chance in chances.values())
     return min(chances, key=chances.__getitem__) if is_clear else best
 
 
@@ -56,7 +62,7 @@ def season_means(signal: Array, season: int) -> Array:
     """At each sample, the mean of the known ones at its place in the season."""
     phase, is_known = np.arange(len(signal)) % season, ~np.isnan(signal)
     sums, counts = (
-        np.column_stack([np.bincount(phase, own) for own in values.T])
+        np.column_stack([np.bincount(phase, column) for column in values.T])
         for values in (np.where(is_known, signal, 0), is_known)
     )
     return (sums / np.maximum(counts, 1))[phase]
@@ -69,7 +75,7 @@ class _Fit(NamedTuple):
 
     @classmethod
     def of(cls, y: Array, known: Array, season: int) -> Self:
-        y, known = (own - season_means(own, season) for own in (y, known))
+        y, known = (signal - season_means(signal, season) for signal in (y, known))
         variances = np.mean((y - known @ np.linalg.lstsq(known, y, 1e-9)[0]) ** 2, axis=0)
         # Exact recursions would tie, so a trace of what the means alone leave decides between them.
         variances += 1e-12 * y.var(axis=0) + 1e-24

@@ -28,7 +28,7 @@ from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.estimators.tasks import Regression
 
 _FEWEST_MEASURED, _FEWEST_FOR_UNITS, _MOST_SEARCHED = 12, 30, 1000
-_USUAL_REACH, _USABLE_SHARE = 60, 0.75
+_USUAL_MAX_LAG, _USABLE_SHARE = 60, 0.75
 _PENALTIES = 10.0 ** np.arange(-8, 2.1, 0.5)  # per row
 _CLEAR_GAIN, _STANDARD_ERRORS, _NO_SKILL = 0.9, 2.0, 0.95
 
@@ -49,7 +49,7 @@ class _Log:
         return cls(u, y, times, np.concatenate([unbroken(record.u) for record in records])[times])
 
     def usable(self, windows: list[Window]) -> Array:
-        return self.times[self.history >= max(own.stop for own in windows)]
+        return self.times[self.history >= max(window.stop for window in windows)]
 
     def blocks(self, folds: list[Array]) -> Splits:
         """Only the measurements in the folds are scored."""
@@ -97,7 +97,7 @@ def sensor_trial(
         for candidate in candidates:
             runs.append(list(held_out_runs(partial(fitted, candidate), blocks)))
             advance(1)
-    errors, best = [measured([run.errors for run in each]) / blocks.scale for each in runs], 0
+    errors, best = [measured([run.errors for run in by_fold]) / blocks.scale for by_fold in runs], 0
     for position, rival in enumerate(errors):
         best = position if errs_less(rival, errors[best], _CLEAR_GAIN, _STANDARD_ERRORS) else best
     scores, chosen = list(map(root_mean_square, errors)), errors[best] * blocks.scale
@@ -122,7 +122,7 @@ def _all_windows(log: _Log, choices: LagChoices) -> list[Window]:
     interval = np.median(np.diff(log.times)) if len(log.times) > 1 else 0
     histories = log.history[log.history > 0] if log.history.any() else [0]
     at_hand = np.quantile(histories, 1 - _USABLE_SHARE) - choices.dead_time
-    most = max(min(max(_USUAL_REACH, 2 * interval), at_hand), 1)
+    most = max(min(max(_USUAL_MAX_LAG, 2 * interval), at_hand), 1)
     return bank(n_inputs, choices.dead_time, max(edge for edge in EDGES if edge <= most))
 
 
@@ -165,7 +165,7 @@ def _candidates(
 
 
 def _without(fold: int | None, folds: list[Array]) -> Array:
-    times = np.concatenate([own for number, own in enumerate(folds) if number != fold])
+    times = np.concatenate([block for number, block in enumerate(folds) if number != fold])
     return times[:: -(-len(times) // _MOST_SEARCHED)]
 
 
@@ -173,7 +173,7 @@ def _penalty(X: Array, y: Array) -> float:
     """By contiguous blocks, since neighbouring rows share their errors."""
     X, y, squares = standardised(X), standardised(y), np.zeros(len(_PENALTIES))
     for block in np.array_split(np.arange(len(X)), N_FOLDS):
-        inputs, targets = (own - np.delete(own, block, 0).mean(axis=0) for own in (X, y))
+        inputs, targets = (matrix - np.delete(matrix, block, 0).mean(axis=0) for matrix in (X, y))
         U, sizes, Vt = np.linalg.svd(np.delete(inputs, block, 0), full_matrices=False)
         gains = sizes / (sizes**2 + len(U) * _PENALTIES[:, None])
         coef = gains[:, :, None] * (U.T @ np.delete(targets, block, 0))

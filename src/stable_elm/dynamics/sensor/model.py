@@ -40,8 +40,8 @@ class SensorModel(LagModel):
             return f"{kind} the means of {len(windows)} windows, within lags {span}"
         parts = (
             f"{labels[channel]} at lags "
-            + ", ".join(f"{a} to {b - 1}" if b > a + 1 else str(a) for _, a, b in own)
-            for channel, own in groupby(sorted(windows), key=lambda own: own.channel)
+            + ", ".join(f"{a} to {b - 1}" if b > a + 1 else str(a) for _, a, b in group)
+            for channel, group in groupby(sorted(windows), key=lambda window: window.channel)
         )
         return f"{kind} the means of {'; '.join(parts)}"
 

@@ -14,7 +14,7 @@ _LARGEST = 4.0  # standard deviations, so that no lone value makes a cube
 
 
 def found_windows(means: Means, y: Array, bank: list[Window]) -> list[Window]:
-    """``y`` is standardised, at the times of ``means``. The ``bank`` sets the reach."""
+    """``y`` is standardised, at the times of ``means``. The ``bank`` sets the oldest lag."""
     search = _Search(means, y, bank)
     terms: list[Term] = []
     while len(terms) < min(_MOST_TERMS, len(y) // _ROWS_PER_TERM) and (term := search.next(terms)):
@@ -39,19 +39,21 @@ def _fine_windows(first: int, stop: int) -> list[tuple[int, int]]:
 
 class _Search:
     def __init__(self, means: Means, y: Array, bank: list[Window]) -> None:
-        spans = _fine_windows(min(own.first for own in bank), max(own.stop for own in bank))
-        channels = sorted({own.channel for own in bank})
-        self._windows = sorted({*bank, *(Window(c, *own) for c in channels for own in spans)})
+        spans = _fine_windows(
+            min(window.first for window in bank), max(window.stop for window in bank)
+        )
+        channels = sorted({window.channel for window in bank})
+        self._windows = sorted({*bank, *(Window(c, *span) for c in channels for span in spans)})
         self._at = {window: i for i, window in enumerate(self._windows)}
         self._Z = np.clip(means(self._windows), -_LARGEST, _LARGEST)
         self._y, self._bank = y, bank[-_MOST_PAIRED:]
-        self._channel = np.array([own.channel for own in self._windows])
+        self._channel = np.array([window.channel for window in self._windows])
 
     def _values(self, term: Term) -> Array:
-        return self._Z[:, [self._at[own] for own in term]].prod(axis=1)
+        return self._Z[:, [self._at[window] for window in term]].prod(axis=1)
 
     def _basis(self, terms: list[Term]) -> Array:
-        return np.linalg.qr(np.column_stack([self._values(own) for own in [(), *terms]]))[0]
+        return np.linalg.qr(np.column_stack([self._values(term) for term in [(), *terms]]))[0]
 
     def _left(self, basis: Array) -> Array:
         return self._y - basis @ (basis.T @ self._y)
@@ -72,28 +74,28 @@ class _Search:
     def next(self, terms: list[Term]) -> Term | None:
         """A product of known windows, a new one alone, squared or times a known one, or a pair."""
         basis, known, Z = self._basis(terms), _windows(terms), self._Z
-        found: list[tuple[float, Term]] = []
+        scored: list[tuple[float, Term]] = []
 
         def consider(columns: Array, name: "list[Term] | Term", n_new: int, power: int = 1) -> None:
             best = int(np.argmax(evidence := self._evidence(basis, columns)))
             term = name[best] if isinstance(name, list) else (*name, *[self._windows[best]] * power)
-            found.append((evidence[best] - self._price(n_new), term))
+            scored.append((evidence[best] - self._price(n_new), term))
 
         consider(Z, (), 1)
         consider(Z**2, (), 1, power=2)
         for window in known:
             consider(Z * self._values((window,))[:, None], (window,), 1)
-        if old := [(*term, own) for term in [(), *terms] if len(term) < 3 for own in known]:
-            consider(np.column_stack([self._values(own) for own in old]), old, 0)
+        if old := [(*term, window) for term in [(), *terms] if len(term) < 3 for window in known]:
+            consider(np.column_stack([self._values(product) for product in old]), old, 0)
         if pairs := self._likeliest_pairs(basis):
-            consider(np.column_stack([self._values(own) for own in pairs]), pairs, 1)
-        gain, term = max(found)
+            consider(np.column_stack([self._values(pair) for pair in pairs]), pairs, 1)
+        gain, term = max(scored)
         return term if gain > 0 else None
 
     def _likeliest_pairs(self, basis: Array) -> list[Term]:
         """A pure product shows in neither of its factors."""
-        Z = self._Z[:, [self._at[own] for own in self._bank]]
-        products = sum((Z.T @ (own[:, None] * Z)) ** 2 for own in self._left(basis).T)
+        Z = self._Z[:, [self._at[window] for window in self._bank]]
+        products = sum((Z.T @ (residual[:, None] * Z)) ** 2 for residual in self._left(basis).T)
         pairs: list[Term] = list(combinations(self._bank, 2))
         order = np.argsort(-np.asarray(products)[np.triu_indices(len(self._bank), 1)])
         return [pairs[i] for i in order[:10]]
@@ -106,7 +108,7 @@ class _Search:
             stacks = np.stack(
                 [
                     self._Z[:, rivals].T ** term.count(window)
-                    * self._values(tuple(own for own in term if own != window))
+                    * self._values(tuple(factor for factor in term if factor != window))
                     for term in terms
                     if window in term
                 ],
@@ -116,18 +118,20 @@ class _Search:
             gram = stacks @ stacks.swapaxes(1, 2) - along @ along.swapaxes(1, 2)
             gram += 1e-8 * len(basis) * np.eye(gram.shape[1])
             left = self._left(basis)
-            pulls = stacks @ (left / (np.linalg.norm(left, axis=0) + 1e-12))
+            cross = stacks @ (left / (np.linalg.norm(left, axis=0) + 1e-12))
             best = self._windows[
-                rivals[np.argmax(np.sum(pulls * np.linalg.solve(gram, pulls), (1, 2)))]
+                rivals[np.argmax(np.sum(cross * np.linalg.solve(gram, cross), (1, 2)))]
             ]
-            swapped = (tuple(sorted(best if own == window else own for own in t)) for t in terms)
+            swapped = (
+                tuple(sorted(best if factor == window else factor for factor in t)) for t in terms
+            )
             terms = list(dict.fromkeys(swapped))
         return terms
 
     def pruned(self, terms: list[Term]) -> list[Term]:
         """Without the early picks that later ones made needless."""
         for term in list(terms):
-            others = [own for own in terms if own != term]
+            others = [other for other in terms if other != term]
             evidence = self._evidence(self._basis(others), self._values(term)[:, None])[0]
             if evidence < self._price(len(set(term) - set(_windows(others)))):
                 terms = others

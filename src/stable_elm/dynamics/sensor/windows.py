@@ -20,27 +20,27 @@ class Window(NamedTuple):
     stop: int
 
 
-def bank(n_inputs: int, dead_time: int, reach: int) -> list[Window]:
-    """Windows that tile the lags below ``reach``, which is one of the edges."""
-    edges = [dead_time + edge for edge in EDGES if edge <= reach]
+def bank(n_inputs: int, dead_time: int, max_lag: int) -> list[Window]:
+    """Windows that tile the lags below ``max_lag``, which is one of the edges."""
+    edges = [dead_time + edge for edge in EDGES if edge <= max_lag]
     return [Window(channel, *ends) for channel in range(n_inputs) for ends in pairwise(edges)]
 
 
 def features_of(windows: list[Window], n_inputs: int, n_outputs: int) -> tuple[Lags, LagFeatures]:
-    first, stop = min(own.first for own in windows), max(own.stop for own in windows)
+    first, stop = min(window.first for window in windows), max(window.stop for window in windows)
     means = sparse.lil_array((len(windows), (stop - first) * n_inputs))
-    for row, own in enumerate(windows):
-        lags = np.arange(own.first, own.stop)
-        means[row, (lags - first) * n_inputs + own.channel] = 1 / len(lags)
+    for row, window in enumerate(windows):
+        lags = np.arange(window.first, window.stop)
+        means[row, (lags - first) * n_inputs + window.channel] = 1 / len(lags)
     return Lags((), tuple(range(first, stop))), LagFeatures.of(
         means, np.zeros((n_outputs, means.shape[1]))
     )
 
 
-def windows_in(lags: Lags, view: LagFeatures, n_inputs: int) -> list[Window]:
+def windows_in(lags: Lags, features: LagFeatures, n_inputs: int) -> list[Window]:
     ends = [
-        view.positions[start:stop][[0, -1]]
-        for start, stop in pairwise(view.starts[: view.n_features + 1])
+        features.positions[start:stop][[0, -1]]
+        for start, stop in pairwise(features.starts[: features.n_features + 1])
     ]
     return [
         Window(int(a % n_inputs), lags.inputs[a // n_inputs], lags.inputs[b // n_inputs] + 1)

@@ -32,7 +32,7 @@ class Candidate:
         return bool(self.widths[0] == 0)
 
     @property
-    def bulk(self) -> float:
+    def complexity_penalty(self) -> float:
         """What its states and directions must save, in the log of the error."""
         system = self.shots.system
         return _COST_OF_A_STATE * system.n_states + _COST_OF_A_DIRECTION * len(system.Z)
@@ -50,16 +50,18 @@ class Candidate:
 
     def improved(self, signals: Signals, n_steps: int, strength: float = 1.0) -> Self:
         """The weights follow the error as it falls, and so the prior weakens."""
-        found = self._measured(signals)
+        candidate = self._measured(signals)
         for done in range(0, n_steps, _STEPS_PER_WEIGHTING):
-            steps, before = min(n_steps - done, _STEPS_PER_WEIGHTING), found.error
+            steps, before = min(n_steps - done, _STEPS_PER_WEIGHTING), candidate.error
             if not np.isfinite(before).all():
                 break
-            shots = refined(found.shots, found.weighted(signals), found.prior(strength), steps)
-            found = replace(found, shots=shots)._measured(signals)
-            if np.allclose(found.error, before, rtol=1e-3, atol=0):
+            shots = refined(
+                candidate.shots, candidate.weighted(signals), candidate.prior(strength), steps
+            )
+            candidate = replace(candidate, shots=shots)._measured(signals)
+            if np.allclose(candidate.error, before, rtol=1e-3, atol=0):
                 break
-        return found._scored(signals)
+        return candidate._scored(signals)
 
     def _measured(self, signals: Signals) -> Self:
         with np.errstate(all="ignore"):
@@ -86,4 +88,7 @@ class Candidate:
             except np.linalg.LinAlgError:
                 size = np.nan
         size = size if 0 <= size <= len(self.widths) else len(self.widths)
-        return replace(self, score=float(np.log(self.error).mean() + size / n_samples) + self.bulk)
+        return replace(
+            self,
+            score=float(np.log(self.error).mean() + size / n_samples) + self.complexity_penalty,
+        )

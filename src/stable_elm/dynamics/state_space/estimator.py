@@ -95,19 +95,23 @@ class StateSpaceELM(Plant):
             raise ValueError(f"n_states must be at most {_MOST_STATES}; got {n_states}.")
         seed = self._seed()
         inputs, outputs = (
-            Scaling(each.mean(axis=0), scale_of(each)) for each in (folds.u, folds.y)
+            Scaling(signal.mean(axis=0), scale_of(signal)) for signal in (folds.u, folds.y)
         )
         sizes, no_samples = (channels.n_inputs, channels.n_outputs), records[-1].last(0)
         model = partial(StateSpaceModel, *sizes, inputs, outputs, open_samples=no_samples)
         plant = partial(FittedPlant.of, channels=channels, records=records, seed=seed)
-        spans = [own for own in folds.records if own.stop > own.start]
+        spans = [record for record in folds.records if record.stop > record.start]
         signals = Signals(inputs(folds.u), outputs(folds.y), np.ones(folds.y.shape), spans)
         with own_threads(), advancing("Fitting state-space models", None) as advance:
             search = Search(
                 signals, n_states, self.n_hidden, self.n_starts, folds.period, seed, advance
             )
-            found = [Finished.of(own, signals, seed, advance) for own in search.finalists() if own]
-            return [_trial_of(own, signals, folds, model, plant) for own in found]
+            finished = [
+                Finished.of(finalists, signals, seed, advance)
+                for finalists in search.finalists()
+                if finalists
+            ]
+            return [_trial_of(outcome, signals, folds, model, plant) for outcome in finished]
 
     @property
     def n_states_(self) -> int:
@@ -138,7 +142,7 @@ def _trial_of(
 
     chosen = model_of(finished.candidate)
     fits = tuple(map(fit_of, finished.members))
-    return Trial(plant(chosen), folds, fits, finished.doubt * chosen.outputs.scale)
+    return Trial(plant(chosen), folds, fits, finished.ensemble_error * chosen.outputs.scale)
 
 
 def _recent(plant: Any, records: list[Record], forgetting: float) -> FittedPlant:

@@ -28,24 +28,30 @@ class Finished:
 
     candidate: Candidate
     members: list[Candidate]
-    doubt: Array  # the error, per output, that runs through held-out quarters do not show
+    ensemble_error: Array  # the error, per output, that runs through held-out quarters do not show
 
     @classmethod
     def of(cls, finalists: list[Candidate], signals: Signals, seed: int, advance: Advance) -> Self:
-        members = [own for own in finalists if own.integrates == finalists[0].integrates]
+        members = [
+            finalist for finalist in finalists if finalist.integrates == finalists[0].integrates
+        ]
         if members[0].integrates:
-            tied = map_threads(lambda own: _tied(own, signals), members)
-            best = min(tied, key=lambda own: own.score)
+            tied = map_threads(lambda member: _tied(member, signals), members)
+            best = min(tied, key=lambda member: member.score)
             # An integrator's error adds up over runs longer than a quarter, even in training.
-            return cls(best, [best], np.median([_whole(own, signals)[1] for own in tied], axis=0))
+            return cls(
+                best, [best], np.median([_whole(member, signals)[1] for member in tied], axis=0)
+            )
         made_up = _MadeUp.of(members, signals, np.random.default_rng(seed))
         if len(members) > 2 and _is_short(members[0], signals):
-            return cls(_consensus(members, signals, made_up, advance), members, made_up.doubt)
+            return cls(
+                _consensus(members, signals, made_up, advance), members, made_up.ensemble_error
+            )
         bounded = list(compress(members, made_up.is_bounded)) or members
-        peers = [own for own in bounded if own.score <= bounded[0].score + _AS_GOOD]
-        fewest = min(own.shots.system.n_states for own in peers)  # spare states extrapolate badly
-        peers = [own for own in peers if own.shots.system.n_states == fewest]
-        polished = map_threads(lambda own: _polished(own, signals, advance), peers[:_MOST_PEERS])
+        peers = [member for member in bounded if member.score <= bounded[0].score + _AS_GOOD]
+        fewest = min(peer.shots.system.n_states for peer in peers)  # spare states extrapolate badly
+        peers = [peer for peer in peers if peer.shots.system.n_states == fewest]
+        polished = map_threads(lambda peer: _polished(peer, signals, advance), peers[:_MOST_PEERS])
         best = _most_central(polished, made_up.u)
         return cls(best, [best], np.zeros(signals.y.shape[1]))
 
@@ -75,60 +81,64 @@ class _MadeUp:
         return np.median(self.runs, axis=0)
 
     @property
-    def doubt(self) -> Array:
+    def ensemble_error(self) -> Array:
         """The standard error of a median is 1.25 times that of a mean."""
         apart = np.sqrt(np.mean((self.runs - self.median)[:, self.n_settling :] ** 2, axis=1))
         return 1.25 * np.median(apart, axis=0) / np.sqrt(len(apart))
 
 
-def _is_short(own: Candidate, signals: Signals) -> bool:
-    n_independent = signals.y.size / own.memory
-    is_thin = n_independent < _SAMPLES_PER_PARAMETER * len(own.widths)
+def _is_short(candidate: Candidate, signals: Signals) -> bool:
+    n_independent = signals.y.size / candidate.memory
+    is_thin = n_independent < _SAMPLES_PER_PARAMETER * len(candidate.widths)
     return is_thin and len(signals.y) <= ROUNDS[0].n_samples
 
 
 def _most_central(peers: list[Candidate], u: Array) -> Candidate:
     """Fits that agree on the records part ways beyond their range. The middle one is safest."""
     if len(peers) < 3:
-        return min(peers, key=lambda own: own.score)
+        return min(peers, key=lambda peer: peer.score)
     runs = _runs(peers, _BEYOND * u)
     return peers[int(np.argmin(np.mean((runs - np.median(runs, axis=0)) ** 2, axis=(1, 2))))]
 
 
 def _runs(members: list[Candidate], u: Array) -> Array:
-    runs = [own.shots.system.run(np.zeros(own.shots.system.n_states), u)[1] for own in members]
+    runs = [
+        member.shots.system.run(np.zeros(member.shots.system.n_states), u)[1] for member in members
+    ]
     return np.fmin(np.fmax(runs, -RUNAWAY), RUNAWAY)
 
 
 def _polished(best: Candidate, signals: Signals, advance: Advance) -> Candidate:
     most = int(_MOST_SAMPLES * work_share([best]))
-    found = best.on(signals.segments(ROUNDS[-1].length, most), signals)
-    found = found.improved(signals, _POLISHING_STEPS, _POLISHING_STRENGTH)
+    polished = best.on(signals.segments(ROUNDS[-1].length, most), signals)
+    polished = polished.improved(signals, _POLISHING_STEPS, _POLISHING_STRENGTH)
     advance(1)
-    return found if np.isfinite(found.score) else best
+    return polished if np.isfinite(polished.score) else best
 
 
-def _whole(own: Candidate, signals: Signals) -> tuple[Shots, Array]:
+def _whole(candidate: Candidate, signals: Signals) -> tuple[Shots, Array]:
     """Runs through whole records, and their RMSE."""
     with np.errstate(all="ignore"):
-        shots = own.on(signals.segments(_MOST_SAMPLES, _MOST_SAMPLES), signals).shots
+        shots = candidate.on(signals.segments(_MOST_SAMPLES, _MOST_SAMPLES), signals).shots
         return shots, np.fmin(np.sqrt(np.mean(np.vstack(shots.errors(signals)) ** 2, 0)), RUNAWAY)
 
 
-def _tied(own: Candidate, signals: Signals) -> Candidate:
+def _tied(candidate: Candidate, signals: Signals) -> Candidate:
     """Short segments set an integrator's dynamics, but leave a bias that a long run adds up.
 
     So one more fit, to whole records, has all that the segments said as its prior.
     """
-    shots, prior, (whole, error) = own.shots, own.prior(), _whole(own, signals)
+    shots, prior, (whole, error) = candidate.shots, candidate.prior(), _whole(candidate, signals)
     with np.errstate(all="ignore"):
-        information = NormalEquations(shots, own.weighted(signals), prior).information()
+        information = NormalEquations(shots, candidate.weighted(signals), prior).information()
         known = Prior(shots.system.parameters, information, prior.is_free)
-        long = signals.weighted(1 / (_TYING_ERRORS * np.maximum(error, own.error)))
+        long = signals.weighted(1 / (_TYING_ERRORS * np.maximum(error, candidate.error)))
         tied = refined(whole, long, known, _TYING_STEPS)
-        score = np.log(np.mean(np.vstack(tied.errors(signals)) ** 2)) / 2 + own.bulk
-    score = (np.nan_to_num(score, nan=np.inf, posinf=np.inf) + own.score) / 2
-    return replace(own, shots=tied.moved_to(shots.segments, signals), score=float(score))
+        score = (
+            np.log(np.mean(np.vstack(tied.errors(signals)) ** 2)) / 2 + candidate.complexity_penalty
+        )
+    score = (np.nan_to_num(score, nan=np.inf, posinf=np.inf) + candidate.score) / 2
+    return replace(candidate, shots=tied.moved_to(shots.segments, signals), score=float(score))
 
 
 def _consensus(
@@ -145,25 +155,30 @@ def _consensus(
         [*signals.records, slice(n_real, n_real + len(u))],
     )
 
-    def imitating(own: Candidate) -> tuple[float, Candidate]:
-        shots = own.shots
+    def imitating(member: Candidate) -> tuple[float, Candidate]:
+        shots = member.shots
         starts = np.pad(shots.starts, [(0, 1), (0, 0)])
         longer = replace(shots, segments=[*shots.segments, both.records[-1]], starts=starts)
-        found = refined(longer, own.weighted(both), own.prior(), _IMITATING_STEPS)
-        misfit = np.sum((np.vstack(found.errors(both)) * found.of_segments(both.weights)) ** 2)
+        imitation = refined(longer, member.weighted(both), member.prior(), _IMITATING_STEPS)
+        misfit = np.sum(
+            (np.vstack(imitation.errors(both)) * imitation.of_segments(both.weights)) ** 2
+        )
         advance(1)
-        shots = replace(found, segments=shots.segments, starts=found.starts[:-1])
-        return float(np.nan_to_num(misfit, nan=np.inf)), replace(own, shots=shots)
+        shots = replace(imitation, segments=shots.segments, starts=imitation.starts[:-1])
+        return float(np.nan_to_num(misfit, nan=np.inf)), replace(member, shots=shots)
 
     with np.errstate(all="ignore"):
         return min(map_threads(imitating, members), key=lambda pair: pair[0])[1]
 
 
-def without(own: Candidate, signals: Signals, is_learned: Array) -> Shots:
+def without(candidate: Candidate, signals: Signals, is_learned: Array) -> Shots:
     """Fitted again from where it stands, with the other samples given no weight."""
     signals = signals.weighted(is_learned[:, None])
-    most = int(ROUNDS[-1].n_samples * work_share([own]))
-    longest = max(part.stop - part.start for part in own.shots.segments)
-    own = own.on(signals.segments(longest, most), signals)
-    own = replace(own, shots=refined(own.shots, own.weighted(signals), own.prior(), _FOLD_STEPS))
-    return (_tied(own, signals) if own.integrates else own).shots
+    most = int(ROUNDS[-1].n_samples * work_share([candidate]))
+    longest = max(part.stop - part.start for part in candidate.shots.segments)
+    candidate = candidate.on(signals.segments(longest, most), signals)
+    candidate = replace(
+        candidate,
+        shots=refined(candidate.shots, candidate.weighted(signals), candidate.prior(), _FOLD_STEPS),
+    )
+    return (_tied(candidate, signals) if candidate.integrates else candidate).shots

@@ -34,16 +34,16 @@ def linear_fits(signals: Signals, segments: list[slice], orders: Sequence[int]) 
             if shots.system.n_states == order
             for integrates in {False, _has_pole_near_one(shots.system)}
         ]
-        is_explained = any(own.memory < _WHITE and own.error.max() < _SMALL for own in fits)
+        is_explained = any(fit.memory < _WHITE and fit.error.max() < _SMALL for fit in fits)
         fits += map_threads(fitted, starts)
-        if is_explained and min(fits, key=lambda own: own.score).shots.system.n_states < order:
+        if is_explained and min(fits, key=lambda fit: fit.score).shots.system.n_states < order:
             break
     best: dict[tuple[int, bool], Candidate] = {}
-    for found in sorted(fits, key=lambda own: own.score):
-        n = found.shots.system.n_states
-        is_needless = found.integrates and any(m <= n and not integrates for m, integrates in best)
-        if np.isfinite(found.score) and not is_needless and _is_driven(found.shots, signals):
-            best.setdefault((n, found.integrates), found)
+    for leader in sorted(fits, key=lambda fit: fit.score):
+        n = leader.shots.system.n_states
+        is_needless = leader.integrates and any(m <= n and not integrates for m, integrates in best)
+        if np.isfinite(leader.score) and not is_needless and _is_driven(leader.shots, signals):
+            best.setdefault((n, leader.integrates), leader)
     return list(best.values())
 
 
@@ -63,7 +63,7 @@ def _subspace_estimates(
         times = times[:: -(-len(times) // _MOST_ROWS)]
         directions = _state_directions(signals, times, window)
         now, then = (_past(signals, times + ahead, window) @ directions for ahead in (0, 1))
-        nearest = times[[np.argmin(abs(times - own.start)) for own in segments]]
+        nearest = times[[np.argmin(abs(times - segment.start)) for segment in segments]]
         starts = _past(signals, nearest, window) @ directions
         for n in (n for n in orders if n <= directions.shape[1]):
             known = np.column_stack([now[:, :n], u[times], np.ones(len(times))])
@@ -74,12 +74,12 @@ def _subspace_estimates(
 
 def _past(signals: Signals, times: Array, window: int) -> Array:
     earlier = times[:, None] - 1 - np.arange(window)
-    return np.hstack([own[earlier].reshape(len(times), -1) for own in (signals.y, signals.u)])
+    return np.hstack([signal[earlier].reshape(len(times), -1) for signal in (signals.y, signals.u)])
 
 
 def _state_directions(signals: Signals, times: Array, window: int) -> Array:
     past, later = _past(signals, times, window), times[:, None] + np.arange(window)
-    inputs, outputs = (own[later].reshape(len(times), -1) for own in (signals.u, signals.y))
+    inputs, outputs = (signal[later].reshape(len(times), -1) for signal in (signals.u, signals.y))
     known = np.column_stack([past, inputs, np.ones(len(times))])
     coef = np.linalg.lstsq(known, outputs, rcond=1e-10)[0][: past.shape[1]]
     _, sizes, axes = np.linalg.svd(past @ coef / np.sqrt(len(times)), full_matrices=False)
@@ -109,7 +109,10 @@ def _covariance(states: Array) -> Array:
 
 def _is_driven(shots: Shots, signals: Signals) -> bool:
     """A state that only its initial value moves fits a drift in these records, and no other."""
-    n, longest = shots.system.n_states, max(signals.records, key=lambda own: own.stop - own.start)
+    n, longest = (
+        shots.system.n_states,
+        max(signals.records, key=lambda span: span.stop - span.start),
+    )
     unforced = System.linear(n, shots.system.M * (np.arange(shots.system.M.shape[1], 0, -1) > 1))
     driven = unforced.run(np.zeros(n), signals.u[longest][: 2 * _MOST_ROWS])[0]
     shares = np.linalg.solve(_covariance(shots.states(signals)), _covariance(driven))

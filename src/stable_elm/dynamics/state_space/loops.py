@@ -88,19 +88,19 @@ def run(parts: Parts, x: Array, u: Array) -> Any:
 @compiled
 def condition(mean: Array, covariance: Array, y: Array, column: Array) -> float:
     """On the outputs that are not NaN. Returns twice their negative log likelihood."""
-    surprise, size = 0.0, len(mean)
+    deviance, size = 0.0, len(mean)
     for at in range(size - len(y), size):
-        miss, variance = y[at - size] - mean[at], covariance[at, at]
+        innovation, variance = y[at - size] - mean[at], covariance[at, at]
         if math.isnan(y[at - size]) or not variance > 0:
             continue
-        surprise += math.log(variance) + miss * miss / variance
+        deviance += math.log(variance) + innovation**2 / variance
         for i in range(size):
             column[i] = covariance[i, at]
         for i in range(size):
-            mean[i] += column[i] * miss / variance
+            mean[i] += column[i] * innovation / variance
             for j in range(size):
                 covariance[i, j] -= column[i] * column[j] / variance
-    return surprise
+    return deviance
 
 
 @compiled
@@ -129,15 +129,15 @@ def track(
 ) -> Any:
     """The extended Kalman filter. ``mean`` and ``covariance``, of [x⁺; y], are updated in place.
 
-    Returns a row [x[t] | y[t]] for each input, given the outputs before t, and their surprise.
+    Returns a row [x[t] | y[t]] for each input, given the outputs before t, and their deviance.
     """
     M, Z, _, W = parts
     size, n = len(M), len(M) - y_previous.shape[1]
     v, units, column = np.ones(M.shape[1]), np.empty((2, W.shape[1])), np.empty(size)
     by_z, by_x, half = np.empty((size, len(Z))), np.empty((size, n)), np.empty((size, n))
-    rows, surprise = np.empty((len(u), size)), 0.0
+    rows, deviance = np.empty((len(u), size)), 0.0
     for t in range(len(u)):
-        surprise += condition(mean, covariance, y_previous[t], column)
+        deviance += condition(mean, covariance, y_previous[t], column)
         _load(v, mean, n, u, t)
         _advance(parts, v, units, mean)
         _blur(parts, v, covariance, n, units)
@@ -155,7 +155,7 @@ def track(
                 for c in range(n):
                     total += half[i, c] * by_x[j, c]
                 covariance[i, j] = covariance[j, i] = total
-    return rows, surprise
+    return rows, deviance
 
 
 @compiled
@@ -189,9 +189,9 @@ def sensitivities(parts: Parts, x: Array, u: Array, y: Array, weights: Array) ->
                 for c in range(d):
                     row[M.size + a * d + c] += by_z[i, a] * v[c]
             for p in range(len(beta)):
-                own, gain = row[at_beta + p * n_units :], M[i, d + p]
+                by_beta, gain = row[at_beta + p * n_units :], M[i, d + p]
                 for unit in range(n_units):
-                    own[unit] += gain * units[0, unit]
+                    by_beta[unit] += gain * units[0, unit]
             for c in range(at_x, at_x + n):
                 if abs(row[c]) < 1e-100:  # subnormal numbers are slow
                     row[c] = 0.0

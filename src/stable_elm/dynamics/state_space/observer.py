@@ -38,23 +38,25 @@ class Observer:
             jacobian(system.evaluate(ops, ops.input(points.shape[1])), points),
         )
         centred, moves = states - states.mean(axis=0), rows[:, :n] - states[sampled]
-        shapes = [np.pad(own.T @ own / len(own), (0, k)) for own in (centred, moves)]
+        shapes = [np.pad(rows.T @ rows / len(rows), (0, k)) for rows in (centred, moves)]
         by_input, by_channel = slopes[:, :, n:].mean(axis=0), system.M[:, system.Z.shape[1] :]
-        shapes += [own @ own.T for own in (by_input, by_channel)]
-        shapes += [np.diag(own) for own in np.eye(n + k)[n:]]
+        shapes += [slope @ slope.T for slope in (by_input, by_channel)]
+        shapes += [np.diag(row) for row in np.eye(n + k)[n:]]
         start = cls(system, shapes[0], np.pad(states.mean(axis=0), (0, k)), shapes[0])
         windows, size = signals.segments(_WINDOW, _TUNING_SAMPLES), np.log(np.mean(error**2))
 
         def mixed(logs: Array) -> "Observer":
             return replace(start, noise=np.tensordot(np.exp(logs), shapes, 1))
 
-        def surprise(logs: Array) -> float:
+        def deviance(logs: Array) -> float:
             tried = mixed(logs)
-            total = sum(tried._tracked(signals.u[own], signals.y[own])[1] for own in windows)
+            total = sum(
+                tried._tracked(signals.u[window], signals.y[window])[1] for window in windows
+            )
             return float(np.nan_to_num(total, nan=_LARGEST, posinf=_LARGEST)) / _TUNING_SAMPLES
 
         first = np.maximum(size - np.r_[7, 3, 3, 3, np.full(k, 2)], _LEAST_LOG)
-        return mixed(_compass_search(surprise, first))
+        return mixed(_compass_search(deviance, first))
 
     def track(
         self, mean: Array, covariance: Array, u: Array, y_previous: Array
@@ -87,8 +89,8 @@ def _compass_search(cost: Callable[[Array], float], logs: Array) -> Array:
             before = least
             for move in moves:
                 tried = np.clip(logs + move, _LEAST_LOG, 1)
-                if (found := cost(tried)) < least:
-                    logs, least = tried, found
+                if (value := cost(tried)) < least:
+                    logs, least = tried, value
             if least > before - 1e-3:
                 break
     return logs

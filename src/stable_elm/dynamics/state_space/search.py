@@ -58,10 +58,10 @@ class Search:
         # One short cycle, repeated, is learned by heart by all but the smallest structure.
         is_cycle = bool(self.period and self.period < _FEWEST_INDEPENDENT * fits[0].memory)
         if is_cycle:
-            good = (own for own in fits if own.score < fits[0].score + _NEARLY_AS_GOOD)
-            fits = [min(good, key=lambda own: own.bulk)]
+            good = (fit for fit in fits if fit.score < fits[0].score + _NEARLY_AS_GOOD)
+            fits = [min(good, key=lambda fit: fit.complexity_penalty)]
         linear = self._raced([self._sized(fit, 0, self._rng(0)) for fit in fits], 1)
-        if self.n_hidden == 0 or any(own.error.max() < _EXACT for own in linear):
+        if self.n_hidden == 0 or any(fit.error.max() < _EXACT for fit in linear):
             return linear, []
         plans = [(0, fits[0], 1)] if is_cycle else list(product(_ADDED_STATES, fits, _DIRECTIONS))
         n_repeats = len(self.signals.y) / self.period if self.period and is_cycle else 1
@@ -83,21 +83,21 @@ class Search:
     def _raced(self, field: list[Candidate], n_kept: int) -> list[Candidate]:
         for stage in ROUNDS:
             improved = partial(self._improved, stage, work_share(field))
-            ranked = sorted(map_threads(improved, field), key=lambda own: own.score)
+            ranked = sorted(map_threads(improved, field), key=lambda candidate: candidate.score)
             field = ranked[: max(len(ranked) // _CUT, n_kept)]
-        return [own for own in field[:n_kept] if np.isfinite(own.score)]
+        return [candidate for candidate in field[:n_kept] if np.isfinite(candidate.score)]
 
-    def _improved(self, stage: Round, share: float, own: Candidate) -> Candidate:
+    def _improved(self, stage: Round, share: float, candidate: Candidate) -> Candidate:
         most = int(stage.n_samples * share)
-        length = min(stage.length, most, _INTEGRATORS_SEGMENT if own.integrates else most)
-        own = own.on(self.signals.segments(length, most), self.signals)
-        found = own.improved(self.signals, stage.n_steps, stage.strength)
+        length = min(stage.length, most, _INTEGRATORS_SEGMENT if candidate.integrates else most)
+        candidate = candidate.on(self.signals.segments(length, most), self.signals)
+        improved = candidate.improved(self.signals, stage.n_steps, stage.strength)
         self.advance(1)
-        return found
+        return improved
 
 
 def work_share(field: list[Candidate]) -> float:
     """A larger model gets fewer samples, for the same work."""
-    size = np.median([len(own.widths) for own in field])
+    size = np.median([len(candidate.widths) for candidate in field])
     n_outputs = len(field[0].shots.system.M) - field[0].shots.system.n_states
     return float(max(min(1, (_USUAL_SIZE / size) ** 2) / np.sqrt(n_outputs), _LEAST_SHARE))

@@ -31,10 +31,12 @@ class Signals:
     def segments(self, length: int, most: int) -> list[slice]:
         """Pieces of up to ``length``, spread over the records, with about ``most`` samples."""
         edges = (
-            np.linspace(own.start, own.stop, -((own.start - own.stop) // length) + 1, dtype=int)
-            for own in self.records
+            np.linspace(
+                record.start, record.stop, -((record.start - record.stop) // length) + 1, dtype=int
+            )
+            for record in self.records
         )
-        pieces = [slice(a, b) for own in edges for a, b in pairwise(own)]
+        pieces = [slice(a, b) for edge in edges for a, b in pairwise(edge)]
         n_kept = int(np.clip(most * len(pieces) // len(self.y), 1, len(pieces)))
         return [pieces[i] for i in np.linspace(0, len(pieces) - 1, n_kept, dtype=int)]
 
@@ -67,25 +69,25 @@ class Shots:
 
     def errors(self, signals: Signals) -> list[Array]:
         return [
-            signals.y[own] - self.system.run(x, signals.u[own])[1]
-            for x, own in zip(self.starts, self.segments, strict=True)
+            signals.y[segment] - self.system.run(x, signals.u[segment])[1]
+            for x, segment in zip(self.starts, self.segments, strict=True)
         ]
 
     def states(self, signals: Signals) -> Array:
         """At every sample of the segments."""
         return np.vstack(
             [
-                np.vstack([x, self.system.run(x, signals.u[own])[0][:-1]])
-                for x, own in zip(self.starts, self.segments, strict=True)
+                np.vstack([x, self.system.run(x, signals.u[segment])[0][:-1]])
+                for x, segment in zip(self.starts, self.segments, strict=True)
             ]
         )
 
     def of_segments(self, values: Array) -> Array:
-        return np.concatenate([values[own] for own in self.segments])
+        return np.concatenate([values[segment] for segment in self.segments])
 
     def moved_to(self, segments: list[slice], signals: Signals) -> Self:
         """Each new segment starts from the old run, or else from a fit to its first samples."""
-        starts = np.array([self._state_at(own, signals) for own in segments])
+        starts = np.array([self._state_at(segment, signals) for segment in segments])
         return replace(self, segments=segments, starts=starts)
 
     def _state_at(self, new: slice, signals: Signals) -> Array:
@@ -114,14 +116,14 @@ class NormalEquations:
     def __init__(self, shots: Shots, signals: Signals, prior: Prior) -> None:
         theta, self._free = shots.system.parameters, np.flatnonzero(prior.is_free)
         p, n, parts, free = len(theta), shots.system.n_states, shots.system.parts, self._free
-        total, own_rows = np.zeros((p + n + 1,) * 2), []
-        for x, own in zip(shots.starts, shots.segments, strict=True):
-            samples = (plain(signal[own]) for signal in (signals.u, signals.y, signals.weights))
+        total, state_rows = np.zeros((p + n + 1,) * 2), []
+        for x, segment in zip(shots.starts, shots.segments, strict=True):
+            samples = (plain(signal[segment]) for signal in (signals.u, signals.y, signals.weights))
             rows = loops().sensitivities(parts, plain(x), *samples)
             products = rows.T @ rows
             total += products
-            own_rows.append(products[p:-1].copy())
-        by_state = np.array(own_rows)
+            state_rows.append(products[p:-1].copy())
+        by_state = np.array(state_rows)
         self._shots, self._precision = shots, prior.precision[np.ix_(free, free)]
         self._of_parameters = total[np.ix_(free, free)] + self._precision
         self._descent = (total[:p, -1] - prior.precision @ (theta - prior.centre))[free]
@@ -166,14 +168,14 @@ def refined(shots: Shots, signals: Signals, prior: Prior, n_steps: int) -> Shots
     """Up to ``n_steps`` steps downhill. A linear system is not let become unstable."""
     with np.errstate(all="ignore"):
         cost, n_slow = shots.cost(signals, prior), 0
-        longest = max(own.stop - own.start for own in shots.segments)
+        longest = max(segment.stop - segment.start for segment in shots.segments)
         most_growth = max(_growth(shots.system, prior), 1 - 0.1 / longest)
         damping = min(shots.damping, _FIRST_DAMPING)
         for _ in range(n_steps if np.isfinite(cost) else 0):
-            curvature = NormalEquations(shots, signals, prior)
-            for n_rejected in range(_MOST_REJECTIONS * curvature.is_finite):
+            equations = NormalEquations(shots, signals, prior)
+            for n_rejected in range(_MOST_REJECTIONS * equations.is_finite):
                 try:
-                    trial = curvature.step(damping)
+                    trial = equations.step(damping)
                     is_allowed = _growth(trial.system, prior) <= most_growth
                     if is_allowed and (trial_cost := trial.cost(signals, prior)) < cost:
                         damping = max(damping / (1.5 if n_rejected else 5), 1e-14)

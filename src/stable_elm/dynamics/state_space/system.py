@@ -81,7 +81,7 @@ class System:
         return ops.affine(ops.affine(point, self.Z.T), self.W)
 
     def mean_slopes(self, ops: Ops, point: Value, covariance: Value) -> Value:
-        """∂[x⁺; y]/∂x, row after row, with each unit's slope averaged over the doubt in x.
+        """∂[x⁺; y]/∂x, row after row, with each unit's slope averaged over the uncertainty of x.
 
         For an activation a of variance s², that is about (1 + s²) / (1 + s² + a²)^1.5. The slope at
         the mean alone, on a steep stretch such as friction's, traps a filter there.
@@ -105,7 +105,7 @@ class System:
     def verify(self, n_inputs: int, n_outputs: int) -> None:
         """The loops do not check their indices."""
         n, (q, n_units), r = self.n_states, self.beta.shape, len(self.Z)
-        found = self.M.shape, self.Z.shape, self.W.shape
+        shapes = self.M.shape, self.Z.shape, self.W.shape
         d = n + n_inputs + 1
-        if n < 1 or found != ((n + n_outputs, d + q), (r, d), (r + 1, n_units)):
+        if n < 1 or shapes != ((n + n_outputs, d + q), (r, d), (r + 1, n_units)):
             raise ValueError("the matrices of the state-space model do not match")

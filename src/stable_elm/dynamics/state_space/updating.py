@@ -75,9 +75,9 @@ class LaplacePosterior:
             return emptied
         shots, signals, prior = self._problem(system, u, y)
         with np.errstate(all="ignore"):
-            curvature = NormalEquations(
+            equations = NormalEquations(
                 refined(shots, signals, prior.frozen(), _N_STEPS), signals, prior
             )
-        if not curvature.is_finite:
+        if not equations.is_finite:
             return emptied
-        return replace(emptied, centre=system.parameters, precision=curvature.information())
+        return replace(emptied, centre=system.parameters, precision=equations.information())

@@ -48,7 +48,9 @@ _PARTS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "AutoKernel": (AutoKernel, "layer", {}),
     "Cells": (Cells, "axes centres members", {"n_blended": 3}),
     "ColumnCode": (
-        lambda *own: ColumnCode(*own[:-1], cycles=tuple((c, _PERIODS[c]) for c in own[-1])),  # type: ignore[misc]
+        lambda *stored: ColumnCode(
+            *stored[:-1], cycles=tuple((c, _PERIODS[c]) for c in stored[-1])
+        ),  # type: ignore[misc]
         "name kind flags_missing fill levels has_every_level cycles",
         {},
     ),

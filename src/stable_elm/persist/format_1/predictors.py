@@ -74,16 +74,16 @@ def _state(old: Any, n_rows: int) -> TrainingState:
             old.most_dense_rows,
             part(old.rows),
         )
-    own, features = old.moments, part(old.features)
-    matrix, squares = without_target_products(own.spread, own.is_root, features.width)
+    moments, features = old.moments, part(old.features)
+    matrix, squares = without_target_products(moments.spread, moments.is_root, features.width)
     return MomentState(
         features,
         part(old.prior),
         old.block_size,
         old.dtype,
         old.keeps_root,
-        Moments(own.count, own.weight, own.mean, matrix, own.is_root, squares),
-        Tally.of_unknown_rows(min(own.count, n_rows), own.weight),
+        Moments(moments.count, moments.weight, moments.mean, matrix, moments.is_root, squares),
+        Tally.of_unknown_rows(min(moments.count, n_rows), moments.weight),
     )
 
 
@@ -129,8 +129,8 @@ def _solution(old: Any, state: TrainingState) -> DensePosterior | LinearPosterio
     unit, has_intercept = 1 / old.tuning.new_row, state.prior.fit_intercept
     tuning = Tuning(old.tuning.penalty, old.tuning.jitter, old.tuning.noise / unit, unit)
     if isinstance(state, MomentState):
-        own = old.centre, old.offset, old.coef, old.root, old.weight
-        return LinearPosterior(tuning, state.features, *own, has_intercept)
+        linear = old.centre, old.offset, old.coef, old.root, old.weight
+        return LinearPosterior(tuning, state.features, *linear, has_intercept)
     means, members = part((old.groups.means, old.groups.members))
     counts = np.maximum(members.weights, 1)
     groups = Groups(means, members, old.groups.group_of_member, old.groups.scatter, counts)

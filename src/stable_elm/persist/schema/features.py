@@ -64,7 +64,7 @@ AUTO_KERNEL = Record(
     warp=("layer.warp", Record(InputWarp, columns=POSITIONS, before=SCALING, after=SCALING)),
     steps=("layer.steps", STEPS),
     components=("layer.components", ListOf(_COMPONENT)),
-    trend=Maybe(Record(Trend, scaling=SCALING, deviations=VECTOR, reach=NUMBER)),
+    trend=Maybe(Record(Trend, scaling=SCALING, deviations=VECTOR, reach=("half_width", NUMBER))),
 )
 
 _BY_ANNOTATION: dict[Any, Entry] = {
@@ -86,13 +86,13 @@ def _subclasses(base: Any) -> Iterator[Any]:
 
 def self_described(base: type) -> Kinds:
     """The parts that have a ``stored_as``. Their annotated fields are their entries."""
-    found = {}
+    kinds = {}
     for kind in _subclasses(base):
         if "stored_as" in vars(kind):
             hints = get_type_hints(kind)
             entries = {field.name: _BY_ANNOTATION[hints[field.name]] for field in fields(kind)}
-            found[kind.stored_as] = kind, Record(kind, **entries)
-    return found
+            kinds[kind.stored_as] = kind, Record(kind, **entries)
+    return kinds
 
 
 KERNEL = OneOf(

@@ -116,7 +116,7 @@ _HELD_OUT = Record(
     variance=VECTOR,
     weights=VECTOR,
     observations=VECTOR,
-    loudness=Maybe(VECTOR),
+    loudness=("variance_factor", Maybe(VECTOR)),
 )
 _LOCAL = Record(
     LocalExperts,

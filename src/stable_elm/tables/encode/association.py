@@ -63,7 +63,7 @@ class Association:
         if _differ_between(bins, residuals):
             return True
         others = [self._bins(other) for other in self.inputs.column_names if other != name]
-        for other in 2 * [each for each in others if each.max() < _MOST_LEVELS_TO_REMOVE]:
+        for other in 2 * [other for other in others if other.max() < _MOST_LEVELS_TO_REMOVE]:
             if _differ_between(other, residuals):
                 residuals = residuals - _means(other, residuals)[other]
         return _differ_between(bins, residuals)

@@ -160,12 +160,12 @@ class ColumnCode:
         if self.levels and len(rest := np.flatnonzero(level == UNSEEN)):
             others = text.take(rest).dictionary_encode()
             spellings, spelling_of = others.dictionary.to_pylist(), others.indices.to_numpy()
-            found = np.array(list(map(self._level_of, spellings)))
+            positions = np.array(list(map(self._level_of, spellings)))
             had_words = not any(re.match(NUMBER, name) for name in self.levels)
             is_number = np.array(pc.match_substring_regex(others.dictionary, NUMBER)) & had_words
             # Where rare levels were pooled, a new one is learned as they were.
-            is_new = (found == UNSEEN) & (is_number | self.has_every_level)
-            level[rest], is_stray[rest] = found[spelling_of], (is_new & is_number)[spelling_of]
+            is_new = (positions == UNSEEN) & (is_number | self.has_every_level)
+            level[rest], is_stray[rest] = positions[spelling_of], (is_new & is_number)[spelling_of]
             for i in np.flatnonzero(is_new)[:MOST_EXAMPLES]:
                 novelties.add(
                     Novelty(self.name, "number" if is_number[i] else "level", spellings[i])

@@ -89,21 +89,22 @@ class Encoding(Part):
 
     @cached_property
     def _outputs(self) -> dict[str, _Outputs]:
-        found: dict[str, list[tuple[int, int, float]]] = {}
+        by_kind: dict[str, list[tuple[int, int, float]]] = {}
         for source, (code, span) in enumerate(zip(self.columns, self.spans, strict=True)):
-            own = [("level", float(position)) for position in range(len(code.levels))]
-            own = own or [("value" if code.kind in ("number", "date") else "zero", 0.0)]
-            own += [(wave, period) for _, period in code.cycles for wave in ("sin", "cos")]
-            own += [("missing", 0.0)] * code.flags_missing
-            for position, (kind, constant) in enumerate(own, span.start):
-                found.setdefault(kind, []).append((position, source, constant))
+            terms = [("level", float(position)) for position in range(len(code.levels))]
+            terms = terms or [("value" if code.kind in ("number", "date") else "zero", 0.0)]
+            terms += [(wave, period) for _, period in code.cycles for wave in ("sin", "cos")]
+            terms += [("missing", 0.0)] * code.flags_missing
+            for position, (kind, constant) in enumerate(terms, span.start):
+                by_kind.setdefault(kind, []).append((position, source, constant))
         return {
-            kind: _Outputs(*map(np.array, zip(*own, strict=True))) for kind, own in found.items()
+            kind: _Outputs(*map(np.array, zip(*terms, strict=True)))
+            for kind, terms in by_kind.items()
         }
 
     @cached_property
     def _order(self) -> Array:
-        return np.argsort(np.concatenate([own.positions for own in self._outputs.values()]))
+        return np.argsort(np.concatenate([outputs.positions for outputs in self._outputs.values()]))
 
     @cached_property
     def _fills(self) -> Array:
@@ -125,15 +126,15 @@ class Encoding(Part):
         is_missing = self.is_missing(ops, x)
         filled = ops.where(is_missing, self._fills, x)
 
-        def of_kind(kind: str, own: _Outputs) -> Value:
+        def of_kind(kind: str, outputs: _Outputs) -> Value:
             if kind == "level":
-                return ops.equal(ops.columns(x, own.sources), own.constants)
+                return ops.equal(ops.columns(x, outputs.sources), outputs.constants)
             if kind in ("missing", "zero"):
-                return ops.columns(is_missing, own.sources) * float(kind == "missing")
-            values = ops.columns(filled, own.sources)
+                return ops.columns(is_missing, outputs.sources) * float(kind == "missing")
+            values = ops.columns(filled, outputs.sources)
             if kind == "value":
                 return values
-            angle = 2 * np.pi * ops.remainder(values, own.constants) / own.constants
+            angle = 2 * np.pi * ops.remainder(values, outputs.constants) / outputs.constants
             # Rounded, so that equal phases give equal values.
             return ops.rounded(ops.sin(angle) if kind == "sin" else ops.cos(angle), 12)
 
@@ -164,9 +165,9 @@ class Encoding(Part):
         )
         cells = np.empty((n_rows, len(self.columns)), order="F")
         novelties, is_novel = set[Novelty](), np.zeros(n_rows, dtype=bool)
-        for code, own, column in zip(self.columns, cells.T, arrow_columns(table), strict=True):
-            own[:], found, is_stray = code.read(column)
-            novelties |= found
+        for code, out, column in zip(self.columns, cells.T, arrow_columns(table), strict=True):
+            out[:], unseen, is_stray = code.read(column)
+            novelties |= unseen
             is_novel |= is_stray
         if self._missing_codes:
             cells[self.is_missing(NUMPY, cells)] = np.nan

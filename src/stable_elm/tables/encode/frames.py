@@ -41,7 +41,9 @@ def without_views(table: pa.Table) -> pa.Table:
     if pa.string_view() not in (types := table.schema.types):
         return table
     columns = zip(table.columns, types, strict=True)
-    cast = [own.cast(pa.string()) if kind == pa.string_view() else own for own, kind in columns]
+    cast = [
+        values.cast(pa.string()) if kind == pa.string_view() else values for values, kind in columns
+    ]
     return pa.table(cast, names=table.column_names)
 
 

@@ -30,15 +30,15 @@ def is_named_as_id(name: str) -> bool:
 def identifiers(table: pa.Table, targets: pa.Table | None, kept: Collection[str] = ()) -> list[str]:
     """Both tables are as `plain_table` gives them. Without targets, fewer can be told."""
     association = None if targets is None else Association(table, targets)
-    found = []
+    names = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name in kept or len(column) - column.null_count < _FEWEST_ROWS:
             continue
         if column.type == pa.string():
-            found += [name] * _holds_names(name, column, association)
+            names += [name] * _holds_names(name, column, association)
         elif column.type == pa.float64() and table.num_columns > 1:
-            found += [name] * _numbers_the_rows(name, column.to_numpy(), association)
-    return found
+            names += [name] * _numbers_the_rows(name, column.to_numpy(), association)
+    return names
 
 
 def _holds_names(name: str, column: pa.ChunkedArray, association: Association | None) -> bool:

@@ -29,8 +29,8 @@ def warn_of_novelties(novelties: Iterable[Novelty], is_learning: bool = False) -
     examples = defaultdict(list)
     for column, kind, example in sorted(novelties):
         examples[column, kind].append(example)
-    for (column, kind), own in examples.items():
-        message = f"Column {column!r} {_WHAT[kind].format(listing(own[:MOST_EXAMPLES]))}."
+    for (column, kind), cells in examples.items():
+        message = f"Column {column!r} {_WHAT[kind].format(listing(cells[:MOST_EXAMPLES]))}."
         if is_learning:
             remedy = "fit on rows that include enough of them"
             warn(f"{message} The encoding is frozen, so to learn these, {remedy}.", DataWarning)

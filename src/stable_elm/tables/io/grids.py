@@ -145,7 +145,7 @@ def _columns_of(grid: Grid, options: ReadOptions) -> dict[str, int]:
 
 def _index_columns(grid: Grid, positions: dict[str, int]) -> list[str]:
     """The leading columns in which pandas or R wrote their row labels."""
-    header, found = grid.layout.header, []
+    header, indices = grid.layout.header, []
     for name, j in list(positions.items())[:-1]:
         if not (header and _INDEX_NAME.fullmatch(header[j])):
             break
@@ -155,41 +155,43 @@ def _index_columns(grid: Grid, positions: dict[str, int]) -> list[str]:
         )
         is_distinct = pc.count_distinct(cells).as_py() > 0.9 * len(cells)
         if pc.all(is_whole).as_py() or (is_distinct and not pc.any(is_fraction).as_py()):
-            found.append(name)
-    return found
+            indices.append(name)
+    return indices
 
 
 def table_of_grids(grids: list[Grid], options: ReadOptions, is_large: bool) -> TableFile:
     """One table from grids with the same columns. Types are decided over all of them."""
     positions = [_columns_of(grid, options) for grid in grids]
-    for grid, own in zip(grids, positions, strict=True):
-        if differing := own.keys() ^ positions[0].keys():
+    for grid, places in zip(grids, positions, strict=True):
+        if differing := places.keys() ^ positions[0].keys():
             raise TableError(f"{grid.place} 1: column {min(differing)!r} is not in every file.")
     missing, styles_found = tuple(options.missing), set[str]()
 
     def read(
-        grid: Grid, rows: _Rows, own: dict[str, int], readings: dict[str, str]
+        grid: Grid, rows: _Rows, places: dict[str, int], readings: dict[str, str]
     ) -> Iterator[pa.Table]:
         for block in rows.of(grid):
-            yield pa.table({n: convert(block, own[n], r, missing) for n, r in readings.items()})
+            yield pa.table({n: convert(block, places[n], r, missing) for n, r in readings.items()})
 
     def select(kinds: Mapping[str, str | None]) -> list[Piece]:
         evidence = [ColumnEvidence(name, kind, options) for name, kind in kinds.items()]
 
-        def look(place: str, own: dict[str, int], block: Block) -> None:
+        def look(place: str, places: dict[str, int], block: Block) -> None:
             for column in evidence:
-                column.add(block, own[column.name], place)
+                column.add(block, places[column.name], place)
             advance(len(block.lines))
 
         pairs = list(zip(grids, positions, strict=True))
         with advancing("Checking cells", None) as advance:
-            rows = [_survey(grid, options, partial(look, grid.place, own)) for grid, own in pairs]
+            rows = [
+                _survey(grid, options, partial(look, grid.place, places)) for grid, places in pairs
+            ]
         styles = Styles.of(evidence, {grid.delimiter for grid in grids}, options.known_styles)
         readings = {column.name: column.decide(styles) for column in evidence}
         styles_found.update(styles.to_keep(evidence, readings))
         return [
-            partial(read, grid, own_rows, own, readings)
-            for (grid, own), own_rows in zip(pairs, rows, strict=True)
+            partial(read, grid, kept, places, readings)
+            for (grid, places), kept in zip(pairs, rows, strict=True)
         ]
 
     return TableFile(

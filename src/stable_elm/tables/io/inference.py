@@ -58,7 +58,7 @@ def _values(block: Block, position: int, missing: Collection[str]) -> pa.Array:
 class Styles:
     """What can settle a cell that reads two ways, such as 1.234 or 01/02/2024."""
 
-    own: set[str]  # the readings that the file's other columns need
+    needed: set[str]  # the readings that the file's other columns need
     delimiters: set[str | None]
     known: Collection[str]  # as `to_keep` gave them for the training file
     writes_na: bool  # whether NA stands for a blank in some column, as R writes it
@@ -77,17 +77,17 @@ class Styles:
 
     def to_keep(self, columns: list["ColumnEvidence"], readings: dict[str, str]) -> set[str]:
         settled = {readings[column.name] for column in columns if column.disagreement}
-        return ((self.own | settled) & _RIVALS.keys()) | self._form
+        return ((self.needed | settled) & _RIVALS.keys()) | self._form
 
     def settle(self, cell: str, rivals: list[str]) -> str | None:
-        own, known = self.own.intersection(rivals), set(self.known).intersection(rivals)
+        shared, known = self.needed.intersection(rivals), set(self.known).intersection(rivals)
         if "dmy" in rivals:
-            return _only(own or known)
+            return _only(shared or known)
         # Between commas, a bare point is a decimal mark, and a comma in quotes groups thousands.
         is_usual = ";" not in self.delimiters and ("." in cell or self.delimiters == {","})
         usual = {"."} if is_usual or re.match(r"[-(]?[$£].*,", cell) else set()
-        if own:
-            return _only(own | usual if self.delimiters == {","} and "." in cell else own)
+        if shared:
+            return _only(shared | usual if self.delimiters == {","} and "." in cell else shared)
         if known and self._form <= set(self.known):
             return _only(known)
         return _only(known | usual) if usual else None

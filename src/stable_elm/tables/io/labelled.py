@@ -127,10 +127,10 @@ def sampled_rows(tables: Iterable[pa.Table], size: int) -> pa.Table | None:
     sample: Sample[TableRows] | None = None
     start = 0
     for table in filter(len, tables):
-        own = Sample.of(
+        sampled = Sample.of(
             TableRows(table, position_keys(start, len(table)), np.ones(len(table))), size
         )
-        sample, start = sample.merge(own) if sample else own, start + len(table)
+        sample, start = sample.merge(sampled) if sample else sampled, start + len(table)
     return sample.rows.table if sample else None
 
 
@@ -161,8 +161,8 @@ def _weights(table: pa.Table, name: str | None) -> Array | None:
         return None
     weights: Array = table[name].cast(pa.float64(), safe=False).to_numpy()
     if len(faults := weights[~(weights >= 0) | np.isinf(weights)]):
-        found = "a missing cell" if np.isnan(faults[0]) else f"{faults[0]:g}"
-        raise TableError(f"--weight {name!r} holds {found}; weights are finite and not negative.")
+        fault = "a missing cell" if np.isnan(faults[0]) else f"{faults[0]:g}"
+        raise TableError(f"--weight {name!r} holds {fault}; weights are finite and not negative.")
     return weights
 
 

@@ -124,21 +124,21 @@ def match_columns(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str 
     def folded(name: str) -> str:
         return "".join(name.casefold().removeprefix("# ").replace("_", " ").split())
 
-    exact, found = set(names), dict.fromkeys(wanted)
+    exact, matches = set(names), dict.fromkeys(wanted)
     spare: dict[str, str | None] = {}
-    for name in names if found.keys() - exact else ():
-        if name not in found:
+    for name in names if matches.keys() - exact else ():
+        if name not in matches:
             spare[folded(name)] = None if folded(name) in spare else name
-    return {name: name if name in exact else spare.get(folded(name)) for name in found}
+    return {name: name if name in exact else spare.get(folded(name)) for name in matches}
 
 
 def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
-    found = match_columns(wanted := list(wanted), names)
-    if absent := [name for name, match in found.items() if match is None]:
-        spare = [name for name in names if name not in found]
+    matches = match_columns(wanted := list(wanted), names)
+    if absent := [name for name, match in matches.items() if match is None]:
+        spare = [name for name in names if name not in matches]
         hint = suggestion(absent[0], spare) or f" Its columns are {listing(names, 20)}."
         raise TableError(f"The table has no column {listing(absent)}.{hint}")
-    return [str(found[name]) for name in wanted]
+    return [str(matches[name]) for name in wanted]
 
 
 def open_table(path: PathLike, options: ReadOptions) -> TableFile:

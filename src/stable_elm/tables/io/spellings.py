@@ -167,10 +167,10 @@ READINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
 
 def is_value(cells: pa.Array) -> pa.Array:
     """Which cells are a number, a date, a time or a boolean in some spelling."""
-    found = pa.array([False] * len(cells), pa.bool_())
+    is_known = pa.array([False] * len(cells), pa.bool_())
     for read in READINGS.values():
-        found = pc.or_(found, read(cells).is_valid())
-    return found
+        is_known = pc.or_(is_known, read(cells).is_valid())
+    return is_known
 
 
 def without(cells: pa.Array, spellings: tuple[str, ...], ignore_case: bool = False) -> pa.Array:

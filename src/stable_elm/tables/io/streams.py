@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self, cast
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 
 from stable_elm.tables.io.files import (
@@ -22,8 +21,8 @@ from stable_elm.tables.io.files import (
 )
 
 _BLOCK = 2**22
-_ENCODINGS = ["utf_8", "cp1252", *(f"utf_{n}{end}" for n in (16, 32) for end in ("", "_le", "_be"))]
-_TO_FIRST_ACCENT = re.compile(rb"[\x00-\x7f]*[^\r\n]*")
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_MOST_DETECTED = 2**26  # bytes, which take under a second
 
 
 def arrow_reader(content: bytes) -> pa.BufferReader:
@@ -83,13 +82,14 @@ class Text:
     def of(cls, content: Bytes, options: ReadOptions) -> Self:
         encoding = options.encoding
         if encoding is None:
-            found = charset_normalizer.from_bytes(_sample(content), cp_isolation=_ENCODINGS).best()
-            if found is None:
+            head = content.head(_MOST_DETECTED)
+            guess = chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=_MOST_DETECTED)
+            if (encoding := guess["encoding"]) is None:
                 raise TableError(
                     "It holds NUL bytes, or others that are not text in UTF-8, UTF-16, UTF-32 or "
                     "Windows-1252, and is in no other format read here. For text, pass --encoding."
                 )
-            if (encoding := found.encoding) == "cp1252":
+            if (encoding := encoding.replace("ascii", "utf-8")) == "Windows-1252":
                 options.note("Not UTF-8: read as Windows-1252 (change with --encoding).")
         try:
             return cls(content, codecs.lookup(encoding).name.replace("-sig", ""))
@@ -112,20 +112,3 @@ class Text:
     def head(self, size: int = 2**20) -> str:
         with self.open() as stream:
             return stream.read(size)
-
-
-def _sample(content: Bytes) -> bytes:
-    """The text up to the end of its first line that is not ASCII; nothing if that is UTF-8.
-
-    Given more such lines, the library takes a sound Windows-1252 table for noise. Given UTF-8
-    with a symbol such as ± or ₹, it may prefer another encoding.
-    """
-    with content.open() as stream:
-        while block := stream.read(_BLOCK):
-            if b"\0" in block:  # wide characters, which a cut at a line's end would split
-                return block
-            if not block.isascii():
-                found = _TO_FIRST_ACCENT.match(block + stream.readline(_BLOCK))
-                assert found is not None
-                return b"" if found[0].decode(errors="ignore").encode() == found[0] else found[0]
-    return b""

@@ -115,8 +115,8 @@ class Summaries:
         with np.errstate(all="ignore"):
             if self._first is None:
                 self._first = int(block.lines[0]), values[:1], self._is_marked(block, values, 0)
-            found = [int(block.lines[row]) for row in self._rows(block, values, is_last)]
-            return found + (self._opening_total() if is_last else [])
+            lines = [int(block.lines[row]) for row in self._rows(block, values, is_last)]
+            return lines + (self._opening_total() if is_last else [])
 
     def values(self, block: Block) -> Array:
         def read(decimal: str) -> Array:
@@ -139,7 +139,7 @@ class Summaries:
             plain, marked = np.minimum(
                 self._section.sum_chances(part), self._whole.sum_chances(part)
             )
-            found = next(
+            summary_row = next(
                 (
                     start + i
                     for i in np.flatnonzero(marked < _CHANCE_IF_MARKED).tolist()
@@ -147,12 +147,12 @@ class Summaries:
                 ),
                 start if start >= closing and self._is_statistic(block, values, start) else None,
             )
-            data = values[start : stop if found is None else found]
+            data = values[start : stop if summary_row is None else summary_row]
             self._whole, self._section = self._whole.after(data), self._section.after(data)
-            if found is not None:
+            if summary_row is not None:
                 self._section = self._none
-                yield found
-            start = stop if found is None else found + 1
+                yield summary_row
+            start = stop if summary_row is None else summary_row + 1
 
     def _is_statistic(self, block: Block, values: Array, row: int) -> bool:
         if self._whole.count.max() < 3:

@@ -74,7 +74,7 @@ def training_table(
     verdicts = {name: judge.judge_task(name, table.sample[name]) for name in targets}
     task = roles.task or verdicts[targets[0]][0]
     if roles.task is None:
-        if any(own != task for own, _ in verdicts.values()):
+        if any(verdict != task for verdict, _ in verdicts.values()):
             raise TableError(
                 f"Some of the targets {listing(targets)} are classes and some are not. Pass --task."
             )

@@ -109,10 +109,10 @@ def _refuse_swallowed_rows(lines: list[str], cells: list[str], delimiter: str, p
     numeric = [j for j, cell in enumerate(cells) if _NUMBER.fullmatch(cell.strip())]
 
     def is_row(line: str) -> bool:
-        own = line.split(None if delimiter == " " else delimiter)
-        if len(own) != len(cells):
+        parts = line.split(None if delimiter == " " else delimiter)
+        if len(parts) != len(cells):
             return False
-        n_numbers = sum(bool(_NUMBER.fullmatch(own[j].strip())) for j in numeric)
+        n_numbers = sum(bool(_NUMBER.fullmatch(parts[j].strip())) for j in numeric)
         return not numeric or 2 * n_numbers > len(numeric)
 
     if sum(map(is_row, lines)) > 1:

@@ -44,8 +44,10 @@ def sheet_grid(content: bytes, options: ReadOptions) -> Grid:
     rows, columns = rows.astype(int), np.flatnonzero(is_filled.any(axis=0))
 
     def records(chosen: Array) -> list[tuple[int, list[str]]]:
-        own = cells[np.ix_(chosen, columns)].tolist()
-        return [(n + 1, list(map(_text, row))) for n, row in zip(chosen.tolist(), own, strict=True)]
+        block = cells[np.ix_(chosen, columns)].tolist()
+        return [
+            (n + 1, list(map(_text, row))) for n, row in zip(chosen.tolist(), block, strict=True)
+        ]
 
     layout = find_layout(records(rows[:SNIFFED_ROWS]), options, "Row")
     layout = _fill_merged(cells, sheet.merged_cell_ranges or [], layout, columns)
@@ -88,7 +90,7 @@ def _extents(content: bytes) -> Iterator[tuple[str, _Extent]]:
                 letters.add(cell[1])
                 rows.add(cell[2])
                 n_filled += 1
-            last = max(letters, key=lambda own: (len(own), own), default=b"")
+            last = max(letters, key=lambda text: (len(text), text), default=b"")
             width = sum((c - 64) * 26**i for i, c in enumerate(reversed(last)))
             if n_filled:  # a writer may leave out the cells' addresses
                 is_table = min(len(rows), len(letters)) > 1
@@ -126,12 +128,12 @@ def _sheet_name(
     names, asked = workbook.sheet_names, options.sheet
     if asked is not None:
         numbered = {str(number): name for number, name in enumerate(names, start=1)}
-        found = {name.casefold(): name for name in names}.get(asked.casefold(), numbered.get(asked))
-        if found is None:
+        match = {name.casefold(): name for name in names}.get(asked.casefold(), numbered.get(asked))
+        if match is None:
             raise TableError(
                 f"It has no sheet {asked!r}, only {listing(names)}.{suggestion(asked, names)}"
             )
-        return found
+        return match
 
     def size(name: str) -> int:
         if name in extents:

@@ -91,11 +91,11 @@ def read_parquet(files: list[tuple[Bytes, Path]]) -> TableFile:
             raise TableError("Two columns have the same name.")
         # pandas stores its index last, where it would be taken for the target.
         index = [n for n in (schema.pandas_metadata or {}).get("index_columns", []) if n in stored]
-        own = [
+        all_names = [
             n for n in dict.fromkeys([*keys, *index, *stored]) if not n.startswith(_UNNAMED_INDEX)
         ]
-        names = names or own
-        if differing := set(own) ^ set(names):
+        names = names or all_names
+        if differing := set(all_names) ^ set(names):
             raise TableError(f"{path}: column {min(differing)!r} is not in every file.")
         n_rows += metadata.num_rows
         parts += [(content, metadata, groups, keys) for groups in _runs(metadata)]
