@@ -16,6 +16,7 @@ from stable_elm.studies import significance
 from stable_elm.studies.protocol import Findings, Protocol
 from stable_elm.studies.summaries import SUMMARY_COLUMNS, Friedman, ranked
 from stable_elm.studies.trials import Record, Trials
+from stable_elm.tables.encode.frames import table_of
 from stable_elm.tables.io.writing import write_tables
 
 __all__ = ["Comparison", "compare"]
@@ -133,32 +134,20 @@ def compare(
         Processes, as in joblib. Use 1 for the cleanest timings.
     random_state : int or None, default=0
     """
-    for name, value, least in (
-        ("n_folds", n_folds, 2),
-        ("n_repeats", n_repeats, 1),
-        ("n_seeds", n_seeds, 0),
-    ):
-        check_integer(name, value, least)
+    check_integer("n_folds", n_folds, 2)
+    check_integer("n_repeats", n_repeats, 1)
+    check_integer("n_seeds", n_seeds, 0)
     _check_estimators(estimators, task)
     if (datasets is None) == (X is None and y is None) or (datasets and groups is not None):
         raise ValueError("Pass either X and y, with any groups, or datasets.")
     cv, seed = list(cv) if isinstance(cv, Iterator) else cv, make_rng(random_state).integers(2**31)
+    counts = n_folds, n_repeats, n_seeds
     protocol = Protocol(
-        estimators,
-        task,
-        cv,
-        scoring,
-        n_folds,
-        n_repeats,
-        n_seeds,
-        shuffle,
-        stability,
-        n_jobs,
-        int(seed),
+        estimators, task, cv, scoring, *counts, shuffle, stability, n_jobs, int(seed)
     )
     if datasets is None:
         findings = protocol.findings(protocol.trials(X, y, groups))
-        return Comparison(findings.method, *map(_table, findings[1:]))
+        return Comparison(findings.method, *map(table_of, findings[1:]))
     if not (isinstance(datasets, Mapping) and datasets):
         raise ValueError("datasets must be a dict of name to (X, y).")
     trials = {str(name): _trials_of(protocol, name, data) for name, data in datasets.items()}
@@ -179,25 +168,13 @@ def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
 
 
 def _across(by_set: dict[str, Findings]) -> Comparison:
-    summary, tests, folds, stability = (
-        [
-            {"dataset": name} | row
-            for name, findings in by_set.items()
-            for row in getattr(findings, part)
-        ]
-        for part in Findings._fields[1:]
-    )
-    ranks, friedman = ranked(summary)
+    def stacked(part: str) -> list[Record]:
+        return [{"dataset": name} | row for name in by_set for row in getattr(by_set[name], part)]
+
+    summary, tests, folds, stability = (table_of(stacked(part)) for part in Findings._fields[1:])
+    ranks, friedman = ranked(stacked("summary"))
     method = " ".join(f"{name}: {findings.method}" for name, findings in by_set.items())
-    return Comparison(
-        method,
-        _table(summary),
-        _table(tests),
-        _table(folds),
-        _table(stability),
-        _table(ranks),
-        friedman,
-    )
+    return Comparison(method, summary, tests, folds, stability, table_of(ranks), friedman)
 
 
 def _check_estimators(estimators: Mapping[str, Any] | None, task: str | None) -> None:
@@ -214,8 +191,3 @@ def _check_estimators(estimators: Mapping[str, Any] | None, task: str | None) ->
         raise ValueError(
             "estimators must be all regressors or all classifiers, and agree with task."
         )
-
-
-def _table(rows: list[Record]) -> pa.Table:
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: [row.get(name) for row in rows] for name in names})

@@ -124,7 +124,7 @@ def test_a_model_chosen_for_a_free_run_predicts_one_step_as_least_squares_does(t
     assert abs(model.estimator_.predict(rows[400:, :-1])[:, 0] - plain).max() > 0.01
     stepper = model.start(u[:400], y[:400])
     assert np.allclose([stepper.step(u[t], y[t - 1]) for t in range(400, 600)], ahead)
-    library, state, found = c_library(model, tmp_path / "m.c"), np.zeros(16), np.zeros(1)
+    library, state, found = c_library(model, tmp_path / "m.c"), np.zeros(1000), np.zeros(1)
     library.m_start(pointer(state), pointer(u[392:]), pointer(y[392:]))
     library.m_step(pointer(state), pointer(u[400:]), pointer(y[399:]), pointer(found))
     assert found[0] == pytest.approx(ahead[0])

@@ -233,10 +233,8 @@ class Search:
         gaps = self._unexplained(scales) / deviation
         slope = (freedom + 1) * gaps / (freedom + gaps**2) / deviation
         by_scales[:] = self._unexplained(slope)
-        by_shapes[:], by_shared[:] = (
-            shape_gaps / _SHAPE_DEVIATIONS**2,
-            shared_gaps / _SHARED_DEVIATIONS**2,
-        )
+        by_shapes[:] = shape_gaps / _SHAPE_DEVIATIONS**2
+        by_shared[:] = shared_gaps / _SHARED_DEVIATIONS**2
         value = (freedom + 1) * np.log1p(gaps**2 / freedom).sum()
         return float(value + np.vdot(by_shapes, shape_gaps) + by_shared @ shared_gaps) / 2, gradient
 

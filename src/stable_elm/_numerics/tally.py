@@ -140,10 +140,8 @@ class Tally:
         counts, weights = np.empty(0), np.empty(0)
         if len(self):
             reduced = self._reduced
-            counts, weights = (
-                reduced._rows_per_entry * reduced._per_row,
-                reduced.weights / reduced._per_row,
-            )
+            counts = reduced._rows_per_entry * reduced._per_row
+            weights = reduced.weights / reduced._per_row
         if self.unknown_count:
             counts = np.r_[counts, self.unknown_count]
             weights = np.r_[weights, self.unknown_weight / self.unknown_count]

@@ -24,16 +24,8 @@ from stable_elm.estimators.registry import BY_FLAG
     type=click.Choice([*BY_FLAG, "linear", "trees"]),
     help="Compare only these; repeatable.",
 )
-@click.option(
-    "--folds", type=click.IntRange(2), default=5, show_default=True, help="Folds in each repeat."
-)
-@click.option(
-    "--repeats",
-    type=click.IntRange(1),
-    default=2,
-    show_default=True,
-    help="Repeats, each with new folds.",
-)
+@click.option("--folds", type=click.IntRange(2), default=5, help="Folds in each repeat.")
+@click.option("--repeats", type=click.IntRange(1), default=2, help="Repeats, each with new folds.")
 @click.option("--stability", is_flag=True, help="Also study each family as its layer grows.")
 @click.option("--output", "-o", type=options.OUTPUT_FILE, help="Write the summary here as CSV.")
 @options.report

@@ -28,7 +28,6 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     "--dtype",
     type=click.Choice(["float64", "float32"]),
     default="float64",
-    show_default=True,
     help="Precision of the C code.",
 )
 @click.option(

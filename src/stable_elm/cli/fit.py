@@ -33,21 +33,16 @@ from stable_elm.estimators.registry import BY_FLAG
     type=click.Choice(list(BY_FLAG)),
     help="Model family. Default: auto, or elm for a LIBSVM file that uses over 2,000 columns.",
 )
-@click.option(
+@options.repeatable(
     "--set",
     "settings",
-    multiple=True,
-    metavar="NAME=VALUE",
     help="A parameter of the model, such as n_hidden=500.",
+    metavar="NAME=VALUE",
 )
-@click.option("--output", "-o", type=options.OUTPUT_FILE, help="Save the model here.")
+@options.model_output
 @options.report
 @click.option(
-    "--folds",
-    type=click.IntRange(0),
-    default=5,
-    show_default=True,
-    help="Folds for the error estimate; 0 skips it.",
+    "--folds", type=click.IntRange(0), default=5, help="Folds for the error estimate; 0 skips it."
 )
 @options.seed
 @options.as_json

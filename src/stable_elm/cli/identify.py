@@ -22,42 +22,21 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 
 @click.command("identify")
 @click.argument("data", nargs=-1, required=True, type=options.DATA)
-@click.option(
-    "--target",
-    "targets",
-    multiple=True,
-    metavar="COL",
-    help="An output of the plant; repeatable. Default: the last column.",
-)
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="COL",
-    help="An input; repeatable. Default: all other columns.",
-)
-@click.option("--drop", multiple=True, metavar="COL", help="Leave this column out; repeatable.")
+@options.repeatable("--target", "targets", help="An output of the plant. Default: the last column.")
+@options.repeatable("--input", "inputs", help="An input. Default: all other columns.")
+@options.drop
 @options.time_column
 @click.option(
     "--structure",
     type=click.Choice(["auto", "narx", "state-space"]),
     default="auto",
-    show_default=True,
     help="auto takes the best on held-out blocks. A flag on lags, or --model, means narx.",
 )
 @click.option(
-    "--output-lags",
-    default="auto",
-    callback=_lags,
-    show_default=True,
-    help="A count, or a list such as 1,2,5.",
+    "--output-lags", default="auto", callback=_lags, help="A count, or a list such as 1,2,5."
 )
 @click.option(
-    "--input-lags",
-    default="auto",
-    callback=_lags,
-    show_default=True,
-    help="A count, or a list such as 0,1,2.",
+    "--input-lags", default="auto", callback=_lags, help="A count, or a list such as 0,1,2."
 )
 @click.option(
     "--dead-time", type=click.IntRange(0), default=0, help="Samples added to every input lag."
@@ -83,7 +62,7 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 @click.option(
     "--test", type=options.DATA, help="A record to test on. Default: the last quarter of DATA."
 )
-@click.option("--output", "-o", type=options.OUTPUT_FILE, help="Save the model here.")
+@options.model_output
 @options.report
 @options.seed
 @options.as_json

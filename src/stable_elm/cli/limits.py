@@ -11,33 +11,21 @@ target = click.option(
     metavar="NAME",
     help="Which of several targets, or the class whose probability is meant.",
 )
-bound = click.option(
+bound = options.repeatable(
     "--bound",
     "bounds",
-    multiple=True,
+    help="Range of a column, or COL=A,B for a category. Default: as in training.",
     metavar="COL=LOW:HIGH",
-    help="Range of a column, or COL=A,B for a category; repeatable. Default: as in training.",
 )
-continuous = click.option(
-    "--continuous",
-    multiple=True,
-    metavar="COL",
-    help="Allow fractions in a column that held whole numbers; repeatable.",
+continuous = options.repeatable(
+    "--continuous", help="Allow fractions in a column that held whole numbers."
 )
 _SEARCH = (
-    click.option(
-        "--goal", default="max", show_default=True, metavar="max|min|VALUE", help="What to seek."
-    ),
+    click.option("--goal", default="max", metavar="max|min|VALUE", help="What to seek."),
     bound,
-    click.option(
-        "--fix", "fixed", multiple=True, metavar="COL=VALUE", help="Hold a column; repeatable."
-    ),
-    click.option(
-        "--constraint",
-        "constraints",
-        multiple=True,
-        metavar="TEXT",
-        help='Such as "cement + slag <= 500"; repeatable.',
+    options.repeatable("--fix", "fixed", help="Hold a column.", metavar="COL=VALUE"),
+    options.repeatable(
+        "--constraint", "constraints", help='Such as "cement + slag <= 500".', metavar="TEXT"
     ),
     continuous,
     target,

@@ -7,6 +7,7 @@ import sys
 import threading
 import warnings
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import click
@@ -14,25 +15,11 @@ import click
 import stable_elm
 from stable_elm._runtime.files import written_together
 from stable_elm._runtime.text import printable
-from stable_elm.cli import (
-    compare,
-    evaluate,
-    explain,
-    export,
-    fit,
-    forecast,
-    identify,
-    inspect,
-    monitor,
-    optimize,
-    predict,
-    reproduce,
-    sensitivity,
-    simulate,
-    suggest,
-    update,
-)
 from stable_elm.cli.console import Console
+
+# In the order of --help. Each has its module.
+_COMMANDS = """fit predict evaluate update inspect export optimize suggest explain sensitivity
+compare identify simulate forecast monitor reproduce"""
 
 
 class _Commands(click.Group):
@@ -90,7 +77,11 @@ def _drop_unwritable_output() -> None:
 
 @click.group(
     cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "show_default": True,
+    },
 )
 @click.version_option(stable_elm.__version__, prog_name="stable-elm")
 def main() -> None:
@@ -100,22 +91,5 @@ def main() -> None:
     """
 
 
-for module in (
-    fit,
-    predict,
-    evaluate,
-    update,
-    inspect,
-    export,
-    optimize,
-    suggest,
-    explain,
-    sensitivity,
-    compare,
-    identify,
-    simulate,
-    forecast,
-    monitor,
-    reproduce,
-):
-    main.add_command(module.command)
+for name in _COMMANDS.split():
+    main.add_command(import_module(f"stable_elm.cli.{name}").command)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,40 +15,32 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 DATA = click.Path(allow_dash=True, path_type=Path)
 
+
+def repeatable(*names: str, help: str, metavar: str = "COL") -> Callable[[Command], Command]:
+    return click.option(*names, multiple=True, metavar=metavar, help=f"{help} [repeatable]")
+
+
 data_argument = click.argument("data", type=DATA)
+drop = repeatable("--drop", help="Leave this column out.")
+model_output = click.option("--output", "-o", type=OUTPUT_FILE, help="Save the model here.")
 model_argument = click.argument(
     "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 report = click.option("--report", type=OUTPUT_FILE, help="Write a self-contained HTML page here.")
-seed = click.option(
-    "--seed",
-    type=click.IntRange(0),
-    default=0,
-    show_default=True,
-    help="Seed of all random choices.",
-)
+seed = click.option("--seed", type=click.IntRange(0), default=0, help="Seed of all random choices.")
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
-target = click.option(
-    "--target",
-    "targets",
-    multiple=True,
-    metavar="COL",
-    help="Column to predict; repeat for several. Default: the declared one, else the last.",
+target = repeatable(
+    "--target", "targets", help="Column to predict. Default: the declared one, else the last."
 )
-truth = click.option(
-    "--target",
-    "targets",
-    multiple=True,
-    metavar="COL",
-    help="Column with the truth, if not named as in training.",
+truth = repeatable(
+    "--target", "targets", help="Column with the truth, if not named as in training."
 )
 coverage = click.option(
     "--coverage",
     type=SHARE,
     default=0.95,
-    show_default=True,
     help="Share of new values that the intervals should hold.",
 )
 time_column = click.option(
@@ -72,9 +65,7 @@ table_output = click.option(
     type=OUTPUT_FILE,
     help="Write here: Parquet for a name ending in .parquet, else CSV.",
 )
-keep = click.option(
-    "--keep", multiple=True, metavar="COL", help="Copy this column to the output; repeatable."
-)
+keep = repeatable("--keep", help="Copy this column to the output.")
 jobs = click.option(
     "--jobs", type=click.IntRange(1), help="Processes to use. Default: one per core."
 )
@@ -97,23 +88,10 @@ _READING = (
         metavar="N",
         help="Ignore this line; repeatable.",
     ),
-    click.option(
-        "--missing", multiple=True, metavar="TEXT", help="Treat this text as missing; repeatable."
-    ),
+    repeatable("--missing", help="Treat this text as missing.", metavar="TEXT"),
 )
 require_targets = click.option(
     "--require-targets", is_flag=True, help="Stop at rows with no target, instead of skipping them."
-)
-_READING_NAMES = (
-    "sheet",
-    "delimiter",
-    "decimal",
-    "date_order",
-    "encoding",
-    "header",
-    "skip_lines",
-    "missing",
-    "require_targets",
 )
 _ROLES = (
     target,
@@ -123,16 +101,9 @@ _ROLES = (
         type=click.Choice(["regression", "classification"]),
         help="Default: judged from the target.",
     ),
-    click.option("--drop", multiple=True, metavar="COL", help="Leave this column out; repeatable."),
-    click.option(
-        "--use",
-        multiple=True,
-        metavar="COL",
-        help="Use this column though it looks like an identifier.",
-    ),
-    click.option(
-        "--categorical", multiple=True, metavar="COL", help="Read this column as categories."
-    ),
+    drop,
+    repeatable("--use", help="Use this column though it looks like an identifier."),
+    repeatable("--categorical", help="Read this column as categories."),
 )
 
 
@@ -150,7 +121,7 @@ def reading(command: Command) -> Command:
         from stable_elm.tables.io.files import ReadOptions
 
         note = click.get_current_context().ensure_object(Console).note
-        flags = {name: named.pop(name) for name in _READING_NAMES if name in named}
+        flags = {f.name: named.pop(f.name) for f in fields(ReadOptions) if f.name in named}
         return command(*arguments, read_options=ReadOptions(**flags, note=note), **named)
 
     return applied(_READING, gathered)

@@ -12,7 +12,7 @@ from stable_elm.cli.console import check_outputs
 
 @click.command("suggest")
 @options.model_argument
-@click.option("--n", "-n", type=click.IntRange(1), default=5, show_default=True, help="Runs.")
+@click.option("--n", "-n", type=click.IntRange(1), default=5, help="Runs.")
 @limits.search
 @click.option("--candidates", type=options.DATA, help="Choose among the rows of this table.")
 @options.keep

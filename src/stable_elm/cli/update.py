@@ -21,7 +21,6 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     "--forgetting",
     type=click.FloatRange(0, 1, min_open=True),
     default=1.0,
-    show_default=True,
     help="Factor by which each new row discounts the earlier ones.",
 )
 @click.option(

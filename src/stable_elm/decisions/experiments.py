@@ -175,10 +175,8 @@ def among_candidates(question: Question, candidates: Any, n: int) -> tuple[pa.Ta
             f"n is {n}, but only {len(allowed):,} of the {len(is_allowed):,} candidates {which}."
         )
     X, chosen = encoded.matrix[allowed], list[int]()
-    improvement, run_before = (
-        _first_improvement(question, X),
-        input_keys(quantity.fitted.stored_rows),
-    )
+    improvement = _first_improvement(question, X)
+    run_before = input_keys(quantity.fitted.stored_rows)
     merits = _score(improvement, run_before)(X)
     with advancing("Choosing experiments", n) as advance:
         for _ in range(n):

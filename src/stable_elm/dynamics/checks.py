@@ -31,10 +31,8 @@ class Run:
             if not (is_known := ~np.isnan(self.residuals[:, j])).any():
                 raise ValueError(f"The test has no measured value of {label!r} to score.")
             y, at = self.measured[is_known, j], (is_known, j)
-            error, spread = (
-                root_mean_square(self.simulated[at] - y),
-                root_mean_square(y - y.mean()),
-            )
+            error = root_mean_square(self.simulated[at] - y)
+            spread = root_mean_square(y - y.mean())
             rows.append(
                 {
                     "output": label,

@@ -26,10 +26,8 @@ class Stepper:
         self._model, self._memory, self._time, self._has_warned = model, memory, time, has_warned
         self._pending = pending  # the last outputs given to `start`, until a step has used them
         self._envelope, self._channels = plant.envelope, plant.channels
-        self._free, self._measured = (
-            plant.dynamics.tracker(),
-            plant.dynamics.for_horizon(1).tracker(),
-        )
+        self._free = plant.dynamics.tracker()
+        self._measured = plant.dynamics.for_horizon(1).tracker()
         self._reads_outputs = plant.dynamics.reads_outputs
         self._limits = [limit.tolist() for limit in self._envelope.limits(self._envelope.margin)]
 

@@ -84,10 +84,8 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
 
     def _on_sparse(self, X: Any) -> FittedLayer:
         settings, rng = RandomLayer.of(self), make_rng(self.random_state)
-        summary, inputs = (
-            sparse_summary(X, np.ones(X.shape[0])),
-            Inputs("HiddenLayer", X.shape[1], None),
-        )
+        summary = sparse_summary(X, np.ones(X.shape[0]))
+        inputs = Inputs("HiddenLayer", X.shape[1], None)
         first = X[:: len(row_blocks(X, is_wide(X)))]
         if not is_wide(X):
             return FittedLayer(inputs, settings.draw(summary, first.toarray(), rng))

@@ -1,7 +1,6 @@
 """1HNBKM: a Gaussian process with an RBF kernel on the hidden outputs."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,37 +8,21 @@ from stable_elm._data.batch import Batch
 from stable_elm._features.radial import RadialKernel
 from stable_elm._model import attributes
 from stable_elm._runtime.checks import check_number, given
-from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
+from stable_elm._solvers.kernel_settings import KernelSettings
 from stable_elm._solvers.radial_length import with_best_length
 from stable_elm._solvers.training_state import RowState
-from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
+from stable_elm.estimators.paper_family import ProcessFamily
 from stable_elm.estimators.tasks import BayesianRegression, Classification
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _HNBKM(PaperFamily):
-    noise_variance: float | str = "auto"
-    calibrate: bool = True
-    signal_variance: float | str = "auto"
-    solver: str = "auto"
-    max_rank: int = 2000
-    tol: float = 1e-4
+class _HNBKM(ProcessFamily):
     length_scale: float | str = "auto"
 
-    _paper_settings: ClassVar[dict[str, Any]] = {
-        "length_scale": 1.0,
-        "signal_variance": 1.0,
-        "noise_variance": PAPER_NOISE_VARIANCE,
-    }
-    _sample_size = sample_size
-    noise_variance_ = property(attributes.noise_variance)
-    signal_variance_ = property(attributes.signal_variance)
-    solver_ = property(attributes.solver)
-    error_bound_ = property(attributes.error_bound)
+    _paper_settings = ProcessFamily._paper_settings | {"length_scale": 1.0}
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        KernelSettings.of(self).check(("auto", "dense", "low_rank"))
         check_number("length_scale", self.length_scale, "(0, inf)", "auto")
 
     def _empty_state(self, batch: Batch, rng: np.random.Generator) -> RowState:

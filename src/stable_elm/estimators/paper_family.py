@@ -1,9 +1,12 @@
 """The base of the families from He et al. and Zhao et al."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from sklearn.base import is_classifier
 
+from stable_elm._model import attributes
+from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
 from stable_elm.estimators.layer_family import LayerFamily
 
 # He et al. print 0.001, but their tables reproduce only with that as the standard deviation.
@@ -31,3 +34,31 @@ class PaperFamily(LayerFamily):
             settings["calibrate"] = False
         size: dict[str, Any] = {} if n_hidden is None else {"n_hidden": n_hidden}
         return cls(**(settings | cls._paper_settings | size | overrides))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ProcessFamily(PaperFamily):
+    """He et al.'s Gaussian processes on the hidden outputs."""
+
+    noise_variance: float | str = "auto"
+    calibrate: bool = True
+    signal_variance: float | str = "auto"
+    solver: str = "auto"
+    max_rank: int = 2000
+    tol: float = 1e-4
+
+    _solvers: ClassVar[tuple[str, ...]] = ("auto", "dense", "low_rank")
+    _paper_settings: ClassVar[dict[str, Any]] = {
+        "signal_variance": 1.0,
+        "noise_variance": PAPER_NOISE_VARIANCE,
+    }
+    _sample_size = sample_size
+
+    noise_variance_ = property(attributes.noise_variance)
+    signal_variance_ = property(attributes.signal_variance)
+    solver_ = property(attributes.solver)
+    error_bound_ = property(attributes.error_bound)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        KernelSettings.of(self).check(self._solvers)

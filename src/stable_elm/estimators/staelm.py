@@ -1,44 +1,23 @@
 """StaELM: a Gaussian process on the correlation of hidden outputs."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
 
 import numpy as np
 
 from stable_elm._data.batch import Batch
 from stable_elm._features.correlation import CorrelationKernel
-from stable_elm._model import attributes
 from stable_elm._runtime.warnings import ModelWarning, warn
-from stable_elm._solvers.kernel_settings import KernelSettings, sample_size
+from stable_elm._solvers.kernel_settings import KernelSettings
 from stable_elm._solvers.training_state import RowState
-from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
+from stable_elm.estimators.paper_family import ProcessFamily
 from stable_elm.estimators.tasks import BayesianRegression, Classification
 
 
 @dataclass(eq=False, repr=False)
-class _StaELM(PaperFamily):
+class _StaELM(ProcessFamily):
     n_hidden: int = 64
-    _: KW_ONLY
-    noise_variance: float | str = "auto"
-    calibrate: bool = True
-    signal_variance: float | str = "auto"
-    solver: str = "auto"
-    max_rank: int = 2000
-    tol: float = 1e-4
 
-    _paper_settings: ClassVar[dict[str, Any]] = {
-        "signal_variance": 1.0,
-        "noise_variance": PAPER_NOISE_VARIANCE,
-    }
-    _sample_size = sample_size
-    noise_variance_ = property(attributes.noise_variance)
-    signal_variance_ = property(attributes.signal_variance)
-    solver_ = property(attributes.solver)
-    error_bound_ = property(attributes.error_bound)
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        KernelSettings.of(self).check(("auto", "dense", "features", "low_rank"))
+    _solvers = ("auto", "dense", "features", "low_rank")
 
     def _empty_state(self, batch: Batch, rng: np.random.Generator) -> RowState:
         layer = self._draw_layer(batch, rng)

@@ -65,10 +65,8 @@ def of_table_model(model: BaseELM, X: Any, y: Any) -> Observed:
 def _normal_scores(truth: Array, quantiles: tuple[Array, ...]) -> Array:
     """E(Z | a < Z < b), for the quantiles that enclose each value. It suits skew and ties."""
     edges = np.r_[-np.inf, _GRID, np.inf]
-    a, b = (
-        edges[sum(quantile < truth for quantile in quantiles)],
-        edges[1 + sum(quantile <= truth for quantile in quantiles)],
-    )
+    a = edges[sum(quantile < truth for quantile in quantiles)]
+    b = edges[1 + sum(quantile <= truth for quantile in quantiles)]
     return (np.exp(-(a**2) / 2) - np.exp(-(b**2) / 2)) / np.sqrt(2 * np.pi) / (ndtr(b) - ndtr(a))
 
 

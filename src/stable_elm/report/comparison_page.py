@@ -1,10 +1,12 @@
 """The page for a comparison of models."""
 
+from collections.abc import Iterator
+
 from matplotlib.axes import Axes
 
 from stable_elm._runtime.files import PathLike
 from stable_elm.report import drawing
-from stable_elm.report.page import Section, picture, write_page
+from stable_elm.report.page import Picture, Section, picture, write_page
 from stable_elm.studies.significance import ADVICE
 from stable_elm.studies.stability import INPUT_NOISE
 from stable_elm.studies.summaries import Friedman
@@ -90,41 +92,27 @@ def write_comparison_page(
     scores, problems = _scores_and_problems(summary)
     errors = drawing.series_of(folds, "model", "fold", "test_error")
     ranked = {row["model"]: errors[row["model"]][1] for row in summary if errors[row["model"]][1]}
-    sections = [
-        Section(
-            "Results",
-            "Seed spread is how much predictions change with the seed alone: as a share of the "
-            "target's standard deviation, or as the chance that a label differs.",
-            scores,
-            [
-                picture(
-                    "Test error on each fold; the bar is the mean.",
-                    _fold_errors,
-                    ranked,
-                    is_wide=True,
-                )
-            ],
-            problems,
-        ),
-        Section("Are the differences real?", ADVICE, tests),
-    ]
-    if stability:
-        pictures = []
-        for key, caption in _STABILITY_CAPTIONS.items():
-            series = drawing.series_of(stability, "model", "n_hidden", key)
-            if any(sizes for sizes, _ in series.values()):
-                scale = "log" if key == "condition_number" else "linear"
-                settings = {
-                    "xscale": "log",
-                    "yscale": scale,
-                    "xlabel": "hidden units",
-                    "ylabel": key.replace("_", " "),
-                }
-                pictures.append(picture(caption, drawing.lines, series, settings))
-        sections.append(
-            Section("Stability", "On the first fold, over several seeds.", pictures=pictures)
-        )
+    text = (
+        "Seed spread is how much predictions change with the seed alone: as a share of the "
+        "target's standard deviation, or as the chance that a label differs."
+    )
+    caption = "Test error on each fold; the bar is the mean."
+    plot = picture(caption, _fold_errors, ranked, is_wide=True)
+    sections = [Section("Results", text, scores, [plot], problems)]
+    sections.append(Section("Are the differences real?", ADVICE, tests))
+    if pictures := list(_stability_pictures(stability)):
+        text = "On the first fold, over several seeds."
+        sections.append(Section("Stability", text, pictures=pictures))
     write_page(path, "Comparison of models", method, sections)
+
+
+def _stability_pictures(stability: list[Record]) -> Iterator[Picture]:
+    for key, caption in _STABILITY_CAPTIONS.items():
+        series = drawing.series_of(stability, "model", "n_hidden", key)
+        if any(sizes for sizes, _ in series.values()):
+            settings = {"xscale": "log", "xlabel": "hidden units", "ylabel": key.replace("_", " ")}
+            settings["yscale"] = "log" if key == "condition_number" else "linear"
+            yield picture(caption, drawing.lines, series, settings)
 
 
 def _fold_errors(ax: Axes, errors: dict[str, list[float]]) -> None:

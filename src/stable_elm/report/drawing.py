@@ -40,11 +40,9 @@ def _some(n_rows: int) -> Array:
 
 def predicted_against_actual(ax: Axes, outcome: RegressionOutcome) -> None:
     rows = _some(len(outcome.truth))
-    truth, predicted, missed = (
-        outcome.truth[rows],
-        outcome.predicted[rows],
-        np.zeros(len(rows), bool),
-    )
+    truth = outcome.truth[rows]
+    predicted = outcome.predicted[rows]
+    missed = np.zeros(len(rows), bool)
     if HEADLINE_COVERAGE in outcome.intervals:
         lower, upper = (end[rows] for end in outcome.intervals[HEADLINE_COVERAGE])
         missed = (truth < lower) | (truth > upper)
@@ -192,6 +190,17 @@ def series_of(rows: list[dict[str, Any]], name: str, x: str, y: str) -> dict[str
             xs.append(row[x])
             ys.append(row[y])
     return series
+
+
+def banded_run(ax: Axes, band: Any, curves: dict[str, tuple[Array, Array]], name: str) -> None:
+    """A model's run in its band of (time, lower, upper), beside what it is compared with."""
+    ax.fill_between(*band, color=BLUE, alpha=0.2, linewidth=0, label="band")
+    for title, (time, y) in curves.items():
+        style = {"measured": "k-", "last season": "C7--"}.get(title, "C0-")
+        has_dots = len(y) < 40 or np.isnan(y).any()
+        ax.plot(time, y, style + "." * bool(has_dots), linewidth=1, label=title)
+    ax.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
+    ax.set(ylabel=label(name))
 
 
 def time_axis(ax: Axes, time: Array) -> None:

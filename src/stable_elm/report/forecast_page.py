@@ -10,7 +10,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.state import state_of
 from stable_elm.dynamics.splits import repeated
-from stable_elm.report.drawing import BLUE, GREY, label, time_axis
+from stable_elm.report.drawing import banded_run, time_axis
 from stable_elm.report.page import Section, picture, write_page
 
 _MOST_ROWS_LISTED = 60
@@ -46,11 +46,7 @@ def _draw(
     ax: Axes, time: Array, past: Array, ahead: list[Array], naive: Array | None, name: str
 ) -> None:
     later, (predicted, lower, upper) = time[len(past) :], ahead
-    ax.fill_between(later, lower, upper, color=BLUE, alpha=0.2, linewidth=0, label="band")
-    ax.plot(time[: len(past)], past, color="black", linewidth=0.9, label="measured")
-    if naive is not None:
-        ax.plot(later, naive, "--", color=GREY, linewidth=1, label="last season")
-    ax.plot(later, predicted, color=BLUE, marker="." * (len(later) < 40), label="forecast")
-    ax.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
-    ax.set(ylabel=label(name))
+    curves = {"measured": (time[: len(past)], past)}
+    curves |= {} if naive is None else {"last season": (later, naive)}
+    banded_run(ax, (later, lower, upper), curves | {"forecast": (later, predicted)}, name)
     time_axis(ax, time)

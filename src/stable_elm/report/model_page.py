@@ -1,6 +1,6 @@
 """The page that says whether to trust a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -46,27 +46,14 @@ def write_model_page(
 def _drivers(model: Any, X: Any, outcomes: list[Outcome]) -> Section:
     shares = column_importances(model, X)
     leading = [name for name, share in shares.items() if share > 0.005][:_MOST_CURVES]
-    curves = [
-        picture(
-            f"Mean prediction as {name} is varied.",
-            drawing.response_curve,
-            response(model, X, name),
-        )
-        for name in leading
-    ]
-    return Section(
-        "What drives the predictions",
-        "These describe the model, not causes. Inputs that move together share their effect."
-        + f" The curves are for {outcomes[0].target}." * (len(outcomes) > 1),
-        pictures=[
-            picture(
-                "How much shuffling each input changes the predictions.",
-                drawing.importances,
-                shares,
-            ),
-            *curves,
-        ],
-    )
+    caption = "How much shuffling each input changes the predictions."
+    pictures = [picture(caption, drawing.importances, shares)]
+    for name in leading:
+        caption = f"Mean prediction as {name} is varied."
+        pictures.append(picture(caption, drawing.response_curve, response(model, X, name)))
+    text = "These describe the model, not causes. Inputs that move together share their effect."
+    text += f" The curves are for {outcomes[0].target}." * (len(outcomes) > 1)
+    return Section("What drives the predictions", text, pictures=pictures)
 
 
 def _verdict(outcome: Outcome, naive: Outcome) -> str:
@@ -86,49 +73,16 @@ def _verdict(outcome: Outcome, naive: Outcome) -> str:
 
 
 def _diagnostics(outcome: Outcome) -> list[Picture]:
+    captions: dict[Callable[..., None], str] = {}
     if isinstance(outcome, RegressionOutcome):
-        return [
-            picture(
-                "Predicted against actual. Good predictions lie near the line.",
-                drawing.predicted_against_actual,
-                outcome,
-            ),
-            picture(
-                "Residuals. A trend here is something that the model misses.",
-                drawing.residuals,
-                outcome,
-            ),
-            *(
-                [
-                    picture(
-                        "Intervals that hold stay within the grey band.", drawing.coverage, outcome
-                    )
-                ]
-                if outcome.intervals
-                else []
-            ),
-        ]
-    rare = (
-        [
-            picture(
-                f"Finding more of {outcome.rare_class!r} costs false alarms.",
-                drawing.precision_recall,
-                outcome,
-            )
-        ]
-        if outcome.chances
-        else []
-    )
-    return [
-        picture(
-            "Confusion matrix. Counts off the diagonal are mistakes.",
-            drawing.confusion_matrix,
-            outcome,
-        ),
-        picture(
-            "Reliability. Honest probabilities stay within the grey band.",
-            drawing.reliability,
-            outcome,
-        ),
-        *rare,
-    ]
+        captions[drawing.predicted_against_actual] = "Good predictions lie near the line."
+        captions[drawing.residuals] = "Residuals. A trend here is something that the model misses."
+        if outcome.intervals:
+            captions[drawing.coverage] = "Intervals that hold stay within the grey band."
+    else:
+        captions[drawing.confusion_matrix] = "Confusion matrix. Off the diagonal are the mistakes."
+        captions[drawing.reliability] = "Reliability. Honest probabilities stay in the grey band."
+        if outcome.chances:
+            rare = outcome.rare_class
+            captions[drawing.precision_recall] = f"Finding more of {rare!r} costs false alarms."
+    return [picture(caption, draw, outcome) for draw, caption in captions.items()]

@@ -51,10 +51,8 @@ def stability_rows(estimators: Mapping[str, Any], trials: Trials, is_classes: bo
 
 def _probe(X: Any, y: Array, estimator: Any, split: Split, seed: int) -> Record:
     model = seeded(estimator, seed, override=True).fit(take_rows(X, split[0]), y[split[0]])
-    (outcome,), fitted = (
-        outcomes_of(model, take_rows(X, split[1]), y[split[1]], ()),
-        state_of(model),
-    )
+    (outcome,) = outcomes_of(model, take_rows(X, split[1]), y[split[1]], ())
+    fitted = state_of(model)
     encoded = fitted.inputs(take_rows(X, split[1])).matrix
     is_indicator = ((encoded == 0) | (encoded == 1)).all(axis=0)
     noise = (

@@ -142,10 +142,8 @@ def _trial(
     fitted = time.perf_counter()
     model.predict(X_test)
     predicted = time.perf_counter()
-    (test,), (train,) = (
-        outcomes_of(model, X_test, y_test, (HEADLINE_COVERAGE,)),
-        outcomes_of(model, X_train, y_train, ()),
-    )
+    (test,) = outcomes_of(model, X_test, y_test, (HEADLINE_COVERAGE,))
+    (train,) = outcomes_of(model, X_train, y_train, ())
     if not np.isfinite(test.error):
         raise ValueError("its predictions are not finite")
     extras = {name: value for name, value in test.scores().items() if name in _EXTRAS}

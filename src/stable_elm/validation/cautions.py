@@ -79,7 +79,7 @@ def about_rows(X: Any) -> Iterator[str]:
     X = pa.table({}) if is_sparse(X) else plain_table(X)
     pairs = zip(X.column_names, X.columns, strict=True)
     if sparse := [
-        n for n, outcome in pairs if outcome.is_null(nan_is_null=True).to_numpy().mean() > 0.3
+        n for n, column in pairs if column.is_null(nan_is_null=True).to_numpy().mean() > 0.3
     ]:
         yield f"Over 30% of the cells are missing in {listing(sparse)}."
 

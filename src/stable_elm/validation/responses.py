@@ -60,10 +60,8 @@ def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     varied = repeated.set_column(
         labels.index(column), column, grid.take(np.repeat(np.arange(len(grid)), len(table)))
     )
-    points, name = (
-        grid.to_numpy(zero_copy_only=False),
-        (state_of(model).targets.names or ["y"] * (target + 1))[target],
-    )
+    points = grid.to_numpy(zero_copy_only=False)
+    name = (state_of(model).targets.names or ["y"] * (target + 1))[target]
     if not is_classifier(model):
         means = model.predict(varied).reshape(len(grid), len(table), -1).mean(axis=1)
         return Response(column, points, {name: means[:, target]}, name)

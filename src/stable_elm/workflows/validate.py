@@ -14,7 +14,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import check_flag, check_integer, make_rng
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import text_table
-from stable_elm.tables.encode.frames import as_table, row_weights, shape_of
+from stable_elm.tables.encode.frames import as_table, row_weights, shape_of, table_of
 from stable_elm.tables.encode.sparse import is_sparse
 from stable_elm.validation import cautions, margins
 from stable_elm.validation.baselines import baseline_outcomes
@@ -64,9 +64,7 @@ class Validation:
 
     @property
     def scores(self) -> pa.Table:
-        rows = score_rows(self._results)
-        names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: [row.get(name) for row in rows] for name in names})
+        return table_of(score_rows(self._results))
 
     @property
     def predictions(self) -> pa.Table:

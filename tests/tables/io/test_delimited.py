@@ -127,12 +127,6 @@ NUMBERS = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(30))
             "29 kg",
         ),
         ("x,7\n1,2\n3,4\n", r"Line 1 .*--header or --no-header", {"header": True}, 3),
-        (
-            b"\xef\xbb\xbfx,y\na,1\n\xe9,2\n",
-            r"Line 3 is not valid UTF-8.*--encoding",
-            {"encoding": "latin-1", "header": True},
-            "é",
-        ),
     ],
 )
 def test_what_is_unclear_is_refused_with_the_flag_that_settles_it(
@@ -140,7 +134,7 @@ def test_what_is_unclear_is_refused_with_the_flag_that_settles_it(
 ):
     with pytest.raises(ValueError, match=message):
         read(content)
-    assert next(iter(read(content, **settled).values()))[-1] == value
+    assert read(content, **settled)["x"][-1] == value
 
 
 @pytest.mark.parametrize(
@@ -240,7 +234,14 @@ def test_an_accent_is_read_however_late_it_comes(read, encoding):
     assert read(text.encode(encoding))["place"][-1] == "Zürich"
 
 
-def test_text_that_is_not_unicode_names_the_flag_that_reads_it(read, tmp_path):
+def test_a_line_that_is_not_in_the_encoding_is_named(read):
+    content = "x,y\né,1\n".encode() + b"\xe9,2\n"
+    with pytest.raises(ValueError, match=r"Line 3 is not valid UTF-8.*--encoding"):
+        read(content, encoding="utf-8")
+    assert read(content, encoding="latin-1")["x"][-1] == "é"
+
+
+def test_text_that_is_not_unicode_names_the_flag_that_reads_it(read):
     content, notes = "место,цена\nМосква,1\nТула,2\n".encode("cp1251"), []
     assert read(content, encoding="cp1251")["место"] == ["Москва", "Тула"]
     streams.Text.of(streams.Bytes(content), ReadOptions(note=notes.append))

@@ -55,10 +55,8 @@ def lagged_trial(
         model.random_state = seed if model.random_state is None else model.random_state
     sizes = channels.n_inputs, channels.n_outputs
     dynamics = LagModel(*sizes, lags, _fitted(model, records, lags, forgetting))
-    plant, quarters = (
-        FittedPlant.of(dynamics, channels, records, seed),
-        Quarters.of(records, lags.depth),
-    )
+    plant = FittedPlant.of(dynamics, channels, records, seed)
+    quarters = Quarters.of(records, lags.depth)
     if estimator is not None:  # each fold costs another fit, which may be slow
         quarters = quarters.at_most(_SLOW_MODELS_SAMPLES, [s.fold for s in quarters.stretches[-1:]])
     if not (can_validate and quarters.stretches):

@@ -109,10 +109,8 @@ def _covariance(states: Array) -> Array:
 
 def _is_driven(shots: Shots, signals: Signals) -> bool:
     """A state that only its initial value moves fits a drift in these records, and no other."""
-    n, longest = (
-        shots.system.n_states,
-        max(signals.records, key=lambda span: span.stop - span.start),
-    )
+    n = shots.system.n_states
+    longest = max(signals.records, key=lambda span: span.stop - span.start)
     unforced = System.linear(n, shots.system.M * (np.arange(shots.system.M.shape[1], 0, -1) > 1))
     driven = unforced.run(np.zeros(n), signals.u[longest][: 2 * _MOST_ROWS])[0]
     shares = np.linalg.solve(_covariance(shots.states(signals)), _covariance(driven))

@@ -33,10 +33,8 @@ class Observer:
         n, u = system.n_states, shots.of_segments(signals.u)
         sampled = np.linspace(0, len(u) - 1, 50, dtype=int)
         points, ops = np.hstack([states, u])[sampled], Recorder()
-        rows, slopes = (
-            system.evaluate(NUMPY, points),
-            jacobian(system.evaluate(ops, ops.input(points.shape[1])), points),
-        )
+        rows = system.evaluate(NUMPY, points)
+        slopes = jacobian(system.evaluate(ops, ops.input(points.shape[1])), points)
         centred, moves = states - states.mean(axis=0), rows[:, :n] - states[sampled]
         shapes = [np.pad(rows.T @ rows / len(rows), (0, k)) for rows in (centred, moves)]
         by_input, by_channel = slopes[:, :, n:].mean(axis=0), system.M[:, system.Z.shape[1] :]

@@ -58,10 +58,8 @@ class LaplacePosterior:
 
     def _held_basis(self, system: System) -> Array:
         """A change of basis costs nothing, and a large one would escape the quadratic cost."""
-        changes, sizes = (
-            system.with_parameters(self.centre).changes_of_basis().T,
-            np.diag(self.precision),
-        )
+        changes = system.with_parameters(self.centre).changes_of_basis().T
+        sizes = np.diag(self.precision)
         if (is_fixed := self.floor == 0).any():
             changes = changes @ null_space(changes[is_fixed])
         roots = np.sqrt(np.maximum(sizes, 0))[:, None]

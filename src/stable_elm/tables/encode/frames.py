@@ -1,7 +1,7 @@
 """Arrays and data frames of any library, seen the same way."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -215,3 +215,9 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array:
     if not (np.isfinite(weights).all() and (weights >= 0).all()):
         raise ValueError("sample_weight must be finite and not negative.")
     return weights
+
+
+def table_of(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """Unlike ``from_pylist``, with the columns of every row and not just of the first."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: [row.get(name) for row in rows] for name in names})
