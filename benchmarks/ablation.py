@@ -19,7 +19,6 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from plants import HALVED, N_INITIAL, records
-from scipy.optimize import minimize
 from scipy.signal import lfilter
 from sklearn.linear_model import RidgeCV
 
@@ -31,6 +30,7 @@ from stable_elm.dynamics.state_space.search import Search
 
 Scores = tuple[float, float, float]  # the loss, the interval score, and the coverage
 Case = Callable[[int], Scores]  # of a seed
+SHORT = [*HALVED, "cascaded_tanks"]
 
 
 def scored(truth: Any, predicted: Any, lower: Any, upper: Any) -> Scores:
@@ -44,7 +44,7 @@ def table_case(path: Path, n_rows: int, is_spoiled: bool, seed: int) -> Scores:
     frame = pd.read_csv(path).sample(frac=1, random_state=seed)
     n_rows = min(n_rows, int(0.7 * len(frame)))
     X, y = frame.iloc[: n_rows + 1000, :-1], frame.iloc[: n_rows + 1000, -1].to_numpy()
-    if path.name.startswith(("clf", "letter", "pendigits")):
+    if path.name.startswith("clf"):
         model = AutoELMClassifier(random_state=seed).fit(X[:n_rows], y[:n_rows])
         chances = model.predict_proba(X[n_rows:])[model.classes_ == y[n_rows:, None]]
         return float(-np.log(np.maximum(chances, 1e-15)).mean()), np.nan, np.nan
@@ -86,11 +86,10 @@ def one_step(model: Any, u: Any, y: Any) -> Scores:
 def plant_case(folder: Path, name: str, family: Any, score: Any, seed: int) -> Scores:
     estimation, tests = records(folder / "sysid", name)
     fit = family(random_state=seed).fit if family else partial(identify, random_state=seed)
-    return score(fit(*estimation), *tests[-1][:, :5000])
+    return score(fit(*estimation), *tests[-1])
 
 
-def plants(family: Any, score: Any = free_run) -> Callable[[Path], dict]:
-    names = [*HALVED, "cascaded_tanks"]
+def plants(family: Any, score: Any = free_run, names: Any = SHORT) -> Callable[[Path], dict]:
     return cache(lambda folder: {n: partial(plant_case, folder, n, family, score) for n in names})
 
 
@@ -147,10 +146,6 @@ def without_member(number: int) -> Callable:
     return lambda *sizes: [member for k, member in enumerate(members(*sizes)) if k != number]
 
 
-def powell(cost: Callable, start: Any) -> Any:
-    return minimize(cost, start, method="Powell", bounds=[(-30, 1)] * len(start), tol=1e-3).x
-
-
 def left_out_penalty(X: Any, y: Any) -> float:
     return RidgeCV(len(X) * 10 ** np.arange(-8, 2.1, 0.5)).fit(standardised(X), y).alpha_
 
@@ -177,7 +172,6 @@ DESIGNS = cache(lambda _: {f"{n} factors": partial(design_case, n) for n in (2, 
 REGRESSIONS, CLASSES = tables("small/reg*", 400), tables("small/clf*", 400)
 LARGE = tables("large/california* large/kin8nm* large/protein*", 6000)
 SKEWED = tables("small/clf_spam* small/reg_cpu* messy/*email* messy/*county* messy/*txh*", 600)
-SEPARABLE = tables("small/clf_se* small/clf_sat* large/letter* large/pendigits*", 1000)
 PLANTS, STATE_SPACES = plants(None), plants(StateSpaceELM)
 FINISHING, BANDS = "dynamics.state_space.finishing", "dynamics.bands"
 HEURISTICS = {
@@ -188,9 +182,8 @@ HEURISTICS = {
     "cross-fitted prior": Heuristic(
         tables("small/*.csv", 60), {"_auto.tuning._SCARCE_ROWS_PER_INPUT": 0}
     ),
-    "class sharpening": Heuristic(SEPARABLE, {"_auto.tuning._FEWEST_ROWS_TO_SHARPEN": np.inf}),
     "class relevances": Heuristic(
-        tables("small/clf* messy/*splice* messy/*churn* messy/*attrition*", 400),
+        tables("messy/*splice*", 2200),
         {"_auto.tuning.relevances": nothing},
     ),
     "residual outliers": Heuristic(
@@ -214,13 +207,11 @@ HEURISTICS = {
         plants(NARX, one_step), {"dynamics.lagged.fit._near_horizon": nothing}
     ),
     "consensus": Heuristic(STATE_SPACES, {f"{FINISHING}._is_short": nothing}),
-    "most central": Heuristic(STATE_SPACES, {f"{FINISHING}._MOST_PEERS": 1}),
-    "compass search": Heuristic(
-        plants(StateSpaceELM, one_step), {"dynamics.state_space.observer._compass_search": powell}
+    "most central": Heuristic(
+        plants(StateSpaceELM, names=["silverbox"]), {f"{FINISHING}._MOST_PEERS": 1}
     ),
     "late errors": Heuristic(PLANTS, {f"{BANDS}._FEWEST_LATE": np.inf}),
     "drift": Heuristic(PLANTS, {f"{BANDS}._drift": lambda errors: 0 * errors[0]}),
-    "worst quarter": Heuristic(PLANTS, {f"{BANDS}._worst_quarter": lambda *_: 0}),
     "paired test": Heuristic(PLANTS, {"dynamics.backtest.beats": margin_alone}),
     "repeated cycles": Heuristic(CYCLES, {"dynamics.splits._period": nothing}),
 }

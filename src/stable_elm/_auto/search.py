@@ -127,15 +127,6 @@ class Search:
         self._split(theta)[0][:, :, groups] += 3
         return theta
 
-    def broad_directions(self, theta: Array) -> Array:
-        """Six moves of a one-term kernel: the level and contrast of s and g, p and the noise."""
-        moves, scales = np.zeros((6, len(theta))), self._split(theta)[0][0]
-        for kind in (0, 1):
-            self._split(moves[kind])[0][0, kind] = 1
-            self._split(moves[2 + kind])[0][0, kind] = scales[kind] - scales[kind].mean()
-        self._split(moves[4])[1][0, 0] = self._split(moves[5])[2][0] = 1
-        return moves
-
     def components(self, theta: Array, directions: Array) -> tuple[Component, ...]:
         scales, shapes, _ = self._split(theta)
         units, components = self.units, []

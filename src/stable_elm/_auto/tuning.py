@@ -7,8 +7,7 @@ from scipy.optimize import minimize_scalar
 
 from stable_elm._auto import trend
 from stable_elm._auto.agreement import relevances
-from stable_elm._auto.class_search import sharpened
-from stable_elm._auto.criteria import EvidenceBlock, evidence, squared_error
+from stable_elm._auto.criteria import evidence, squared_error
 from stable_elm._auto.kernel import AutoKernel
 from stable_elm._auto.search import FrozenUnits, ScalePrior, Search
 from stable_elm._auto.warps import TargetWarp
@@ -31,7 +30,6 @@ _ALL_ALIKE = ScalePrior(deviation=0.1, freedom=100)
 _FEW_MATTER = ScalePrior(deviation=0.3, freedom=2)
 _DETAIL_DENSE_SHARE = 1 / 16
 _FEWEST_ROWS_TO_TUNE = 5
-_FEWEST_ROWS_TO_SHARPEN = 300
 _SCARCE_ROWS_PER_INPUT = 12
 _N_FOLDS = 3
 _WARP_GAIN = 0.985
@@ -177,22 +175,16 @@ class Tuner:
             warp = TargetWarp(centre + scale * middle, scale * width, low, high)
             return replace(plain, warp=warp) if is_warped else plain
 
-        def blocks(n_blocks: int) -> list[EvidenceBlock]:
-            return [
-                search.block(groups, p) for p in np.array_split(shuffled_positions(n), n_blocks)
-            ]
-
         def optimize(theta: Array, n_blocks: int, n_steps: int, stops_early: bool = False) -> Array:
-            return search.optimize(theta, start, blocks(n_blocks), n_steps, stops_early)
+            parts = np.array_split(shuffled_positions(n), n_blocks)
+            blocks = [search.block(groups, part) for part in parts]
+            return search.optimize(theta, start, blocks, n_steps, stops_early)
 
         if n < _FEWEST_ROWS_TO_TUNE or not np.ptp(Y, axis=0).any() or self.n_steps == 0:
             return result(start, is_warped=False)
         n_blocks = -(-n // BLOCK_ROWS)
         if self.is_classes or self.n_steps < 3:
-            theta = optimize(start, n_blocks, self.n_steps)
-            if is_judged_by_error and n >= _FEWEST_ROWS_TO_SHARPEN:
-                theta = sharpened(search, theta, start, blocks(n_blocks))
-            return result(theta, is_warped=False)
+            return result(optimize(start, n_blocks, self.n_steps), is_warped=False)
         # Most steps are taken on half blocks, at a third of the cost.
         last_steps, is_worth_halving = self.n_steps // 3, n > BLOCK_ROWS / 2
         theta = optimize(start, n_blocks * (1 + is_worth_halving), self.n_steps - last_steps)

@@ -85,22 +85,11 @@ def calibrated(
 
 
 def band_deviation(errors: Array, ensemble_error: Array | float = 0.0) -> Array:
-    """A new record may be like any one of the quarters, so the band is made for the worst."""
-    # A few slow swings say little of the error's size, and its tails may be heavy.
-    degrees = len(errors) / correlation_times(errors)
-    worst = np.maximum(np.sqrt(np.mean(errors**2, axis=0)), _worst_quarter(errors, degrees))
-    half_width = np.maximum(
-        stdtrit(np.maximum(degrees, _FEWEST_DEGREES), 0.975) * np.hypot(worst, ensemble_error),
-        np.quantile(abs(errors), 0.95, axis=0),
-    )
+    """A few slow swings say little of the error's size, and its tails may be heavy."""
+    degrees = np.maximum(len(errors) / correlation_times(errors), _FEWEST_DEGREES)
+    size = np.hypot(np.sqrt(np.mean(errors**2, axis=0)), ensemble_error)
+    half_width = np.maximum(stdtrit(degrees, 0.975) * size, np.quantile(abs(errors), 0.95, axis=0))
     return half_width / ndtri(0.975)
-
-
-def _worst_quarter(errors: Array, degrees: Array) -> Array:
-    """Its RMSE, less what chance would add."""
-    quarters = np.array_split(errors, min(N_FOLDS, len(errors)))
-    worst = np.max([np.sqrt(np.mean(quarter**2, axis=0)) for quarter in quarters], axis=0)
-    return worst / (1 + np.sqrt(2 / degrees))
 
 
 def _scatter(plant: FittedPlant, stretches: Iterable[tuple[Array, Array, int]]) -> Array:
