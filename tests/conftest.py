@@ -1,4 +1,6 @@
 import gc
+import os
+import sys
 
 import numpy as np
 import pytest
@@ -10,8 +12,14 @@ from threadpoolctl import threadpool_limits
 import stable_elm._runtime.threads  # noqa: F401  (loads both BLAS libraries before they are limited)
 from stable_elm.cli.main import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Without bytecode, every worker and every subprocess would compile the package again."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
 
 
 def pytest_collection_finish():

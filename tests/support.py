@@ -18,6 +18,7 @@ SMALL = {
     "AutoELM": {"n_hidden": 32, "evidence_steps": 6},
     "StaELM": {"n_hidden": 24},
     "DeepELM": {"n_hidden": 24},
+    **{family: {"n_hidden": 60} for family in ("ELM", "BayesianELM", "HNBKM")},
 }
 
 

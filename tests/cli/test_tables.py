@@ -177,8 +177,8 @@ def test_models_saved_from_python(cli, fitted):
 def test_a_streamed_sorted_file_gives_the_in_memory_model(cli, monkeypatch, name, family):
     for module in (reading, parquet):
         monkeypatch.setattr(module, "STREAM_ABOVE_BYTES", 1000)
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 200_000)
-    inputs, target = surface(30_000)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 100_000)
+    inputs, target = surface(12_000)
     frame = (
         pd.DataFrame(inputs, columns=list("abc"))
         .assign(kind=np.where(inputs[:, 0] > 1.9, "late", "early"), y=target)

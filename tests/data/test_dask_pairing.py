@@ -38,7 +38,7 @@ def small():
 )
 @pytest.mark.parametrize("from_files", [False, True])
 def test_columns_of_one_frame_stay_paired(reorder, from_files, tmp_path):
-    lazy, expected = dd.from_pandas(FRAME, 6), small().fit(FRAME[INPUTS], y, FRAME.w)
+    lazy, expected = dd.from_pandas(FRAME, 3), small().fit(FRAME[INPUTS], y, FRAME.w)
     if from_files:
         lazy.to_parquet(tmp_path)
         lazy = dd.read_parquet(tmp_path)

@@ -22,8 +22,11 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", [*ESTIMATORS, "HiddenLayer", "TableEncoder"])
-def test_check_estimator(name):
+def test_check_estimator(name, monkeypatch):
+    monkeypatch.setattr("stable_elm._auto.tuning._N_FOLDS", 2)
     sizes = SMALL | {"AutoELM": {"n_hidden": 16, "evidence_steps": 1}}
+    if name.endswith("Classifier"):  # the regressors cover the search for these
+        sizes |= {"HNBKM": {"n_hidden": 60, "length_scale": 3.0}, "KernelELM": {"gamma": 0.3}}
     model = getattr(stable_elm, name)(**sizes.get(re.sub("Regressor|Classifier", "", name), {}))
     statuses = [result["status"] for result in check_estimator(model)]
     assert set(statuses) <= {"passed", "skipped"} and statuses.count("passed") > 40

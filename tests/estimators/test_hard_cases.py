@@ -1,6 +1,7 @@
 """Inputs on which libraries of this kind go wrong."""
 
 import tracemalloc
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -102,6 +103,7 @@ def test_block_size_does_not_matter(family, settings):
 @pytest.mark.parametrize("family", ["BayesianELM", "StaELM"])
 def test_memory_is_set_by_the_block(family):
     model, many = regressor(family).fit(*sine(200)), np.zeros((500_000, 1))
+    import_module("stable_elm._runtime.loops")  # so that loading Numba is not counted
     tracemalloc.start()
     model.predict(many, return_std=True)
     peak = tracemalloc.get_traced_memory()[1]

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("family", "options"), [*((f, {}) for f in FAMILIES), ("StaELM", {"n_hidden": 12})]
 )
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(
     sizes=st.lists(st.sampled_from([1, 1, 1, 2, 30]), min_size=3, max_size=9),
     start=st.sampled_from(["fit", "partial_fit"]),

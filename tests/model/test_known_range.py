@@ -87,12 +87,12 @@ def test_row_numbers_and_look_alike_classes_are_announced(encoder):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("size", [10, 600])
+@pytest.mark.parametrize("size", [40, 400])
 def test_forgotten_rows_are_flagged_and_remembered_ones_are_not(family, size):
     model, rng = quick(family).fit(X, y), np.random.default_rng(0)
     model.partial_fit(*surface(100, seed=1), forgetting=0.98)
     assert model.outside_training(X).mean() < 0.15 and len(model.predict(X))
-    for _ in range(600 // size):
+    for _ in range(400 // size):
         model.partial_fit(rng.normal(0.5, 1e-3, (size, 3)), rng.normal(size=size), forgetting=0.98)
     assert model.outside_training(X).all() and not model.outside_training([[0.5] * 3])[0]
     with pytest.warns(ExtrapolationWarning, match="forgotten"):

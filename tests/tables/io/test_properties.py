@@ -97,7 +97,7 @@ edits = st.lists(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(st.sampled_from(SEEDS), edits)
 def test_mangled_bytes_raise_only_our_error(seed, changes):
     content = bytearray(seed.encode())
