@@ -11,6 +11,7 @@ from stable_elm._numerics.ops import ELEMENTWISE
 from stable_elm._numerics.recording import Node, steps_to
 
 _PER_LINE = 8
+_MOST_UNROLLED = 6  # sums, which then stay in registers
 # {real} is the type, {f} its suffix, and {prefix} the prefix of the file's names.
 _EXPRESSIONS = {
     "add": "({0} + {1})",
@@ -190,18 +191,21 @@ class _Body:
                 yield f"{_loop('i', first.width)} {{"
                 yield f"    const {source.real} a = {self.element(first, 'i')};"
                 yield f"    const {source.real} *row = {table} + ({start});"
-                for_each = _loop("j", width, "i" if is_triangle else "0")
-                yield f"    {for_each} {name}[j] += a * row[j];"
+                if is_triangle or width > _MOST_UNROLLED:
+                    for_each = _loop("j", width, "i" if is_triangle else "0")
+                    yield f"    {for_each} {name}[j] += a * row[j];"
+                else:
+                    yield from (f"    {name}[{j}] += a * row[{j}];" for j in range(width))
                 yield "}"
             case "times_transposed":
                 a, b, n = step.operands
-                terms = self.element(a, f"i * {n} + c"), self.element(b, f"j * {n} + c")
                 n_rows, n_columns = a.shape[-1] // n, b.shape[-1] // n
-                yield f"{_loop('i', n_rows)} {_loop('j', n_columns)} {{"
-                yield f"    {source.real} sum = 0;"
-                yield f"    {_loop('c', n)} sum += {' * '.join(terms)};"
-                yield f"    {name}[i * {n_columns} + j] = sum;"
-                yield "}"
+                terms = " + ".join(
+                    f"{self.element(a, f'i * {n} + {c}')} * {self.element(b, f'j * {n} + {c}')}"
+                    for c in range(n)
+                )
+                yield f"{_loop('i', n_rows)} {_loop('j', n_columns)}"
+                yield f"    {name}[i * {n_columns} + j] = {terms};"
             case "row_sums":
                 group = f"i / {first.width // width}" if width > 1 else "0"
                 yield f"{_loop('i', first.width)} {name}[{group}] += {self.element(first, 'i')};"

@@ -104,7 +104,7 @@ class StateSpaceModel(Dynamics):
         return replace(self, observer=replace(self.observer, system=system))
 
     def states(self, u: Array, y: Array, times: Array) -> Array:
-        inputs = np.pad(self.inputs(u[: times.max()]), [(0, 1), (0, 0)])  # the last has no effect
+        inputs = self.inputs(np.vstack([u[: times.max()], u[:1]]))  # the last has no effect
         return self.observer.states(inputs, self.outputs(y))[times]
 
     def run(self, u: Array, y_initial: Array) -> Array:

@@ -81,4 +81,4 @@ class Observer:
 
 
 def previous(y: Array) -> Array:
-    return np.pad(y, [(1, 0), (0, 0)], constant_values=np.nan)
+    return np.vstack([np.full(y.shape[1], np.nan), y])
