@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stable_elm.decisions.sobol import sensitivity as sensitivity
     from stable_elm.dynamics.identify import identify as identify
     from stable_elm.dynamics.narx import NARX as NARX
+    from stable_elm.dynamics.rolling import backtest as backtest
     from stable_elm.dynamics.state_space.estimator import StateSpaceELM as StateSpaceELM
     from stable_elm.dynamics.stepper import Stepper as Stepper
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         WellConditionedELMRegressor as WellConditionedELMRegressor,
     )
     from stable_elm.export.c_model import to_c as to_c
+    from stable_elm.export.casadi_function import to_casadi as to_casadi
     from stable_elm.export.distillation import distill as distill
     from stable_elm.export.onnx_model import to_onnx as to_onnx
     from stable_elm.monitoring.alarms import monitor as monitor
@@ -65,6 +67,8 @@ _MODULE_OF = {
     "read_table": "tables.io.reading",
     **{name: f"dynamics.{module}" for name, module in _KINDS.items()},
     "identify": "dynamics.identify",
+    "backtest": "dynamics.rolling",
+    "to_casadi": "export.casadi_function",
     "Stepper": "dynamics.stepper",
     "save": "persist.model_file",
     "load": "persist.model_file",

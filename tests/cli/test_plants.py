@@ -44,17 +44,17 @@ def test_a_forecast_with_no_inputs(cli):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("line", "message", "fails"),
     [
-        ("", "from sample 8 to 9"),
-        (",,\n", "Line 11 holds no sample"),
-        ("0.45,1,\n", "NaN at sample 9 of 'angular_rate'"),
+        ("", "799 rows are put on an even grid of 800", False),
+        (",,\n", "Line 11 holds no sample", True),
+        ("0.45,1,\n", "Gaps in 'angular_rate' split the record", False),
     ],
 )
-def test_gaps_are_refused(cli, line, message):
+def test_a_gap_is_named(cli, line, message, fails):
     lines = MOTOR.read_text().splitlines(keepends=True)
     lines[10] = line
-    assert message in cli("identify", "-", *LAGS, stdin="".join(lines), fails=True).stderr
+    assert message in cli("identify", "-", *LAGS, stdin="".join(lines), fails=fails).stderr
 
 
 def test_a_horizon_is_scored_at_that_horizon(cli):

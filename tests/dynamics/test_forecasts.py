@@ -153,7 +153,7 @@ def test_a_season_seen_twice_and_a_late_gap_and_a_spike_still_give_a_forecast():
     assert identify(None, y[:26]).season_ == 12
     for faulty, message in [
         (np.where(abs(np.arange(60) - 45) < 5, np.nan, y[:60]), "Bridged 9"),
-        (np.where(np.arange(60) == 14, 1e9, y[:60]), "jumps at sample 14"),
+        (np.where(np.arange(60) == 14, 1e9, y[:60]), "1000000000.0 in 'y0'|Bridged 1"),
     ]:
         with pytest.warns(DataWarning, match=message):
             table = identify(None, faulty, season=12).forecast(12)

@@ -139,9 +139,14 @@ def test_what_cannot_be_a_sensor_is_named():
         NARX(quick("ELM"), 0).fit(U[:1000], every(10, np.random.default_rng(3).normal(size=1000)))
 
 
-def test_repeated_laboratory_values_are_pointed_out():
+def test_held_laboratory_values_count_once_unless_the_kind_is_plant():
+    y = lfilter([0, 0, 0.5], [1, -0.5], U[:300, 0])
+    held = np.repeat(y[:160:8], 8)
     with pytest.warns(DataWarning, match="repeats its last value in 8.% of the samples"):
-        identify(U[:90, 0], np.repeat(LINEAR[:90:6], 6))
+        sensor = identify(U[:160, 0], held, random_state=0)
+    assert "soft sensor" in sensor.summary_
+    assert rmse(sensor.simulate(U[:300, 0])[160:], y[160:]) < 0.3 * y.std()
+    assert "soft sensor" not in identify(U[:80, 0], held[:80], kind="plant").summary_
 
 
 def test_any_stable_plant_starts_from_rest_but_an_integrator_does_not():

@@ -23,9 +23,13 @@ def _refuse(name: str, value: Any, wanted: str, keyword: str | None) -> None:
         raise ValueError(f"{name} must be {wanted}{alternative}; got {value!r}.")
 
 
-def check_integer(name: str, value: Any, least: int, keyword: str | None = None) -> None:
+def check_integer(
+    name: str, value: Any, least: int, keyword: str | None = None, most: float = math.inf
+) -> None:
     if not (isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least):
         _refuse(name, value, f"an integer >= {least}", keyword)
+    elif int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}; got {value:,}.")
 
 
 def check_number(name: str, value: Any, interval: str, keyword: str | None = None) -> None:

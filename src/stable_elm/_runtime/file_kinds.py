@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-Kind = Literal["model", "report", "ONNX graph", "C source", "C header", "table"]
+Kind = Literal["model", "report", "ONNX graph", "C source", "C header", "CasADi function", "table"]
 _END_BYTES = 512
 # Each is looked for in the first and last bytes, which release 1 wrote in the same way.
 _MARKS: dict[Kind, bytes] = {
@@ -13,6 +13,7 @@ _MARKS: dict[Kind, bytes] = {
     "ONNX graph": rb"\A\x08.\x12\x0astable-elm",
     "C source": rb'\A#include "[^"]+"\r?\n\r?\n#include <math.h>\r?\n',
     "C header": rb"\A/\* Written by stable-elm",
+    "CasADi function": rb"\Ajhpnnag[a-p]+dhehbgcgmgfgpffgmgngpfdhehfgah",  # two letters for a byte
 }
 
 

@@ -10,7 +10,7 @@ import click
 
 from stable_elm._runtime.file_kinds import Kind
 from stable_elm._runtime.files import check_writable, naming_failures
-from stable_elm._runtime.text import printable, text_table
+from stable_elm._runtime.text import printable
 
 
 @dataclass
@@ -63,14 +63,6 @@ pass_console: Callable[[Callable[..., None]], Callable[..., None]] = click.make_
 def show(result: object) -> None:
     with naming_failures("standard output"):
         click.echo(result)
-
-
-def print_result(as_json: bool, result: dict[str, Any], heading: str = "") -> None:
-    """The whole result as JSON, or else its scores as a table."""
-    if as_json:
-        show(json.dumps(result))
-    elif result["scores"]:
-        show(f"{heading}\n{text_table(result['scores'])}".lstrip("\n"))
 
 
 def check_outputs(outputs: Mapping[Kind, Path | None], inputs: list[Path]) -> None:

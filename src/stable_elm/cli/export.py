@@ -17,7 +17,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     "--output",
     "-o",
     type=options.OUTPUT_FILE,
-    help="Write here: C and a header for a name ending in .c, else ONNX. Default: MODEL.onnx.",
+    help="Write here: C and a header for .c, CasADi for .casadi, else ONNX. Default: MODEL.onnx.",
 )
 @click.option(
     "--coverage",
@@ -52,14 +52,18 @@ def command(
     data: Path | None,
     read_options: Any,
 ) -> None:
-    """Export a saved model to ONNX or C."""
+    """Export a saved model to ONNX, C or CasADi."""
     output = output or model_file.with_suffix(".onnx")
+    is_casadi = output.suffix.lower() == ".casadi"
+    if is_casadi and (coverage or n_hidden or dtype != "float64"):
+        raise click.UsageError("--coverage, --distill and --dtype are not for CasADi.")
     is_c = output.suffix.lower() in (".c", ".h", ".cc", ".cpp")  # to_c says which name it needs
     if (n_hidden is None) != (data is None):
         raise click.UsageError("--distill and --data go together.")
     if dtype != "float64" and not is_c:
         raise click.UsageError("--dtype is for C. The ONNX graph is always in float64.")
-    written: dict[Kind, Path] = {"C source" if is_c else "ONNX graph": output}
+    kind: Kind = "C source" if is_c else "CasADi function" if is_casadi else "ONNX graph"
+    written = {kind: output}
     if is_c and output.suffix != ".h":
         written["C header"] = output.with_suffix(".h")
     check_outputs(written, [model_file, *filter(None, [data])])
@@ -69,6 +73,10 @@ def command(
         model = stable_elm.load(model_file)
     if is_c:
         stable_elm.to_c(model, output, coverage, dtype)
+    elif is_casadi:
+        from stable_elm.export.casadi_function import write_casadi
+
+        write_casadi(model, output)
     else:
         stable_elm.to_onnx(model, output, coverage)
     console.note(f"Wrote {' and '.join(map(str, written.values()))}.")

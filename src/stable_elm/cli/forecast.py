@@ -20,7 +20,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     metavar="DATA",
     help="The inputs at those samples, if the model has any.",
 )
-@options.time_column
+@options.record
 @options.coverage
 @options.table_output
 @options.report

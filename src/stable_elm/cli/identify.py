@@ -1,13 +1,16 @@
 """``stable-elm identify``."""
 
+import json
+import math
 from pathlib import Path
 from typing import Any
 
 import click
 
 import stable_elm
+from stable_elm._runtime.text import text_table
 from stable_elm.cli import options
-from stable_elm.cli.console import Console, check_outputs, pass_console, print_result
+from stable_elm.cli.console import Console, check_outputs, pass_console, show
 from stable_elm.estimators.registry import BY_FLAG
 
 
@@ -25,7 +28,13 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 @options.repeatable("--target", "targets", help="An output of the plant. Default: the last column.")
 @options.repeatable("--input", "inputs", help="An input. Default: all other columns.")
 @options.drop
-@options.time_column
+@options.record
+@click.option(
+    "--kind",
+    type=click.Choice(["auto", "plant", "sensor"]),
+    default="auto",
+    help="auto makes a soft sensor of an output that is mostly blank, or held between samples.",
+)
 @click.option(
     "--structure",
     type=click.Choice(["auto", "narx", "state-space"]),
@@ -93,11 +102,13 @@ def command(
     paths, choice = [*data, *filter(None, [test])], PlantChoice(**flags)
     if choice.structure == "state-space" and (choice.is_lagged or choice.season):
         raise click.UsageError("Lags, --dead-time, --season and --model are for --structure narx.")
+    if choice.kind == "sensor" and (choice.is_lagged or choice.structure != "auto"):
+        raise click.UsageError("--kind sensor sets its own structure. Or pass --output-lags 0.")
     check_outputs({"model": output, "report": report}, paths)
-    files = [open_record(path, read_options) for path in paths]
+    files = [open_record(path, read_options, time) for path in paths]
     columns = PlantColumns.choose(files[0], targets, inputs, drop, time)
     console.note(f"{columns} (change with --target, --input, --time).")
-    records = list(map(columns.read, files))
+    records = [columns.read(file, read_options, choice.kind) for file in files]
 
     model = choice.fit(columns, records[: len(data)])
     console.note(model.summary_)
@@ -117,11 +128,26 @@ def command(
         console.warn(
             f"The model is not scored, as none can be made without the last quarter. {error}"
         )
-        return print_result(as_json, structure_of(model, columns) | {"scores": []})
+        return _print(structure_of(model, columns) | {"scores": []}, "", model, as_json)
     scores, method, run = tested.scored(choice.horizon, needs_run=bool(report))
     if report and run:
         from stable_elm.report.plant_page import write_plant_page
 
         text = f"{model.summary_} Free run on {tested.where}, with a 95% band."
-        write_plant_page(report, tested.model, run, text, console.warnings)
-    print_result(as_json, structure_of(model, columns) | {"scores": scores}, f"{method}:")
+        write_plant_page(report, model, run, text, console.warnings)
+    _print(structure_of(model, columns) | {"scores": scores}, method, model, as_json)
+
+
+def _print(result: dict[str, Any], method: str, model: Any, as_json: bool) -> None:
+    from stable_elm._runtime.state import state_of
+
+    if as_json:  # which has no word for an integrator's infinite time constant
+        rows = [
+            {k: None if v == math.inf else v for k, v in r.items()} for r in result["responses"]
+        ]
+        return show(json.dumps(result | {"responses": rows}))
+    if result["scores"]:
+        show(f"{method}:\n{text_table(result['scores'])}")
+    if result["responses"]:
+        heading = f"Response to a step, with the gain's 95% interval; {state_of(model).time_unit}"
+        show(f"\n{heading}:\n{text_table(result['responses'])}")

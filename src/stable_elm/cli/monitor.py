@@ -16,7 +16,7 @@ _ALARM_STATUS = 3
 @options.model_argument
 @options.data_argument
 @options.truth
-@options.time_column
+@options.record
 @options.table_output
 @options.report
 @options.reading

@@ -43,11 +43,12 @@ coverage = click.option(
     default=0.95,
     help="Share of new values that the intervals should hold.",
 )
-time_column = click.option(
-    "--time",
-    metavar="COL",
-    help="Time stamps, checked for even spacing. Default: a column of dates, or one named like "
-    "time.",
+_RECORD = (
+    click.option("--time", metavar="COL", help="Time stamps. Default: dates, or a name like time."),
+    click.option("--every", metavar="STEP", help="Resample a plant's log to this, such as 1min."),
+    click.option("--tag", metavar="COL", help="For one row per tag and time: the tags' names."),
+    click.option("--value", metavar="COL", help="With --tag: the values."),
+    repeatable("--quality", help="Quality flags, of the column before or of the whole row."),
 )
 weight = click.option("--weight", metavar="COL", help="Column with each row's weight.")
 group = click.option(
@@ -125,6 +126,11 @@ def reading(command: Command) -> Command:
         return command(*arguments, read_options=ReadOptions(**flags, note=note), **named)
 
     return applied(_READING, gathered)
+
+
+def record(command: Command) -> Command:
+    """Add the flags on a plant's log. All but ``time`` join the ``ReadOptions``."""
+    return applied(_RECORD, command)
 
 
 def roles(command: Command) -> Command:

@@ -23,7 +23,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     type=click.IntRange(1),
     help="For a model with no inputs: go on this far past all of DATA.",
 )
-@options.time_column
+@options.record
 @options.coverage
 @click.option("--output", "-o", type=options.OUTPUT_FILE, help="Write here, as CSV or Parquet.")
 @options.report

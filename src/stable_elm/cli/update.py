@@ -35,7 +35,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 )
 @options.truth
 @options.weight
-@options.time_column
+@options.record
 @options.require_targets
 @options.scheduler
 @options.reading

@@ -80,6 +80,10 @@ class Trial:
     notes: tuple[Note, ...] = ()  # to be said only if this model is the one chosen
     held_out: Array | None = None  # errors in standard deviations, where it is calibrated already
 
+    def on(self, splits: Splits) -> "Trial":
+        """Scored on these, which have the same folds."""
+        return self if splits is self.splits else replace(self, splits=splits)
+
     def _errors(self, horizon: int | None) -> Array:
         """A model made from the median of several answers for that median's errors."""
         assert self.splits is not None

@@ -25,6 +25,7 @@ def band(
         return formula
     levels, edges = [(1 - coverage) / 2, (1 + coverage) / 2], np.array([run, run])
     late_error, late_scatter = _of_late(plant, u[:start], run[:start])
+    unknown = plant.uncertainty.of_run(u, start) if plant.uncertainty else 0 * run[start:]
     for span, runs in _sampled_runs(
         plant, u, run, start, n_runs, np.random.default_rng(plant.seed)
     ):
@@ -33,7 +34,8 @@ def band(
         factor = np.fmax(plant.band_factor, np.where(np.isfinite(late_factor), late_factor, 0))
         below, above = factor * np.quantile(runs - run[span], levels, 0, method="normal_unbiased")
         ages = np.minimum(np.arange(span.start, span.stop)[:, None] + 1 - start, plant.n_held_out)
-        drifted = ndtri(levels[1]) * np.sqrt(plant.drift * ages)
+        of_responses = unknown[span.start - start : span.stop - start]
+        drifted = ndtri(levels[1]) * np.sqrt(plant.drift * ages + of_responses**2)
         edges[0, span] -= np.hypot(np.minimum(below, 0), drifted)
         edges[1, span] += np.hypot(np.maximum(above, 0), drifted)
     return edges[0], edges[1]

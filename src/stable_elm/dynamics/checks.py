@@ -1,5 +1,6 @@
 """How well a dynamic model explains a record."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ class Run:
     upper: Array
     residuals: Array  # of one-step predictions
     repeated: Array | None = None  # the last season before the run, over and over
+    tests: tuple[dict[str, Any], ...] = ()  # of the residuals, if there are enough
 
     def scores(self, labels: list[str]) -> list[dict[str, Any]]:
         rows = []
@@ -66,8 +68,10 @@ def run_against(
         residuals[: model.n_initial_] = np.nan
     season = getattr(model, "season_", None)
     naive = repeated(y[:n_initial], season, len(simulated)) if season else None
-    later = slice(n_initial, None)
-    return Run(time[later], u[later], y[later], simulated, lower, upper, residuals, naive)
+    later, tests = slice(n_initial, None), ()
+    with suppress(ValueError):
+        tests = tuple(model.check(u, y).to_pylist())
+    return Run(time[later], u[later], y[later], simulated, lower, upper, residuals, naive, tests)
 
 
 def correlations(residuals: Array, other: Array) -> tuple[Array, Array]:

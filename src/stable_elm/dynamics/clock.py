@@ -47,6 +47,18 @@ class Clock:
             return cls("day", float(steps[0]), last, zone)
         return cls("date", round(mean_step(seconds), 6), last, zone)
 
+    @classmethod
+    def of_calendar(cls, seconds: Array, zone: str | None) -> Self | None:
+        """At the first of these dates, if they are business days or months with some left out."""
+        days = _on_the_wall(seconds, zone).astype("datetime64[D]")
+        usual, first = float(np.median(np.diff(seconds))) / DAY, float(seconds[0])
+        if 0.9 < usual < 1.1 and np.is_busday(days).all():
+            return cls("business_day", 1.0, first, zone)
+        if (n_months := round(usual / 30.44)) and abs(usual / n_months - 30.44) < 0.95:
+            are_ends = ((days + 4).astype("datetime64[M]") > days.astype("datetime64[M]")).all()
+            return cls("month_end" if are_ends else "month", float(n_months), first, zone)
+        return None
+
     def advanced(self, n_samples: int) -> Self:
         return replace(self, n_since=self.n_since + n_samples)
 

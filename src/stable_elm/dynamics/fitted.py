@@ -19,6 +19,7 @@ from stable_elm.dynamics.records import Channels, Record
 from stable_elm.dynamics.residuals import ResidualStats
 from stable_elm.dynamics.rest import Rest
 from stable_elm.dynamics.timing import check_sample_time
+from stable_elm.dynamics.uncertainty import Uncertainty
 
 _STILL, _NOISES_TO_MOVE = 0.02, 6  # of a signal's range, and of an output's one-step error
 _RENEWED_BY_A_MOVE = 0.25
@@ -44,6 +45,8 @@ class FittedPlant:
     residuals: ResidualStats | None = None
     holds: Array | None = None  # of each input, as `longest_holds` gives them
     level: Level | None = None  # already built into the dynamics
+    mean_input: Array | None = None
+    uncertainty: Uncertainty | None = None  # as of the first fit
 
     @classmethod
     def of(cls, dynamics: Dynamics, channels: Channels, records: list[Record], seed: int) -> Self:
@@ -61,7 +64,21 @@ class FittedPlant:
             band_factor=np.ones(channels.n_outputs),
             drift=np.zeros(channels.n_outputs),
             holds=longest_holds(signals[:, channels.n_outputs :]),
+            mean_input=np.nanmean(signals[:, channels.n_outputs :], axis=0),
         )
+
+    @property
+    def time_unit(self) -> str:
+        """As a clause."""
+        if not self.sample_time:
+            return "times are in samples"
+        are_numbers = self.clock.unit in ("whole", "number")
+        return "times are in the stamps' unit" if are_numbers else "times are in seconds"
+
+    @property
+    def usual_input(self) -> Array:
+        middle = (self.envelope.low + self.envelope.high)[self.channels.n_outputs :] / 2
+        return middle if self.mean_input is None else self.mean_input
 
     @property
     def n_initial(self) -> int:

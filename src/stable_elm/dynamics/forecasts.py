@@ -19,10 +19,8 @@ def forecast(
     plant: FittedPlant, horizon: int, u: Any, coverage: float, time: Any = None
 ) -> pa.Table:
     """``time`` holds any stamps of u, which must go on from the record's."""
-    check_integer("horizon", horizon, 1)
+    check_integer("horizon", horizon, 1, most=_LONGEST_HORIZON)
     check_number("coverage", coverage, "(0, 1)")
-    if horizon > _LONGEST_HORIZON:
-        raise ValueError(f"horizon must be at most {_LONGEST_HORIZON:,}; got {horizon:,}.")
     u, channels, past = in_memory(u), plant.channels, plant.tail
     if u is None and channels.n_inputs:
         raise ValueError(

@@ -7,28 +7,34 @@ from typing import Any
 import numpy as np
 
 from stable_elm._numerics.arrays import root_mean_square
-from stable_elm._runtime.checks import check_integer
+from stable_elm._runtime.checks import check_choice, check_integer
 from stable_elm._runtime.warnings import DataWarning, suppress_warnings
 from stable_elm.dynamics.backtest import Trial, errs_less
 from stable_elm.dynamics.correlation import correlation_time
 from stable_elm.dynamics.lagged.fit import UNSTABLE
-from stable_elm.dynamics.lagged.selection import POOR_FREE_RUN
+from stable_elm.dynamics.lagged.selection import POOR_FREE_RUN, LagChoices
 from stable_elm.dynamics.narx import NARX
 from stable_elm.dynamics.plant import Plant
 from stable_elm.dynamics.prepare import (
     BRIDGE,
     SPARSE,
+    SPLIT,
     check_measured,
     is_seldom_measured,
     pieces,
     prepare,
-    warn_of_held_outputs,
+    screened,
+    without_held_outputs,
 )
-from stable_elm.dynamics.records import Channels, Record, longest, read_records
+from stable_elm.dynamics.records import Channels, Record, longest
+from stable_elm.dynamics.resampling import read_resampled
+from stable_elm.dynamics.residual_tests import refuse_pure_feedback
 from stable_elm.dynamics.seasonal.cautions import lagged_errors
 from stable_elm.dynamics.seasonal.seasons import found_season
+from stable_elm.dynamics.sensor.fit import sensor_trial
 from stable_elm.dynamics.splits import Origins, Quarters
 from stable_elm.dynamics.state_space.estimator import FEWEST_SAMPLES, StateSpaceELM
+from stable_elm.dynamics.transfer.fit import TransferFit
 
 _CLEAR_GAIN, _TIE, _SEASON_GAIN = 0.95, 1.01, 0.8
 _FEWEST_FOR_LAGS, _MOST_FREEDOM = 30, 9
@@ -43,6 +49,8 @@ def identify(
     season: int | str | None = "auto",
     horizon: int | None = None,
     time: Any = None,
+    every: str | float | None = None,
+    kind: str = "auto",
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
 ) -> Plant:
     """Return the `NARX` or `StateSpaceELM`, linear or not, that does best on held-out samples.
@@ -54,35 +62,49 @@ def identify(
     Parameters
     ----------
     u, y : signals of equal length, or lists of them for separate records
-        ``u`` is None for a series with no inputs. NaN in y means "not measured". Gaps in u of up
-        to 5 samples are bridged, and longer ones split the record; both give a warning.
+        ``u`` is None for a series with no inputs. NaN, or a code such as -9999, is a gap. Gaps of
+        up to 5 samples are bridged, and longer ones split the record; both give a warning.
     season : int, "auto" or None, default="auto"
         The samples in a season. "auto" looks for one; if there are inputs, only for a day, a week
         or a year of the time stamps. None looks for none.
     horizon : int, optional
         Choose for predictions this many samples ahead, instead of for a free run.
     time : time stamps, or a list of them, optional
+        By default a pandas index. Late stamps, absent rows and values that were stored only on
+        change are put on an even grid.
+    every : str or number, optional
+        The step of that grid, such as "1min", or a number in the stamps' own unit.
+    kind : {"auto", "plant", "sensor"}, default="auto"
+        "auto" makes a soft sensor where y is mostly blank, or is held between laboratory values.
     random_state : int, Generator, RandomState or None
     """
     if season is not None:
         check_integer("season", season, 1, "auto")
-    channels, records = read_records(u, y, time)
+    check_choice("kind", kind, ("auto", "plant", "sensor"))
+    channels, records = read_resampled(u, y, time, every, kind)
     check_measured(records, channels)
     narx = partial(NARX, horizon=horizon, random_state=random_state)
     is_given = not (season is None or isinstance(season, str))
-    if channels.n_inputs and not is_given and is_seldom_measured(records):
-        sensor = narx(output_lags=0)
-        return sensor._accept(sensor._trial(channels, prepare(records, channels, SPARSE), 1.0))
+    if kind == "sensor" and (is_given or not channels.n_inputs):
+        raise ValueError("A soft sensor needs inputs, and takes no season.")
+    records = screened(records, channels)
+    if channels.n_inputs and not is_given and kind != "plant":
+        sparse = without_held_outputs(records, channels, kind == "sensor")
+        if kind == "sensor" or is_seldom_measured(sparse):
+            sensor, sparse = narx(output_lags=0), prepare(sparse, channels, SPARSE)
+            choices = LagChoices((), None, 0)
+            trial = sensor_trial(None, choices, channels, sparse, 1.0, sensor._seed())
+            return sensor._accept(trial, sparse)
     records = prepare(records, channels, BRIDGE)
     n_season = _season_of(records, channels) if isinstance(season, str) else season or 1
     fills = is_given or not channels.n_inputs
-    records = prepare(records, channels, replace(BRIDGE, season=n_season * fills, splits=True))
+    records = prepare(records, channels, replace(SPLIT, season=n_season * fills))
     seasonal = narx(season=n_season)
     if is_given:
-        return seasonal._accept(seasonal._trial(channels, records, 1.0))
-    warn_of_held_outputs(records, channels)
+        return seasonal._accept(seasonal._trial(channels, records, 1.0), records)
+    refuse_pure_feedback(longest(records), channels)
     if channels.n_inputs and n_season == 1:
-        return _plant(narx(), narx()._trial(channels, records, 1.0), channels, records)
+        return _plant(narx(), None, channels, records)
     return _series(narx(), seasonal, channels, records)
 
 
@@ -96,18 +118,18 @@ def _season_of(records: list[Record], channels: Channels) -> int:
 def _series(narx: NARX, seasonal: NARX, channels: Channels, records: list[Record]) -> Plant:
     trial, record = seasonal._trial(channels, records, 1.0), longest(records)
     if len(record.y) < _FEWEST_FOR_LAGS or trial.held_out is None:
-        return seasonal._accept(trial)
+        return seasonal._accept(trial, records)
     lagged, rivals = narx._trial(channels, records, 1.0), trial.plant.rivals
     errors = lagged_errors(lagged.plant, Origins.of(record, seasonal.season or 1, narx.horizon))
     if errors is None:
-        return seasonal._accept(trial)
+        return seasonal._accept(trial, records)
     rivals += ((_kind(lagged, "NARX"), root_mean_square(errors)),)
     if channels.n_inputs:
         if not errs_less(trial.held_out, errors, _SEASON_GAIN):
             return _plant(narx, lagged, channels, records)
     elif errs_less(errors, trial.held_out, 1 - _optimism(lagged, len(record.y))):
-        return narx._accept(lagged, rivals=rivals)
-    return seasonal._accept(trial, rivals=rivals)
+        return narx._accept(lagged, records, rivals=rivals)
+    return seasonal._accept(trial, records, rivals=rivals)
 
 
 def _optimism(lagged: Trial, n_samples: int) -> float:
@@ -120,28 +142,59 @@ def _kind(trial: Trial, family: str) -> str:
     return f"{'linear' if trial.plant.dynamics.is_linear else 'nonlinear'} {family}"
 
 
-def _plant(narx: NARX, lagged: Trial, channels: Channels, records: list[Record]) -> Plant:
-    """All the rivals are scored on the same samples."""
-    horizon, quarters = narx.horizon, lagged.splits
-    if not isinstance(quarters, Quarters) or len(longest(records).y) < 2 * FEWEST_SAMPLES:
-        return narx._accept(lagged)
-    if root_mean_square(least := lagged.errors(horizon)) < _EXACT:
-        return narx._accept(lagged)
+def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[Record]) -> Plant:
+    """The cheapest rivals first. The search ends once one leaves nothing to find."""
+    horizon, state_space = narx.horizon, StateSpaceELM(random_state=narx.random_state)
+    if len(longest(records).y) < 2 * FEWEST_SAMPLES:
+        return narx._accept(lagged or narx._trial(channels, records, 1.0), records)
+    transfer = TransferFit.of(channels, records, state_space._seed(), may_curve=True)
+    if transfer.leaves_nothing:
+        score = root_mean_square(transfer.trial.errors(horizon))
+        return state_space._accept(
+            transfer.trial, records, rivals=(("linear transfer functions", score),)
+        )
+    lagged = lagged or narx._trial(channels, records, 1.0)
+    if not isinstance(lagged.splits, Quarters) or root_mean_square(lagged.errors(horizon)) < _EXACT:
+        return narx._accept(lagged, records)
+    trials = {_kind(lagged, "NARX"): lagged}
+    best: tuple[Plant, Trial] = narx, lagged
+    is_unstable = UNSTABLE in lagged.notes
+    if is_unstable or not (transfer.is_adequate and transfer.is_preferred_to(lagged, horizon)):
+        # Their folds start from the full fit, which flatters hidden units. So those are fitted only
+        # if NARX, whose folds start afresh, or the transfer functions have shown a curve.
+        if lagged.plant.dynamics.is_linear and not transfer.shows_curves:
+            state_space.n_hidden = 0
+        best = _with_state_spaces(best, state_space, trials, channels, records)
+    if not is_unstable:
+        trials[_kind(transfer.trial, "transfer functions")] = transfer.trial
+        if transfer.is_preferred_to(best[1], horizon):
+            best = state_space, transfer.trial
+    rivals = tuple((name, root_mean_square(t.errors(horizon))) for name, t in trials.items())
+    return best[0]._accept(best[1], records, rivals=rivals)
+
+
+def _with_state_spaces(
+    best: tuple[Any, Trial],
+    state_space: StateSpaceELM,
+    trials: dict[str, Trial],
+    channels: Channels,
+    records: list[Record],
+) -> tuple[Plant, Trial]:
+    """The best of NARX and of these, on the same samples. They are added to ``trials``."""
+    (narx, lagged), quarters = best, best[1].splits
+    assert isinstance(quarters, Quarters)
     # White errors from a linear model leave nothing to find but a model with fewer states.
     is_white = correlation_time(lagged.free_run_errors) < _WHITE
-    is_explained = lagged.plant.dynamics.is_linear and is_white
-    state_space = StateSpaceELM(random_state=narx.random_state)
+    is_explained, least = lagged.plant.dynamics.is_linear and is_white, lagged.errors(narx.horizon)
     if is_explained or quarters.y.size < _FEWEST_FOR_UNITS:
         state_space.n_hidden = 0
-    best: tuple[Plant, Trial] = narx, lagged
-    rivals = [(_kind(lagged, "NARX"), root_mean_square(least))]
     for trial in state_space._trials(channels, records, quarters):
-        score = root_mean_square(errors := trial.errors(horizon))
-        rivals.append((_kind(trial, "state space"), score))
+        trials[_kind(trial, "state space")] = trial
+        score = root_mean_square(errors := trial.errors(narx.horizon))
         # A stable model can imitate the controller of an unstable plant, but only roughly.
         if UNSTABLE in lagged.notes and score > POOR_FREE_RUN:
             continue
         ties = is_explained and score < _TIE * root_mean_square(least)
         if ties or errs_less(errors, least, _CLEAR_GAIN):
             best, least = (state_space, trial), errors
-    return best[0]._accept(best[1], rivals=tuple(rivals))
+    return best

@@ -11,17 +11,24 @@ from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.checks import check_flag, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm._runtime.locks import lock_of
+from stable_elm.dynamics.assessment import with_uncertainty
 from stable_elm.dynamics.backtest import Trial
 from stable_elm.dynamics.bands import N_TRAJECTORIES
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.forecasts import forecast
 from stable_elm.dynamics.linearize import equilibrium, mid_range
-from stable_elm.dynamics.prepare import REFUSE, GapPolicy, prepare
-from stable_elm.dynamics.records import Channels, Record, read_records, split_records
+from stable_elm.dynamics.prepare import REFUSE, SPLIT, GapPolicy, prepare, screened
+from stable_elm.dynamics.records import Channels, Record, longest, read_records, split_records
+from stable_elm.dynamics.residual_tests import FEWEST_TESTED, refuse_pure_feedback, residual_tests
+from stable_elm.dynamics.responses import Responses
 from stable_elm.dynamics.simulate import FreeRun, check_initial, corrected
+from stable_elm.dynamics.splits import N_SETTLING
 from stable_elm.dynamics.stepper import Stepper
 from stable_elm.dynamics.timing import check_sample_time, timing
-from stable_elm.tables.encode.frames import in_memory
+from stable_elm.tables.encode.frames import in_memory, table_of
+
+_MOST_TRAJECTORIES, _MOST_STEPS = 10_000, 10_000_000
+_PASSED = 0.01
 
 
 class Plant(Estimator):
@@ -35,8 +42,9 @@ class Plant(Estimator):
     def _seed(self) -> int:
         return int(make_rng(self.random_state).integers(2**31))
 
-    def _accept(self, trial: Trial, **facts: Any) -> Self:
-        self._fitted = replace(trial.accepted(), settings=settings_of(self), **facts)
+    def _accept(self, trial: Trial, records: list[Record], **facts: Any) -> Self:
+        plant = with_uncertainty(trial.accepted(), records)
+        self._fitted = replace(plant, settings=settings_of(self), **facts)
         return self
 
     def fit(self, u: Any, y: Any, *, time: Any = None) -> Self:
@@ -53,8 +61,22 @@ class Plant(Estimator):
 
     def _started(self, u: Any, y: Any, time: Any, forgetting: float) -> Self:
         channels, records = read_records(u, y, time)
-        records = prepare(records, channels, self._gap_policy(records))
-        return self._accept(self._trial(channels, records, forgetting))
+        if self._gap_policy(records) == REFUSE:
+            prepare(records, channels, REFUSE)
+        return self._fit_records(channels, records, forgetting)
+
+    def _fit_records(
+        self, channels: Channels, records: list[Record], forgetting: float = 1.0
+    ) -> Self:
+        """As `fit`, but gaps that the model cannot have are bridged, or split the records."""
+        records = screened(records, channels)
+        if (policy := self._gap_policy(records)) == REFUSE:
+            policy = replace(
+                SPLIT, season=getattr(self, "season", None) or int(not channels.n_inputs)
+            )
+        records = prepare(records, channels, policy)
+        refuse_pure_feedback(longest(records), channels)
+        return self._accept(self._trial(channels, records, forgetting), records)
 
     def _gap_policy(self, records: list[Record]) -> GapPolicy:
         """For a first fit."""
@@ -135,7 +157,7 @@ class Plant(Estimator):
         ``n_trajectories`` sampled runs, except for a soft sensor or a seasonal model.
         """
         check_number("coverage", coverage, "(0, 1)")
-        check_integer("n_trajectories", n_trajectories, 2)
+        check_integer("n_trajectories", n_trajectories, 2, most=_MOST_TRAJECTORIES)
         (run := self._free_run(u, y_initial, n_steps)).checked()
         lower, upper = map(self._state.channels.shaped, run.band(coverage, n_trajectories))
         return lower, upper
@@ -146,7 +168,7 @@ class Plant(Estimator):
         if (u is None) == (n_steps is None):
             raise ValueError("Give either u or, for a model with no inputs, n_steps.")
         if n_steps is not None:
-            check_integer("n_steps", n_steps, 1)
+            check_integer("n_steps", n_steps, 1, most=_MOST_STEPS)
         inputs = plant.channels.inputs(u, n_steps or 0)
         check_sample_time(timing(None, u).sample_time, plant.sample_time)
         if y_initial is None or not plant.dynamics.reads_outputs:
@@ -184,6 +206,45 @@ class Plant(Estimator):
             u, y = past.u, past.y
         pending = y[-1].copy() if len(y) else None
         return Stepper(copy.copy(self), plant.dynamics.memory_after(u, y), pending, n_samples)
+
+    def responses(self, u0: Any = None, coverage: float = 0.95) -> pa.Table:
+        """Return the response to a small step at the input ``u0``, for each output and input.
+
+        The columns are ``output``, ``input``, ``gain``, its interval ``lower`` and ``upper``,
+        ``time_constant`` and ``dead_time``. The last two are of the first-order lag nearest to the
+        response, in the units of ``sample_time_``, or else in samples. For an integrator the gain
+        is the output's rate, and the time constant is infinite. ``u0`` defaults to the mean input.
+        """
+        check_number("coverage", coverage, "(0, 1)")
+        plant: FittedPlant = self._state
+        if not plant.channels.n_inputs:
+            raise ValueError("This model has no inputs to respond to.")
+        point = None if u0 is None else plant.channels.one_input(u0)
+        return Responses.of(plant, point).table(plant, coverage)
+
+    def check(self, u: Any, y: Any) -> pa.Table:
+        """Test whether the one-step errors on a record hold anything that the model misses.
+
+        The columns are ``test``, ``output``, ``input``, ``p_value`` and ``passed``, which is a
+        p-value above 0.01. The tests are "whiteness" (of the errors), "independence" (from each
+        input's past) and "linearity" (no sign of a curve that the model lacks).
+        """
+        plant: FittedPlant = self._state
+        record = plant.channels.record(u, y)
+        if plant.dynamics.reads_outputs:
+            record = longest(prepare([record], plant.channels, SPLIT))
+        check_initial(plant, len(record.y))
+        predicted = self.predict(record.u if plant.channels.n_inputs else None, record.y)
+        errors = plant.dynamics.comparable(record.y) - plant.dynamics.comparable(
+            predicted.reshape(record.y.shape)
+        )
+        is_known = ~np.isnan(errors + record.u.sum(axis=1, keepdims=True)).any(axis=1)
+        at = np.flatnonzero(is_known)[np.flatnonzero(is_known) >= plant.n_initial]
+        at = at[min(N_SETTLING, len(at) // 10) :]  # a filter's first errors are larger
+        if len(at) < FEWEST_TESTED:
+            raise ValueError(f"check needs {FEWEST_TESTED} samples after the first; got {len(at)}.")
+        tests = residual_tests(record.u[at], record.y[at], errors[at], plant.channels)
+        return table_of([test._asdict() | {"passed": test.p_value > _PASSED} for test in tests])
 
     def linearize(self, u0: Any = (), dt: float | None = None) -> Any:
         """Return a discrete ``scipy.signal.StateSpace`` about the equilibrium for the input ``u0``.

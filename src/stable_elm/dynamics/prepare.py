@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stable_elm._data.screening.far_values import far_values, is_spelled_as_code
 from stable_elm._data.tails import stand_apart
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.repeats import run_lengths
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
-from stable_elm.dynamics.records import Channels, Record
+from stable_elm.dynamics.records import Channels, Record, longest
 from stable_elm.dynamics.seasonal.seasons import fewest_samples, season_means
 
 LONGEST_BRIDGED = 5
-_LONG_STRETCH, _SHORTEST_PIECE = 100, 10
+_LONG_STRETCH, _SHORTEST_WORTH_A_SPLIT, _SHORTEST_PIECE = 100, 150, 10
 _MOSTLY = 0.8
-
-
 _MOST_FILLED = 0.3
+_LEAST_RATIO = 15.0  # of a far value's distance from the centre, to that of the others
+_MOSTLY_HELD = 0.7
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class GapPolicy:
     bridges_inputs: bool = False  # across short gaps; without this, a gap is refused
     takes_missing_outputs: bool = False
     has_sparse_outputs: bool = False  # each is a laboratory's value, and may be a gross error
+    bridges_outputs: bool = False  # where a split at each gap would leave only short stretches
     season: int = 0  # by which missing outputs are filled in; 0 fills none
     splits: bool = False  # at the gaps that are left
 
@@ -33,6 +35,7 @@ class GapPolicy:
 REFUSE = GapPolicy()
 BRIDGE = GapPolicy(bridges_inputs=True, takes_missing_outputs=True)
 SPARSE = replace(BRIDGE, has_sparse_outputs=True)
+SPLIT = replace(BRIDGE, bridges_outputs=True, splits=True)
 
 
 def prepare(
@@ -49,7 +52,36 @@ def prepare(
         records = _without_outliers(records, channels, n_past)
     if policy.season:
         records = [_filled(record, policy.season, channels) for record in records]
+    elif policy.bridges_outputs and not _has_long_stretches(records, _SHORTEST_WORTH_A_SPLIT):
+        records = [replace(r, y=bridged(r.y, channels.output_labels)) for r in records]
     return _split_at_gaps(records, channels) if policy.splits else records
+
+
+def without_codes(signals: Array, labels: Sequence[str], n_outputs: int) -> Array:
+    """[y | u] with a gap for each value that cannot be a measurement, by the table models' screen.
+
+    An input's far value may be a pulse, so it counts only if it is spelled as a code. So does a
+    laboratory's, which `prepare` judges by a rule for few values.
+    """
+    signals, bad = signals.copy(), {}
+    for j, (label, column) in enumerate(zip(labels, signals.T, strict=True)):
+        distinct = np.unique(column[~np.isnan(column)])
+        codes, strays = far_values(distinct, len(distinct), _LEAST_RATIO)
+        is_dense_output = j < n_outputs and np.isnan(column).mean() < 0.5
+        values = np.r_[codes, [x for x in strays if is_dense_output or is_spelled_as_code(x)]]
+        if len(values):
+            column[np.isin(column, values)], bad[label] = np.nan, values.tolist()
+    if bad:
+        described = "; ".join(f"{listing(values)} in {label!r}" for label, values in bad.items())
+        warn(f"Values far from all the others count as gaps: {described}.", DataWarning)
+    return signals
+
+
+def screened(records: list[Record], channels: Channels) -> list[Record]:
+    k, cuts = channels.n_outputs, np.cumsum([len(record.y) for record in records])[:-1]
+    signals = without_codes(np.vstack([record.signals for record in records]), channels.labels, k)
+    pairs = zip(records, np.split(signals, cuts), strict=True)
+    return [replace(record, y=part[:, :k].copy(), u=part[:, k:].copy()) for record, part in pairs]
 
 
 def prepare_inputs(
@@ -103,8 +135,8 @@ def _filled(record: Record, season: int, channels: Channels) -> Record:
     # A forecast starts after the last split, so a gap near the end is filled whatever its length.
     gaps = runs_of(np.isnan(record.y[: known[-1] + 1 if len(known) else 0].sum(axis=1)))
     late = gaps[gaps[:, 1] > len(record.y) - 2 * fewest_samples(season)]
-    longest = int(np.diff(late).max(initial=LONGEST_BRIDGED))
-    guessed = bridged(record.y - pattern, channels.output_labels, longest=longest) + pattern
+    most = int(np.diff(late).max(initial=LONGEST_BRIDGED))
+    guessed = bridged(record.y - pattern, channels.output_labels, most=most) + pattern
     return replace(record, y=np.where(np.isnan(record.y), guessed, record.y))
 
 
@@ -114,7 +146,7 @@ def runs_of(flags: Array) -> Array:
 
 
 def bridged(
-    signal: Array, labels: Sequence[str], holds_ends: bool = False, longest: int = LONGEST_BRIDGED
+    signal: Array, labels: Sequence[str], holds_ends: bool = False, most: int = LONGEST_BRIDGED
 ) -> Array:
     """With straight lines across the short gaps. Those at the ends stay, unless ``holds_ends``."""
     if not (is_missing := np.isnan(signal)).any():
@@ -124,13 +156,13 @@ def bridged(
         is_short = np.zeros(len(is_gap), bool)
         for start, stop in runs_of(is_gap):
             is_inner = start > 0 and stop < len(is_gap)
-            is_short[start:stop] = stop - start <= longest and (holds_ends or is_inner)
+            is_short[start:stop] = stop - start <= most and (holds_ends or is_inner)
         if not is_gap.all():
             column[is_short] = np.interp(times[is_short], times[~is_gap], column[~is_gap])
     if (is_filled := is_missing & ~np.isnan(signal)).any():
         warn(
             f"Bridged {np.count_nonzero(is_filled):,} missing samples of "
-            f"{flagged(is_filled, labels)}, in gaps of at most {longest}.",
+            f"{flagged(is_filled, labels)}, in gaps of at most {most}.",
             DataWarning,
         )
     return signal
@@ -170,12 +202,15 @@ def check_measured(records: list[Record], channels: Channels) -> None:
 
 def is_seldom_measured(records: list[Record]) -> bool:
     """Whether the outputs' blanks leave too few long stretches to learn their own dynamics from."""
-    is_known = [_is_whole(record.y) for record in records]
-    lengths = np.concatenate([np.diff(runs_of(is_at_hand))[:, 0] for is_at_hand in is_known])
-    if sum(lengths) == sum(map(len, is_known)):
+    if np.concatenate([_is_whole(record.y) for record in records]).mean() >= _MOSTLY:
         return False
-    is_long = lengths >= min(_LONG_STRETCH, max(map(len, is_known)) / 4)
-    return not lengths[is_long].sum() > _MOSTLY * lengths.sum()
+    return not _has_long_stretches(records, min(_LONG_STRETCH, len(longest(records).y) / 4))
+
+
+def _has_long_stretches(records: list[Record], least: float) -> bool:
+    """Whether most measured outputs lie in runs of this length."""
+    lengths = np.concatenate([np.diff(runs_of(_is_whole(record.y)))[:, 0] for record in records])
+    return bool(lengths[lengths >= least].sum() > _MOSTLY * lengths.sum())
 
 
 def _split_at_gaps(records: list[Record], channels: Channels) -> list[Record]:
@@ -199,18 +234,29 @@ def _split_at_gaps(records: list[Record], channels: Channels) -> list[Record]:
     return kept
 
 
-def warn_of_held_outputs(records: list[Record], channels: Channels) -> None:
-    """A historian often repeats the last laboratory value until the next one comes."""
-    if not channels.n_inputs:
-        return
+def without_held_outputs(
+    records: list[Record], channels: Channels, is_sensor: bool
+) -> list[Record]:
+    """A historian often repeats the last laboratory value until the next. The repeats become NaN.
+
+    Unless the user said that the model ``is_sensor``, the inputs must move far more often.
+    """
     u, y = (np.vstack([getattr(record, name) for record in records]) for name in "uy")
+    if not channels.n_inputs or len(y) < 2:
+        return records
     held, still = (np.mean(signal[1:] == signal[:-1], axis=0) for signal in (y, u))
-    for label, column, share in zip(channels.output_labels, y.T, held, strict=True):
-        # A coarse instrument repeats too, but it comes back to the same few values.
-        is_fresh = len(np.unique(column)) > max(0.5 * (1 - share) * len(column), 10)
-        if share > 0.7 and is_fresh and still.min() < 0.5:
-            warn(
-                f"{label!r} repeats its last value in {share:.0%} of the samples. If those were "
-                "not measured, make them blank (NaN), which gives a soft sensor.",
-                DataWarning,
-            )
+    # A coarse instrument repeats too, but it comes back to the same few values.
+    n_values = np.array([len(np.unique(column)) for column in y.T])
+    is_fresh = n_values > np.maximum(0.5 * (1 - held) * len(y), 10)
+    if not (held.min() > _MOSTLY_HELD and (is_sensor or (is_fresh.all() and still.min() < 0.5))):
+        return records
+    warn(
+        f"{listing(channels.output_labels)} repeats its last value in {held.min():.0%} of the "
+        "samples, so only its changes count as measured. If all were, pass kind='plant' (--kind).",
+        DataWarning,
+    )
+    # The first value was measured before the record began.
+    repeats = (
+        (np.diff(r.y, axis=0, prepend=r.y[:1]) == 0).all(axis=1, keepdims=True) for r in records
+    )
+    return [replace(r, y=np.where(at, np.nan, r.y)) for r, at in zip(records, repeats, strict=True)]

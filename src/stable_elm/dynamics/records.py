@@ -92,6 +92,12 @@ class Channels:
 
     def record(self, u: Any, y: Any, time: Any = None) -> Record:
         """It may have gaps, which `prepare` deals with."""
+        signals, timed_by = self.signals(u, y, time)
+        outputs, inputs = map(np.ascontiguousarray, np.hsplit(signals, [self.n_outputs]))
+        return Record(inputs, outputs, *timing(time, timed_by))
+
+    def signals(self, u: Any, y: Any, time: Any) -> tuple[Array, Any]:
+        """[y | u], and the one of the two whose index may hold the stamps."""
         u, y = in_memory(u), in_memory(y)
         inputs = self.inputs(u, len(outputs := self.outputs(y)))
         if len(inputs) != len(outputs):
@@ -106,7 +112,7 @@ class Channels:
         if hasattr(u, "iloc") and hasattr(y, "iloc") and not u.index.equals(y.index):
             raise ValueError("u and y have different indexes, so their samples may not line up.")
         is_timed_by_y = time is not None or u is None or hasattr(y, "iloc")
-        return Record(inputs, outputs, *timing(time, y if is_timed_by_y else u))
+        return np.hstack([outputs, inputs]), y if is_timed_by_y else u
 
     def shaped(self, y: Array) -> Array:
         return y[:, 0] if self.is_flat else y
@@ -137,11 +143,14 @@ def split_records(u: Any, y: Any, time: Any) -> list[tuple[Any, Any, Any]]:
 def read_records(u: Any, y: Any, time: Any) -> tuple[Channels, list[Record]]:
     parts = split_records(u, y, time)
     channels = Channels.of(*parts[0][:2])
-    records = [channels.record(*part) for part in parts]
+    return channels, checked_sample_times([channels.record(*part) for part in parts])
+
+
+def checked_sample_times(records: list[Record]) -> list[Record]:
     sample_time = next((record.sample_time for record in records if record.sample_time), None)
     for record in records:
         check_sample_time(record.sample_time, sample_time)
-    return channels, records
+    return records
 
 
 def longest(records: list[Record]) -> Record:

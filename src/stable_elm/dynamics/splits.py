@@ -38,6 +38,11 @@ class Splits:
     def scale(self) -> Array:
         return scale_of(self.y)
 
+    @property
+    def n_measured(self) -> int:
+        """Before the first run."""
+        return self.stretches[0].start - self.stretches[0].first
+
     def samples(self, stretch: Stretch) -> tuple[Array, Array, int]:
         """The inputs, the outputs, and how many of those start the run."""
         span = slice(stretch.first, stretch.stop)

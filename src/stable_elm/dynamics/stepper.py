@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.state import state_of
 from stable_elm.dynamics.records import in_order
 
@@ -33,6 +34,14 @@ class Stepper:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._model, self._memory, self._pending, self._time, self._has_warned)
+
+    @property
+    def state(self) -> Array:
+        """The x from which the next step runs free, as the function of `to_casadi` takes it."""
+        dynamics, memory = state_of(self._model).dynamics, self._memory[None]
+        if self._pending is not None:
+            memory = dynamics.observe(NUMPY, memory, self._pending[None])
+        return np.array(memory[0, : dynamics.n_states])
 
     def step(self, u: Any = (), y_previous: Any = None) -> Any:
         """Advance by one sample: take u[t] and return y[t]. Shapes are not checked.

@@ -10,9 +10,11 @@ from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.clock import DAY, Clock, mean_step
 from stable_elm.tables.encode.columns import arrow_columns, as_times, plain
 from stable_elm.tables.encode.frames import as_frame, in_memory
+from stable_elm.tables.io.spellings import read_dates
 
-_GAP_REMEDY = " A record cannot have gaps: add their rows, or split it there into separate records."
+_GAP_REMEDY = " A record cannot have gaps: add their rows, or call identify, which resamples."
 _TOLERANCE = 0.05
+_YEARS = 1800, 2200  # an index of whole numbers within these is no row number
 _PERIOD = re.compile(r"(\d{4})(?:[-/M](\d\d?)|[- ]?[Qq]([1-4]))")
 _MONTH, _BUSINESS_DAY = 28 * DAY, 7 * DAY / 5
 
@@ -25,28 +27,38 @@ class Timing(NamedTuple):
 
 def timing(time: Any, signal: Any) -> Timing:
     """From ``time``, or from a pandas index."""
-    is_index = time is None
-    if is_index and not hasattr(signal, "iloc"):
+    is_index, (time, given) = time is None, stamps_of(time, signal)
+    if given is None:
         return Timing()
-    time = signal.index if is_index else _one_column(time)
-    stamps = read_stamps(time, is_index)
-    if (kind := stamps.dtype.kind) not in "fiuMm" or len(stamps) == 0:
-        return Timing()
-    if kind in "Mm":
-        stamps = stamps.astype("datetime64[us]") if kind == "M" else stamps
-        stamps = (stamps - np.zeros((), stamps.dtype)) / np.timedelta64(1, "s")
-    stamps = stamps.astype(float)
+    kind, stamps = given.dtype.kind, as_numbers(given)
     step, last = mean_step(stamps), float(stamps[-1])
     clock = Clock({"f": "number", "m": "duration"}.get(kind, "whole"), step or 1.0, last)
     if kind == "M" and np.isfinite(stamps).all():
-        clock = Clock.of_dates(stamps, _zone(time))
+        clock = Clock.of_dates(stamps, zone_of(time))
     if clock.unit == "business_day":
         return Timing(_BUSINESS_DAY, last, clock)
     _check_even(np.diff(stamps), "index" if is_index else "time stamps")
     if np.isnan(last):
         return Timing()
-    is_row_number = is_index and kind in "iu"
+    is_row_number = is_index and kind in "iu" and not _YEARS[0] <= stamps[0] <= last <= _YEARS[1]
     return Timing(clock=clock) if is_row_number else Timing(step or None, last, clock)
+
+
+def stamps_of(time: Any, signal: Any) -> tuple[Any, Array | None]:
+    """The column that holds them, and the stamps; None if it holds no times."""
+    if time is None and not hasattr(signal, "iloc"):
+        return None, None
+    source = signal.index if time is None else _one_column(time)
+    stamps = read_stamps(source, is_index=time is None)
+    return source, stamps if stamps.dtype.kind in "fiuMm" and len(stamps) else None
+
+
+def as_numbers(stamps: Array) -> Array:
+    """Dates and durations in seconds."""
+    if stamps.dtype.kind in "Mm":
+        stamps = stamps.astype("datetime64[us]") if stamps.dtype.kind == "M" else stamps
+        stamps = (stamps - np.zeros((), stamps.dtype)) / np.timedelta64(1, "s")
+    return stamps.astype(float)
 
 
 def _one_column(time: Any) -> Any:
@@ -71,10 +83,23 @@ def read_stamps(time: Any, is_index: bool = False) -> Array:
         try:
             column = as_times(plain(column))
         except pa.ArrowInvalid:
+            if (dates := _most_even_dates(column)) is not None:
+                return dates
             if is_index:
                 return stamps
             return stamps.astype("datetime64[us]")  # NumPy names the fault
     return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def _most_even_dates(cells: pa.Array) -> Array | None:
+    """01/02/2024 reads two ways, and the wrong one jumps at the end of each month or year."""
+    readings = (read_dates(cells, order) for order in ("dmy", "mdy"))
+    whole = [dates.to_numpy() for dates in readings if not dates.null_count]
+    return min(
+        whole,
+        key=lambda dates: np.ptp(np.diff(as_numbers(dates)) if len(dates) > 1 else 0),
+        default=None,
+    )
 
 
 def _first_day(cell: Any) -> Any:
@@ -85,7 +110,7 @@ def _first_day(cell: Any) -> Any:
     return getattr(cell, "start_time", cell)
 
 
-def _zone(time: Any) -> str | None:
+def zone_of(time: Any) -> str | None:
     first = next(iter(time))
     if not isinstance(first, pa.Scalar) and getattr(first, "tzinfo", None):
         first = pa.scalar(first)
@@ -104,7 +129,7 @@ def _check_even(steps: Array, role: str) -> None:
         at = int(np.argmin(is_even))
         raise ValueError(
             f"The {role} must rise evenly, but the step from sample {at} to {at + 1} is "
-            f"{steps[at]:g}, where most are {usual:g}. Resample uneven stamps.{_GAP_REMEDY}"
+            f"{steps[at]:g}, where most are {usual:g}.{_GAP_REMEDY}"
         )
 
 
@@ -114,5 +139,5 @@ def check_sample_time(given: float | None, expected: float | None) -> None:
     is_few_business_days = expected == _BUSINESS_DAY and given in (DAY, 3 * DAY)
     if abs(given / expected - 1) > _tolerance(expected) and not is_few_business_days:
         raise ValueError(
-            f"The sample time is {given:g}, but the model's is {expected:g}. Resample the record."
+            f"The sample time is {given:g}, but the model's is {expected:g}. Resample it (--every)."
         )

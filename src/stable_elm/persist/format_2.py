@@ -47,7 +47,7 @@ def migrated(tree: Any, store: Store) -> Any:
 
 def _plant(tree: dict[str, Any]) -> dict[str, Any]:
     """Format 2 held a plant's dynamics among its other entries."""
-    plant = {name: tree[name] for name in PLANT.fields if name != "dynamics"}
+    plant = {name: tree.get(name) for name in PLANT.fields if name != "dynamics"}
     if "recent" in tree:
         plant["tail"] = tree["tail"] | tree["recent"]
     return plant | {"kind": "plant", "dynamics": {"kind": tree["kind"]} | _dynamics(tree)}

@@ -9,7 +9,6 @@ from typing import Any
 
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import stable_elm
@@ -42,13 +41,20 @@ class Section:
     warnings: Sequence[str] = field(default_factory=list)
 
 
-def picture(caption: str, draw: Callable[..., None], *data: Any, is_wide: bool = False) -> Picture:
-    """Run ``draw(ax, *data)`` and keep the result as an inline image."""
+def picture(
+    caption: str,
+    draw: Callable[..., None],
+    *data: Any,
+    is_wide: bool = False,
+    grid: tuple[int, int] | None = None,
+) -> Picture:
+    """Run ``draw(ax, *data)`` and keep it as an inline image. A ``grid`` gives a matrix of axes."""
     with own_filters(), matplotlib.rc_context(_STYLE):
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(9, 3.2) if is_wide else (4.2, 3.4), layout="constrained")
-        ax: Axes = figure.subplots()
-        draw(ax, *data)
+        if grid:
+            figure.set_figheight(1 + 2 * grid[0])
+        draw(figure.subplots(*grid, squeeze=False) if grid else figure.subplots(), *data)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return Picture(

@@ -31,8 +31,11 @@ def write_plant_page(
         sections.append(
             Section(name, pictures=list(_pictures(run, j, name, channels.input_labels)))
         )
+    if run.tests:
+        text = "A test that fails shows something in the one-step errors that the model misses."
+        sections.append(Section("Residual tests", text, run.tests))
     if channels.n_inputs and run.repeated is None:
-        sections.append(response_section(state_of(model)))
+        sections.insert(1, response_section(state_of(model)))
     write_page(path, "Dynamic model of " + ", ".join(channels.output_labels), summary, sections)
 
 

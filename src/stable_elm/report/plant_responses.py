@@ -1,15 +1,19 @@
-"""The step response and Bode plot of a plant model."""
+"""A plant model's gains, its matrix of step responses, and its Bode plots."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.special import ndtri
 
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.responses import Responses
-from stable_elm.report.drawing import label
+from stable_elm.report.drawing import BLUE, GREY, label
 from stable_elm.report.page import Section, picture
 
 _TITLE = "Response to small moves"
+_MOST_INPUTS_ACROSS, _COVERAGE = 4, 0.95
 
 
 def response_section(plant: FittedPlant) -> Section:
@@ -17,40 +21,55 @@ def response_section(plant: FittedPlant) -> Section:
         responses = Responses.of(plant)
     except ValueError:
         return Section(_TITLE, "The model has no equilibrium in its training range to move from.")
-    inputs, is_timed = plant.channels.input_labels, bool(plant.sample_time)
-    clock = ("time", "cycles per unit of time") if is_timed else ("samples", "cycles per sample")
-    pictures = []
-    for j, name in enumerate(plant.channels.output_labels):
-        gains = responses.gains[:, j]
-        decibels = 20 * np.log10(np.maximum(abs(gains), 1e-12 * abs(gains).max() + 1e-300))
-        degrees = np.degrees(np.unwrap(np.angle(gains), axis=0))
-        curves = [
-            (
-                f"Step response of {name}, to a rise of 1.",
-                responses.steps[:, j],
-                f"change in {name}",
-            ),
-            (f"Bode plot of {name}: gain.", decibels, "gain, dB"),
-            (f"Bode plot of {name}: phase.", degrees, "phase, degrees"),
-        ]
-        for number, (caption, values, quantity) in enumerate(curves):
-            axis = (
-                (responses.frequencies, clock[1], "log")
-                if number
-                else (responses.times, clock[0], "linear")
+    inputs, outputs = plant.channels.input_labels, plant.channels.output_labels
+    caption, pictures = "Each output after a rise of 1 in each input, with a 95% band.", []
+    for first in range(0, len(inputs), _MOST_INPUTS_ACROSS):
+        grid = len(outputs), len(inputs[first : first + _MOST_INPUTS_ACROSS])
+        pictures.append(picture(caption, _steps, plant, responses, first, is_wide=True, grid=grid))
+    cycles, gains = responses.frequency_response()
+    frequencies = cycles / (plant.sample_time or 1.0)
+    for name, of_output in zip(outputs, gains.swapaxes(0, 1), strict=True):
+        sizes = np.maximum(abs(of_output), 1e-6 * abs(of_output).max() + 1e-300)
+        curves = {
+            "gain, dB": 20 * np.log10(sizes),
+            "phase, degrees": np.degrees(np.unwrap(np.angle(of_output), axis=0)),
+        }
+        for quantity, values in curves.items():
+            pictures.append(
+                picture(f"Bode plot of {name}.", _bode, frequencies, values, quantity, inputs)
             )
-            pictures.append(picture(caption, _curves, *axis, values, quantity, inputs))
-    point = ", ".join(
-        f"{name} = {value:.4g}" for name, value in zip(inputs, responses.u0, strict=True)
+    point = ", ".join(f"{name} = {u:.4g}" for name, u in zip(inputs, responses.u0, strict=True))
+    text = (
+        f"About the equilibrium at {point}. Each gain has its 95% interval, and {plant.time_unit}."
     )
-    return Section(
-        _TITLE, f"The model, linearized about its equilibrium at {point}.", pictures=pictures
-    )
+    return Section(_TITLE, text, responses.table(plant, _COVERAGE).to_pylist(), pictures)
 
 
-def _curves(
-    ax: Axes, x: Array, unit: str, scale: str, values: Array, quantity: str, inputs: list[str]
-) -> None:
-    lines = ax.plot(x, values, linewidth=1.2)
-    ax.set(xlabel=unit, xscale=scale, ylabel=label(quantity))
+def _steps(axes: Any, plant: FittedPlant, responses: Responses, first: int) -> None:
+    settled = np.nan_to_num(responses.dead_times + 5 * responses.time_constants).max()
+    n = int(np.clip(settled, 20, len(responses.steps)))
+    times, channels = np.arange(n) * (plant.sample_time or 1.0), plant.channels
+    for (i, column), ax in np.ndenumerate(axes):
+        step, rise = (
+            responses.steps[:n, i, j := first + column],
+            np.zeros((n + 1, channels.n_inputs)),
+        )
+        rise[1:, j] = 1
+        if known := plant.uncertainty:
+            deviation = np.hypot(known.of_run(rise, 1)[:, i], known.relative[i] * step)
+            half_width = ndtri((1 + _COVERAGE) / 2) * deviation
+            ax.fill_between(
+                times, step - half_width, step + half_width, color=BLUE, alpha=0.2, linewidth=0
+            )
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        ax.plot(times, step, color=BLUE)
+        ax.set(
+            title=label(channels.input_labels[j]) * (i == 0), xlabel="time" * (i == len(axes) - 1)
+        )
+        ax.set_ylabel(label(channels.output_labels[i]) * (column == 0))
+
+
+def _bode(ax: Axes, frequencies: Array, values: Array, quantity: str, inputs: list[str]) -> None:
+    lines = ax.plot(frequencies, values, linewidth=1.2)
+    ax.set(xlabel="cycles per unit of time", xscale="log", ylabel=quantity)
     ax.legend(lines, [label(f"from {name}") for name in inputs], frameon=False)

@@ -1,6 +1,7 @@
 """Identifying a dynamic model from files, and testing it on samples that it did not learn."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from stable_elm.dynamics.checks import Run, run_against, scores_ahead
 from stable_elm.dynamics.identify import identify
 from stable_elm.dynamics.narx import NARX
 from stable_elm.dynamics.plant import Plant
+from stable_elm.dynamics.records import read_records
 from stable_elm.dynamics.state_space.estimator import StateSpaceELM
 from stable_elm.estimators.registry import BY_FLAG
 from stable_elm.workflows.plant_files import PlantColumns, PlantRecord
@@ -29,6 +31,7 @@ class PlantChoice:
     dead_time: int
     horizon: int | None
     season: int | None
+    kind: str
     seed: int
 
     @property
@@ -41,13 +44,14 @@ class PlantChoice:
         y = [record.columns(columns.outputs) for record in records]
         time = [record.time for record in records]
         shared: dict[str, Any] = {"horizon": self.horizon, "random_state": self.seed}
-        if self.structure == "state-space":
-            return StateSpaceELM(random_state=self.seed).fit(u, y, time=time)
         if self.structure == "auto" and not self.is_lagged:
-            return identify(u, y, season=self.season or "auto", time=time, **shared)
-        estimator = BY_FLAG[self.family].estimator(is_classes=False)() if self.family else None
-        shared |= {"dead_time": self.dead_time, "season": self.season}
-        return NARX(estimator, self.output_lags, self.input_lags, **shared).fit(u, y, time=time)
+            return identify(u, y, season=self.season or "auto", time=time, kind=self.kind, **shared)
+        model: Plant = StateSpaceELM(random_state=self.seed)
+        if self.structure != "state-space":
+            estimator = BY_FLAG[self.family].estimator(is_classes=False)() if self.family else None
+            shared |= {"dead_time": self.dead_time, "season": self.season}
+            model = NARX(estimator, self.output_lags, self.input_lags, **shared)
+        return model._fit_records(*read_records(u, y, time))
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,13 @@ class PlantTest:
         return scores, f"Predictions {horizon} ahead on {self.where}", drawn
 
 
+def responses_of(model: Plant) -> list[dict[str, Any]]:
+    """No rows for a model with no inputs, or with no equilibrium to move from."""
+    with suppress(ValueError):
+        return list(model.responses().to_pylist())
+    return []
+
+
 def structure_of(model: Plant, columns: PlantColumns) -> dict[str, Any]:
     return {
         "outputs": columns.outputs,
@@ -102,4 +113,5 @@ def structure_of(model: Plant, columns: PlantColumns) -> dict[str, Any]:
         "input_lags": getattr(model, "input_lags_", []),
         "season": getattr(model, "season_", None),
         "is_linear": model.is_linear_,
+        "responses": responses_of(model),
     }

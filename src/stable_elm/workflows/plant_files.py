@@ -13,13 +13,15 @@ from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import state_of
 from stable_elm._runtime.warnings import DataWarning, suppress_warnings
 from stable_elm.dynamics.plant import Plant
-from stable_elm.dynamics.prepare import bridged, runs_of
+from stable_elm.dynamics.prepare import bridged, runs_of, without_codes
+from stable_elm.dynamics.resampling import BAD, Log
 from stable_elm.dynamics.splits import N_SETTLING
 from stable_elm.dynamics.timing import check_sample_time, read_stamps, timing
 from stable_elm.persist.model_file import load
 from stable_elm.tables.encode.frames import finite_matrix
 from stable_elm.tables.io.files import ReadOptions, TableFile
 from stable_elm.tables.io.reading import find_columns, gather, match_columns, open_table
+from stable_elm.workflows.historian import by_tag, flag_columns, is_flagged, tag_and_value
 
 _TIME_NAMES = ("t", "time", "timestamp", "date", "datetime", "seconds", "sample", "step")
 _PERIOD_NAMES = ("year", "quarter", "month", "week", "day", "period")
@@ -52,12 +54,20 @@ class PlantRecord:
         if not plant.dynamics.reads_outputs or self.has_all(names):
             return self
         with suppress_warnings(DataWarning):
-            whole = bridged(self.signals(names, "The test", has_gaps=True), names)
-        runs = runs_of(~np.isnan(whole.sum(axis=1)))
+            filled = self.bridged(names)
+        runs = runs_of(~np.isnan(filled.signals(names, "The test", has_gaps=True).sum(axis=1)))
         if not len(runs):
             raise ValueError("No row of the test has every signal.")
-        filled = PlantRecord(pa.table(list(whole.T), names=names), self.time)
         return filled.part(*runs[np.argmax(np.diff(runs))].tolist())
+
+    def bridged(self, names: list[str]) -> "PlantRecord":
+        """With the short gaps in these signals bridged."""
+        table, signals = self.table, bridged(self.signals(names, "u", has_gaps=True), names)
+        for name, column in zip(names, signals.T, strict=True):
+            table = table.set_column(
+                table.column_names.index(name), name, pa.array(column, from_pandas=True)
+            )
+        return replace(self, table=table)
 
     def has_all(self, names: list[str]) -> bool:
         return not any(self.table[n].is_null(nan_is_null=True).to_numpy().any() for n in names)
@@ -114,9 +124,28 @@ class PlantColumns:
             f"{self.clock or 'none'}"
         )
 
-    def read(self, file: TableFile) -> PlantRecord:
-        clock = self.clock and time_column(file, self.clock, [])
-        return read_record(file, [*self.inputs, *self.outputs], clock)
+    def read(self, file: TableFile, options: ReadOptions, kind: str = "auto") -> PlantRecord:
+        """On an even grid, with a gap for each flagged value."""
+        names, clock = (
+            [*self.outputs, *self.inputs],
+            self.clock and time_column(file, self.clock, []),
+        )
+        record, flags = read_record(file, names, clock), flag_columns(file, options)
+        signals = np.empty((len(record.table), len(names)))
+        for out, name, column in zip(
+            signals.T, find_columns(names, file.names), record.table.columns, strict=True
+        ):
+            out[:] = np.where(
+                is_flagged(name, flags, file.names), BAD, column.cast(pa.float64()).to_numpy()
+            )
+        if record.time is None and options.every:
+            raise ValueError("--every needs time stamps: name their column with --time.")
+        log = None if record.time is None else Log(record.time, signals, len(self.outputs))
+        stamps, signals = (log and log.on_grid(options.every, kind)) or (record.time, signals)
+        signals = without_codes(np.where(signals == BAD, np.nan, signals), names, len(self.outputs))
+        columns = [pa.array(column, from_pandas=True) for column in signals.T]
+        table = pa.table(columns, names) if names else record.table
+        return PlantRecord(table, None if stamps is None else np.asarray(stamps))
 
 
 def load_plant(path: Path) -> Any:
@@ -125,8 +154,17 @@ def load_plant(path: Path) -> Any:
     return model
 
 
-def open_record(path: Path, options: ReadOptions) -> TableFile:
-    return open_table(path, replace(options, rows_are_consecutive=True))
+def open_record(path: Path, options: ReadOptions, time: str | None) -> TableFile:
+    """With a column for each signal. Status words among numbers are gaps."""
+    file = open_table(
+        path, options := replace(options, rows_are_consecutive=True, skips_words=True)
+    )
+    if not (columns := tag_and_value(file, options)):
+        flags = dict.fromkeys(flag_columns(file, options), "quality flags")
+        return replace(file, left_out=file.left_out | flags)
+    if not (clock := time_column(file, time, columns) or _dated_column(file, columns, is_due=True)):
+        raise ValueError(f"{path} has a row for each tag, so it needs a time column: pass --time.")
+    return by_tag(file, columns, clock, options)
 
 
 def time_column(file: TableFile, named: str | None, taken: list[str]) -> str | None:
@@ -174,7 +212,7 @@ def read_for(
     ``targets`` are the outputs' names in this file.
     """
     plant = state_of(model)
-    file = open_record(path, replace(options, known_styles=plant.file_styles))
+    file = open_record(path, replace(options, known_styles=plant.file_styles), time)
     inputs, outputs = plant.channels.input_labels, plant.channels.output_labels
     if len(named := list(targets) or outputs) != len(outputs):
         raise ValueError(f"The model has {len(outputs)} outputs; name each once with --target.")
@@ -184,8 +222,11 @@ def read_for(
     clock = time_column(file, time, taken)
     if clock is None and plant.sample_time:
         clock = _dated_column(file, taken, is_due=True)
-    record = read_record(file, [*inputs, *named], clock)
-    record = replace(record, table=record.table.rename_columns([*inputs, *outputs]))
+    kind = "auto" if plant.dynamics.reads_outputs else "sensor"
+    record = PlantColumns(inputs, named, clock).read(file, options, kind)
+    record = replace(record, table=record.table.rename_columns([*outputs, *inputs]))
+    if plant.dynamics.reads_outputs and record.time is not None:
+        record = record.bridged(inputs)
     return PlantColumns(inputs, outputs, clock), record
 
 

@@ -23,9 +23,10 @@ from stable_elm.dynamics.state_space.observer import Observer
 from stable_elm.dynamics.state_space.search import Search
 from stable_elm.dynamics.state_space.shooting import NormalEquations, Signals
 from stable_elm.dynamics.state_space.updating import LaplacePosterior
+from stable_elm.dynamics.transfer.fit import TransferFit
 
 FEWEST_SAMPLES = 50
-_MOST_STATES = 30
+_MOST_STATES, _MOST_UNITS, _MOST_STARTS = 30, 1000, 10_000
 _NONLINEAR_GAIN = 0.9
 
 
@@ -37,6 +38,9 @@ class StateSpaceELM(Plant):
     fitted to the simulation error. It suits a nonlinearity that lies between filters or has a
     memory, and noisy outputs. A Kalman filter estimates the state from the measured samples, so a
     run starts better from about 50 than from the least, ``n_initial_``.
+
+    Where a disturbance wanders, that fit would learn it. So with ``n_states="auto"``, transfer
+    functions with dead times and a model of the disturbance compete, fitted by prediction error.
 
     Parameters
     ----------
@@ -79,21 +83,20 @@ class StateSpaceELM(Plant):
         linear, nonlinear = trials[0], trials[-1]
         has_units = errs_less(nonlinear.errors(None), linear.errors(None), _NONLINEAR_GAIN)
         best = nonlinear if has_units else linear
-        return (
-            best
-            if forgetting == 1
-            else replace(best, plant=_recent(best.plant, records, forgetting))
-        )
+        if isinstance(self.n_states, str):
+            transfer = TransferFit.of(channels, records, best.plant.seed, self.n_hidden > 0)
+            if transfer.has_disturbance and transfer.is_preferred_to(best, None):
+                best = transfer.trial
+        if forgetting == 1:
+            return best
+        return replace(best, plant=_recent(best.plant, records, forgetting))
 
     def _trials(self, channels: Channels, records: list[Record], folds: Quarters) -> list[Trial]:
         """The linear model, and then any with hidden units."""
-        check_integer("n_states", self.n_states, 1, "auto")
-        check_integer("n_hidden", self.n_hidden, 0)
-        check_integer("n_starts", self.n_starts, 1)
-        n_states = None if isinstance(self.n_states, str) else self.n_states
-        if (n_states or 0) > _MOST_STATES:
-            raise ValueError(f"n_states must be at most {_MOST_STATES}; got {n_states}.")
-        seed = self._seed()
+        check_integer("n_states", self.n_states, 1, "auto", _MOST_STATES)
+        check_integer("n_hidden", self.n_hidden, 0, most=_MOST_UNITS)
+        check_integer("n_starts", self.n_starts, 1, most=_MOST_STARTS)
+        n_states, seed = None if isinstance(self.n_states, str) else self.n_states, self._seed()
         inputs, outputs = (
             Scaling(signal.mean(axis=0), scale_of(signal)) for signal in (folds.u, folds.y)
         )
@@ -147,8 +150,7 @@ def _trial_of(
 
 def _recent(plant: Any, records: list[Record], forgetting: float) -> FittedPlant:
     """The records are learned again in order, so that the earlier ones fade."""
-    posterior = plant.dynamics.posterior.forgotten(0)
-    plant = replace(plant, dynamics=replace(plant.dynamics, posterior=posterior))
+    plant = replace(plant, dynamics=plant.dynamics.without_evidence())
     for record in records:
         plant = plant.continued(record, True, forgetting)
     return plant

@@ -20,6 +20,10 @@ from stable_elm.dynamics.state_space.model import StateSpaceModel
 from stable_elm.dynamics.state_space.observer import Observer
 from stable_elm.dynamics.state_space.system import System
 from stable_elm.dynamics.state_space.updating import LaplacePosterior
+from stable_elm.dynamics.transfer.equation import Curve, Equation, Path
+from stable_elm.dynamics.transfer.model import TransferModel
+from stable_elm.dynamics.transfer.prediction_error import Prior
+from stable_elm.dynamics.uncertainty import Uncertainty
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
@@ -80,12 +84,44 @@ _STATE_SPACE = Record(
     ),
     open_samples=Record(Samples, u=MATRIX, y=MATRIX),
 )
+_CURVE = Record(Curve, centres=VECTOR, width=NUMBER, weights=VECTOR)
+_EQUATION = Record(
+    Equation,
+    paths=ListOf(Record(Path, delay=WHOLE, b=VECTOR, f=VECTOR, curve=_CURVE)),
+    integrates=FLAG,
+    curve=_CURVE,
+    level=NUMBER,
+    c=VECTOR,
+    d=VECTOR,
+    deviation=NUMBER,
+)
+_TRANSFER = Record(
+    TransferModel,
+    **_SIZES,
+    inputs=SCALING,
+    outputs=SCALING,
+    equations=ListOf(_EQUATION),
+    first_mean=MATRIX,
+    first_covariance=MATRIX,
+    priors=ListOf(Record(Prior, centre=VECTOR, precision=MATRIX)),
+    open_samples=Record(Samples, u=MATRIX, y=MATRIX),
+    open_weights=VECTOR,
+)
+_UNCERTAINTY = Record(
+    Uncertainty,
+    time_constants=MATRIX,
+    dead_times=MATRIX,
+    integrates=MATRIX,
+    covariances=ListOf(MATRIX),
+    relative=VECTOR,
+)
 _DYNAMICS = OneOf(
     {
         "narx": (LagModel, _NARX),
         "sensor": (SensorModel, _SENSOR),
         "seasonal": (SeasonalModel, _SEASONAL),
         "state_space": (StateSpaceModel, _STATE_SPACE),
+        "transfer": (TransferModel, _TRANSFER),
     },
     partial(self_described, Dynamics),
 )
@@ -120,4 +156,6 @@ PLANT = Record(
     ),
     holds=Maybe(POSITIONS),
     level=LEVEL,
+    mean_input=Maybe(VECTOR),
+    uncertainty=Maybe(_UNCERTAINTY),
 )

@@ -42,6 +42,11 @@ class ReadOptions:
     known_styles: Collection[str] = ()  # those of a model's training file
     keeps_sparse: bool = False  # whether the caller can do without names for a wide LIBSVM file
     skips_words: bool = False  # whether stray words among numbers count as missing, as in a frame
+    # Of a historian's export.
+    every: str | None = None
+    tag: str | None = None
+    value: str | None = None
+    quality: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,19 @@ def convert(block: Block, position: int, reading: str, missing: tuple[str, ...])
 def _values(block: Block, position: int, missing: Collection[str]) -> pa.Array:
     cells = block.exact(position)
     if missing:
+        codes = _without_idle_zeros(pa.array(missing, pa.string()))
         cells = pc.if_else(
-            pc.is_in(block.columns[position], pa.array(missing, pa.string())), None, cells
+            pc.is_in(_without_idle_zeros(block.columns[position]), codes), None, cells
         )
     return without(cells, MISSING_VALUE, ignore_case=True)
+
+
+def _without_idle_zeros(cells: pa.Array) -> pa.Array:
+    """So that -9999 is also -9999. and -9999.0. Three zeros may be a thousand, so they stay."""
+    cells = pc.replace_substring_regex(
+        cells, r"^(-?\d+)[.,](0{0,2}|0{4,})$|^(-?\d{4,})[.,]000$", r"\1\3"
+    )
+    return pc.replace_substring_regex(cells, r"^(-?\d+\.\d*[1-9])0+$", r"\1")
 
 
 @dataclass(frozen=True)
@@ -263,6 +272,11 @@ class ColumnEvidence:
         is_stray = share <= 0.1 or (share < 0.5 and n_failed <= 2)
         has_few_words = len(self.failures[reading]) <= _FEW and len(self.examples) > 2 * _FEW
         is_other_spelling = any(READINGS[r](pa.array([cell])).null_count == 0 for r in _RIVALS)
+        if self.kind == "number" and share == 1 and self.options.rows_are_consecutive:
+            raise TableError(
+                f"Column {self.name!r} holds text, such as {cell!r}, and no signal. Leave it out "
+                "with --drop, name the inputs with --input, or pass it as --quality or --tag."
+            )
         if self.kind or is_stray or has_few_words or (is_other_spelling and reading in _RIVALS):
             as_text = (
                 "" if self.kind else f", --categorical {self.name!r} to read the column as text"

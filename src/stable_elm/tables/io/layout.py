@@ -16,7 +16,7 @@ from stable_elm.tables.io.spellings import MISSING_VALUE, is_value, read_numbers
 
 Record = tuple[int, list[str]]  # a line number and its trimmed cells
 SNIFFED_ROWS = 200
-_MOST_TITLE_LINES = 30
+_MOST_TITLE_LINES, _MOST_HEADER_ROWS = 30, 3
 _TYPED_COLUMNS = 300  # enough to judge a header by
 
 
@@ -86,15 +86,11 @@ def find_layout(records: list[Record], options: ReadOptions, place: str) -> Layo
         options.note(f"{place} {line} is taken as the header (change with --no-header).")
     if any(cells[width:]):
         raise TableError(f"{place} {line} has {len(cells)} names, but the rows have {width} cells.")
-    below = records[top + 1][1] if top + 1 < len(records) else []
-    if (
-        any(below)
-        and all(cell[0] + cell[-1] in ("()", "[]", "--") for cell in below if cell)
-        and not grid.looks_like_data(top + 1)
-    ):
-        line = records[top + 1][0]
+    for below in range(top + 1, min(top + 1 + _MOST_HEADER_ROWS, len(records))):
+        if not grid.describes_columns(below, options.rows_are_consecutive):
+            break
+        top, line = below, records[below][0]
         options.note(f"Skipped {place.lower()} {line} as a row of units.")
-        top += 1
     first_data_line = records[top + 1][0] if top + 1 < len(records) else line + 1
     return Layout(width, (cells + [""] * width)[:width], first_data_line, grid.value_columns)
 
@@ -120,6 +116,14 @@ class _Grid:
         return bool(
             self.values[row, self.of_values].any() and not self.words[row, self.of_values].any()
         )
+
+    def describes_columns(self, row: int, is_log: bool) -> bool:
+        """Units in brackets. In a log, any words will do in a row that has no value or time."""
+        cells = self.records[row][1]
+        if is_log and self.words[row, self.of_values].any() and not self.values[row].any():
+            return len(set(filter(None, cells))) > 1 or not cells[0]  # or it is a row of "Bad"
+        are_units = all(cell[0] + cell[-1] in ("()", "[]", "--") for cell in cells if cell)
+        return are_units and not self.looks_like_data(row)
 
     def _is_full(self, row: int) -> bool:
         cells = self.records[row][1]

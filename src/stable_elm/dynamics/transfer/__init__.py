@@ -1,0 +1,1 @@
+"""Transfer functions with dead times, fitted beside a model of the disturbance."""
