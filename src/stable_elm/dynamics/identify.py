@@ -28,7 +28,7 @@ from stable_elm.dynamics.prepare import (
 )
 from stable_elm.dynamics.records import Channels, Record, longest
 from stable_elm.dynamics.resampling import read_resampled
-from stable_elm.dynamics.residual_tests import refuse_pure_feedback
+from stable_elm.dynamics.residual_tests import failed, refuse_pure_feedback, residual_tests
 from stable_elm.dynamics.seasonal.cautions import lagged_errors
 from stable_elm.dynamics.seasonal.seasons import found_season
 from stable_elm.dynamics.sensor.fit import sensor_trial
@@ -37,7 +37,7 @@ from stable_elm.dynamics.state_space.estimator import FEWEST_SAMPLES, StateSpace
 from stable_elm.dynamics.transfer.fit import TransferFit
 
 _CLEAR_GAIN, _TIE, _SEASON_GAIN = 0.95, 1.01, 0.8
-_FEWEST_FOR_LAGS, _MOST_FREEDOM = 30, 9
+_FEWEST_FOR_LAGS, _MOST_FREEDOM, _MOST_TESTED = 30, 9, 20_000
 _FEWEST_FOR_UNITS = 300  # outputs measured; the units bring about half as many parameters
 _WHITE, _EXACT = 1.5, 1e-6  # a correlation time, and an error in standard deviations
 
@@ -160,9 +160,7 @@ def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[R
     best: tuple[Plant, Trial] = narx, lagged
     is_unstable = UNSTABLE in lagged.notes
     if is_unstable or not (transfer.is_adequate and transfer.is_preferred_to(lagged, horizon)):
-        # Their folds start from the full fit, which flatters hidden units. So those are fitted only
-        # if NARX, whose folds start afresh, or the transfer functions have shown a curve.
-        if lagged.plant.dynamics.is_linear and not transfer.shows_curves:
+        if not _shows_a_curve(lagged, transfer.trial, longest(records)):
             state_space.n_hidden = 0
         best = _with_state_spaces(best, state_space, trials, channels, records)
     if not is_unstable:
@@ -171,6 +169,21 @@ def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[R
             best = state_space, transfer.trial
     rivals = tuple((name, root_mean_square(t.errors(horizon))) for name, t in trials.items())
     return best[0]._accept(best[1], records, rivals=rivals)
+
+
+def _shows_a_curve(lagged: Trial, transfer: Trial, record: Record) -> bool:
+    """A state-space model's folds start from its full fit, which flatters hidden units.
+
+    So the evidence for units must come from elsewhere: from NARX, whose folds start afresh, from
+    the linear NARX's residuals, or from curves that make the transfer functions the better model.
+    """
+    dynamics, record = lagged.plant.dynamics, record.last(_MOST_TESTED)
+    is_better = root_mean_square(transfer.errors(None)) < root_mean_square(lagged.errors(None))
+    if not dynamics.is_linear or (is_better and not transfer.plant.dynamics.is_linear):
+        return True
+    signals = record.u, record.y, record.y - dynamics.ahead(record.u, record.y, 1)
+    u, y, errors = (signal[dynamics.n_initial :] for signal in signals)
+    return "linearity" in failed(residual_tests(u, y, errors, lagged.plant.channels))
 
 
 def _with_state_spaces(

@@ -19,7 +19,12 @@ from stable_elm.dynamics.forecasts import forecast
 from stable_elm.dynamics.linearize import equilibrium, mid_range
 from stable_elm.dynamics.prepare import REFUSE, SPLIT, GapPolicy, prepare, screened
 from stable_elm.dynamics.records import Channels, Record, longest, read_records, split_records
-from stable_elm.dynamics.residual_tests import FEWEST_TESTED, refuse_pure_feedback, residual_tests
+from stable_elm.dynamics.residual_tests import (
+    FEWEST_TESTED,
+    LEVEL,
+    refuse_pure_feedback,
+    residual_tests,
+)
 from stable_elm.dynamics.responses import Responses
 from stable_elm.dynamics.simulate import FreeRun, check_initial, corrected
 from stable_elm.dynamics.splits import N_SETTLING
@@ -28,7 +33,6 @@ from stable_elm.dynamics.timing import check_sample_time, timing
 from stable_elm.tables.encode.frames import in_memory, table_of
 
 _MOST_TRAJECTORIES, _MOST_STEPS = 10_000, 10_000_000
-_PASSED = 0.01
 
 
 class Plant(Estimator):
@@ -244,7 +248,7 @@ class Plant(Estimator):
         if len(at) < FEWEST_TESTED:
             raise ValueError(f"check needs {FEWEST_TESTED} samples after the first; got {len(at)}.")
         tests = residual_tests(record.u[at], record.y[at], errors[at], plant.channels)
-        return table_of([test._asdict() | {"passed": test.p_value > _PASSED} for test in tests])
+        return table_of([test._asdict() | {"passed": test.p_value > LEVEL} for test in tests])
 
     def linearize(self, u0: Any = (), dt: float | None = None) -> Any:
         """Return a discrete ``scipy.signal.StateSpace`` about the equilibrium for the input ``u0``.

@@ -10,7 +10,7 @@ from stable_elm._numerics.scaling import standardised
 from stable_elm.dynamics.correlation import lagged_products
 from stable_elm.dynamics.records import Channels, Record
 
-FEWEST_TESTED = 16
+LEVEL, FEWEST_TESTED = 0.01, 16
 _MOST_LAGS, _CONTROLLER_LAGS = 20, 6
 _NO_OTHER_CAUSE = 0.02  # the share of an input's moves that the outputs leave unexplained
 _FEWEST_FOR_A_CONTROLLER = 10  # samples for each coefficient
@@ -64,6 +64,11 @@ def residual_tests(u: Array, y: Array, errors: Array, channels: Channels) -> lis
         p_value = _adds_to(e[1:], np.c_[levels, move], curved)
         tests.append(ResidualTest("linearity", name, None, p_value))
     return tests
+
+
+def failed(tests: list[ResidualTest]) -> set[str]:
+    """The kinds of test that fail, by Bonferroni's rule."""
+    return {test.test for test in tests if test.p_value < LEVEL / len(tests)}
 
 
 def refuse_pure_feedback(record: Record, channels: Channels) -> None:

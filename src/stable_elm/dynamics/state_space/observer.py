@@ -1,9 +1,9 @@
 """Estimating the state from measured outputs, by an extended Kalman filter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.gradients import jacobian
@@ -13,7 +13,7 @@ from stable_elm.dynamics.state_space.shooting import Shots, Signals
 from stable_elm.dynamics.state_space.system import System, loops, plain
 
 _WINDOW, _TUNING_SAMPLES = 250, 2000
-_LEAST_LOG = -30  # of a variance
+_LEAST_LOG, _STRIDES, _MOST_SWEEPS = -30, (4, 2, 1), 5  # of a variance
 _LARGEST = 1e100
 
 
@@ -54,9 +54,7 @@ class Observer:
             return float(np.nan_to_num(total, nan=_LARGEST, posinf=_LARGEST)) / _TUNING_SAMPLES
 
         first = np.maximum(size - np.r_[7, 3, 3, 3, np.full(k, 2)], _LEAST_LOG)
-        # The likelihood is too rough for gradients, since a filter can lose the state.
-        bounds = [(_LEAST_LOG, 1)] * len(first)
-        return mixed(minimize(deviance, first, method="Powell", bounds=bounds, tol=1e-3).x)
+        return mixed(_compass_search(deviance, first))
 
     def track(
         self, mean: Array, covariance: Array, u: Array, y_previous: Array
@@ -78,6 +76,25 @@ class Observer:
         self.track(mean, covariance, u[: len(y)], previous(y)[:-1])
         loops().condition(mean, covariance, plain(y[-1]), np.empty(len(mean)))
         return mean[:n], covariance[:n, :n]
+
+
+def _compass_search(cost: Callable[[Array], float], logs: Array) -> Array:
+    """The likelihood is too rough for gradients, since a filter can lose the state.
+
+    Powell's method finds a likelier filter, but one from which free runs start worse.
+    """
+    least = cost(logs)
+    for stride in _STRIDES:
+        moves = stride * np.vstack([-np.eye(len(logs)), np.eye(len(logs))])
+        for _ in range(_MOST_SWEEPS):
+            before = least
+            for move in moves:
+                tried = np.clip(logs + move, _LEAST_LOG, 1)
+                if (value := cost(tried)) < least:
+                    logs, least = tried, value
+            if least > before - 1e-3:
+                break
+    return logs
 
 
 def previous(y: Array) -> Array:

@@ -14,7 +14,7 @@ from stable_elm.dynamics.base import Dynamics
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.lagged.selection import POOR_FREE_RUN
 from stable_elm.dynamics.records import Channels, Record, longest
-from stable_elm.dynamics.residual_tests import residual_tests
+from stable_elm.dynamics.residual_tests import failed, residual_tests
 from stable_elm.dynamics.splits import Quarters, Splits, scale_of
 from stable_elm.dynamics.transfer.model import TransferModel
 from stable_elm.dynamics.transfer.prediction_error import Fit, Samples
@@ -23,7 +23,6 @@ from stable_elm.dynamics.transfer.search import Search
 
 _MOST_SEARCHED, _MOST_FITTED, _MOST_RECORDS = 3000, 20_000, 12
 _N_STEPS = 20
-_UNEXPLAINED = 0.01  # a p-value, for all the tests together
 # Of the free-run error. What passes every test for a disturbance is one, unless most of it goes.
 _GAIN_OVER_ADEQUATE, _GAIN = 0.6, 0.9
 _PROBED_SAMPLES, _EXACT = 100, 1e-6
@@ -33,7 +32,6 @@ _PROBED_SAMPLES, _EXACT = 100, 1e-6
 class TransferFit:
     trial: Trial
     is_adequate: bool  # whether its residuals pass every test
-    shows_curves: bool  # in the model, or in its residuals
 
     @classmethod
     def of(
@@ -72,8 +70,7 @@ class TransferFit:
         splits = Quarters.of(records, model.n_initial)
         trial = Trial(plant, splits, (without,))
         tests = residual_tests(*_longest_part(fits), channels)
-        failed = {test.test for test in tests if test.p_value < _UNEXPLAINED / len(tests)}
-        return cls(trial, not failed, "linearity" in failed or not model.is_linear)
+        return cls(trial, not failed(tests))
 
     @property
     def _model(self) -> Any:
@@ -84,7 +81,7 @@ class TransferFit:
         """Dynamics that a model misses leave a smooth error, which needs a higher noise order."""
         equations = self._model.equations
         is_plain = all(e.noise_order <= 1 and e.deviation > _EXACT for e in equations)
-        return self.is_adequate and is_plain and self.has_disturbance and not self.shows_curves
+        return self.is_adequate and is_plain and self.has_disturbance and self._model.is_linear
 
     @property
     def has_disturbance(self) -> bool:

@@ -50,8 +50,21 @@ class Search:
             fit = self._started(integrates=False)
             if any(_time_constant(path) > _SLOW * self._longest for path in fit.equation.paths):
                 starts = fit, self._started(integrates=True)
-                return min(map(self.grown, starts), key=self.score)
-            return self.grown(fit)
+                fit = min(map(self.grown, starts), key=self.score)
+            else:
+                fit = self.grown(fit)
+            if fit.equation.noise_order < 2:
+                return fit
+            better = self._better(fit, self._high_orders(fit))
+            return fit if better is fit else self.grown(better)
+
+    def _high_orders(self, fit: Fit) -> Iterator[Equation]:
+        """A noise of high order may have taken over resonances, which then no small move finds."""
+        plain = Fit(replace(fit.equation, c=np.empty(0), d=np.empty(0)), self.records)
+        for j, order in product(range(len(fit.equation.paths)), (4, 8, _HIGHEST_ORDER)):
+            path = self._by_linear_regression(plain, j, self.least_delay, order, order, 20)
+            for noisy in (plain.equation, replace(plain.equation, c=np.r_[-0.3], d=np.r_[-0.9])):
+                yield noisy.with_path(j, path)
 
     def grown(self, fit: Fit) -> Fit:
         """Until no move pays."""
@@ -154,7 +167,7 @@ class Search:
             yield self._by_linear_regression(fit, j, self.least_delay, order, order)
 
     def _by_linear_regression(
-        self, fit: Fit, j: int, delay: int, n_zeros: int, n_poles: int
+        self, fit: Fit, j: int, delay: int, n_zeros: int, n_poles: int, n_rounds: int = 5
     ) -> Path:
         """Steiglitz and McBride's iteration: ARX, on signals filtered by the last 1 / F."""
         path, signals = fit.equation.paths[j], []
@@ -164,7 +177,7 @@ class Search:
             columns = np.hstack([taps, -delayed(target, n_poles), level, target[:, None]])
             signals.append(fit.equation.whitened(columns[min(n_poles, len(target) - 1) :]))
         f = path.f
-        for _ in range(5):
+        for _ in range(n_rounds):
             rows = np.vstack([lfilter([1.0], monic(f), columns, axis=0) for columns in signals])
             if not np.isfinite(rows).all():
                 return path
