@@ -114,7 +114,8 @@ def _step_of(times: Array) -> float:
         counts = (gaps / guess).round()
         step = float(gaps[counts <= 2].sum() / max(counts[counts <= 2].sum(), 1))
         roundest = (float(f"{step:.{digits}g}") for digits in (2, 3, 4, 12))
-        step = next(x for x in roundest if abs(x - step) <= max(step / len(gaps) / 2, 1e-9 * step))
+        error = 2 * np.ptp((gaps - counts * step)[counts <= 2]) / len(gaps) + 1e-9 * step
+        step = next(number for number in roundest if abs(number - step) <= error)
         counts = (gaps / (step or guess)).round()
         is_fine = np.median(counts) <= 3 and counts.clip(max=100).mean() < _MOST_SAMPLES_PER_ROW
         if step and is_fine and counts.min() >= 1 and abs(gaps / step - counts).max() <= _MOST_LATE:

@@ -21,7 +21,7 @@ _VALUE_NAME = re.compile(r"(?i)value|val|reading")
 
 def flag_columns(file: TableFile, options: ReadOptions) -> dict[str, Array]:
     """By name, whether each row is flagged as bad. A column that is named may have any spelling."""
-    named, flags = find_columns(options.quality, file.names), {}
+    named, flags = find_columns(() if file.is_pivoted else options.quality, file.names), {}
     for name in (name for name in file.names if name in named or _FLAG_NAME.search(name)):
         cells = gather(file.select({name: "category"}))[name].combine_chunks()
         counts = cells.drop_null().value_counts().sort("descending", by="counts")
@@ -84,5 +84,7 @@ def by_tag(file: TableFile, columns: list[str], time: str, options: ReadOptions)
     options.note(f"Each row holds one {value!r} of one {tag!r}: {listing(tags.to_pylist())}.")
     signals = [pa.array(column, from_pandas=True) for column in wide]
     return replace(
-        in_memory(pa.table([stamps, *signals], [time, *tags.to_pylist()])), styles=file.styles
+        in_memory(pa.table([stamps, *signals], [time, *tags.to_pylist()])),
+        styles=file.styles,
+        is_pivoted=True,
     )

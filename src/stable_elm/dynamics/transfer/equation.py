@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from stable_elm._numerics.arrays import Array
 
 SLOWEST_POLE = 0.9995
+WANDERING_POLE = 0.999  # a random walk over any run, and yet the model has one equilibrium
 
 
 def _none() -> Array:
@@ -75,6 +76,7 @@ class Equation:
     c: Array = field(default_factory=_none)
     d: Array = field(default_factory=_none)
     deviation: float = 1.0  # of e
+    held_pole: float = 0.0  # a root that D is held to have; 0 holds none
 
     @property
     def depth(self) -> int:

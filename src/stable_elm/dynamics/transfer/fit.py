@@ -19,7 +19,7 @@ from stable_elm.dynamics.splits import Quarters, Splits, scale_of
 from stable_elm.dynamics.transfer.model import TransferModel
 from stable_elm.dynamics.transfer.prediction_error import Fit, Samples
 from stable_elm.dynamics.transfer.realisation import Drive, first_belief
-from stable_elm.dynamics.transfer.search import Search
+from stable_elm.dynamics.transfer.search import Search, with_unbiased_pole
 
 _MOST_SEARCHED, _MOST_FITTED, _MOST_RECORDS = 3000, 20_000, 12
 _N_STEPS = 20
@@ -50,7 +50,10 @@ class TransferFit:
         ones, every = np.ones(len(y)), range(channels.n_outputs)
         searches = [Search(samples(i, _MOST_SEARCHED, ones), may_curve=may_curve) for i in every]
         with advancing("Fitting transfer functions", None):
-            fits = [of_all(_best(search), i, ones).rescaled() for i, search in enumerate(searches)]
+            fits = [
+                with_unbiased_pole(of_all(_best(search), i, ones))
+                for i, search in enumerate(searches)
+            ]
 
         equations, record = tuple(fit.equation for fit in fits), longest(records)
         drive, depth = Drive.of(equations, inputs), max(equation.depth for equation in equations)

@@ -195,7 +195,7 @@ class TransferModel(Dynamics):
             model,
             open_samples=Record(samples.u, samples.y),
             open_weights=np.r_[weights * fade, is_learned * forgetting**ages],
-            priors=tuple(prior.faded(fade) for prior in model.priors),
+            priors=model._faded(fade),
         )
         fits = (fit.improved(_N_STEPS * bool(is_learned.any())) for fit in model._open_fits())
         return replace(model, equations=tuple(fit.equation for fit in fits))
@@ -212,7 +212,11 @@ class TransferModel(Dynamics):
         )
 
     def without_evidence(self) -> Self:
-        return replace(self, priors=tuple(prior.faded(0) for prior in self.priors))
+        return replace(self, priors=self._faded(0))
+
+    def _faded(self, factor: float) -> tuple[Prior, ...]:
+        pairs = zip(self.priors, self.equations, strict=True)
+        return tuple(prior.faded(factor, equation) for prior, equation in pairs)
 
     def shifted(self, shift: Array) -> Self:
         outputs = replace(self.outputs, offset=self.outputs.offset + shift)

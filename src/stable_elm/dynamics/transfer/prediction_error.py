@@ -15,7 +15,7 @@ from stable_elm._runtime.values import cached_property
 from stable_elm.dynamics.transfer.equation import Equation, monic
 
 _PRIOR_DEVIATION = 5.0  # of a parameter or an initial state, on standardised signals
-_LEAST_DEVIATION = 1e-7
+_LEAST_DEVIATION, _FIRM = 1e-7, 1e10
 _FIRST_DAMPING, _MOST_REJECTIONS, _SMALL_GAIN = 1e-6, 7, 0.05  # the last in the deviance
 
 
@@ -33,11 +33,15 @@ class Prior(NamedTuple):
 
     @classmethod
     def vague(cls, equation: Equation) -> "Prior":
-        n = len(equation.parameters)
-        return cls(np.zeros(n), np.eye(n) / _PRIOR_DEVIATION**2)
+        n, order = len(equation.parameters), len(equation.d)
+        centre, at_pole = np.zeros((2, n))
+        if equation.held_pole:  # D is 0 there, which is linear in its coefficients
+            at_pole[-order:] = equation.held_pole ** -np.arange(1.0, order + 1)
+            centre[-order] = -equation.held_pole
+        return cls(centre, np.eye(n) / _PRIOR_DEVIATION**2 + _FIRM * np.outer(at_pole, at_pole))
 
-    def faded(self, factor: float) -> "Prior":
-        floor = np.eye(len(self.centre)) / _PRIOR_DEVIATION**2
+    def faded(self, factor: float, equation: Equation) -> "Prior":
+        floor = self.vague(equation).precision
         return Prior(self.centre, factor * self.precision + (1 - factor) * floor)
 
 
@@ -151,7 +155,9 @@ class Fit:
         for _ in range(n_steps):
             matrix, descent = fit.normal_equations()
             for _ in range(_MOST_REJECTIONS):
-                trial = fit._moved(matrix + damping * np.diag(matrix.diagonal()), descent)
+                trial = fit._moved(
+                    matrix + damping * np.diag(np.diag(matrix - fit.prior.precision)), descent
+                )
                 if trial and trial._cost < fit._cost:
                     break
                 damping *= 10

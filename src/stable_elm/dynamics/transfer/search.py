@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.transfer.equation import (
     SLOWEST_POLE,
+    WANDERING_POLE,
     Curve,
     Equation,
     Path,
@@ -23,6 +24,9 @@ _N_TIME_CONSTANTS, _N_STEPS, _MOST_SWEEPS = 12, 12, 8
 _LEAST_PRICE = 0.004  # of a parameter, for each sample: on a long record anything is significant
 _SLOW = 0.05  # a time constant, as a share of the record, that may be an integrator's
 _CURVE_SIZES = (2, 4)
+# In parameters. A stretch of a random walk looks as if it returned to a level (Dickey and Fuller),
+# or followed a slow lag of some input.
+_WORTH_OF_WANDERING, _BIAS = 1.5, 5.0
 
 
 @dataclass(frozen=True)
@@ -40,19 +44,24 @@ class Search:
         return max(len(record.y) for record in self.records)
 
     def score(self, fit: Fit) -> float:
-        """The deviance, and a price for each parameter and each delay."""
-        n, paths = self._n_samples, fit.equation.paths
-        size = len(fit.equation.parameters) + sum(len(path.b) > 0 for path in paths)
+        """The deviance, and a price for each free parameter, delay and initial state."""
+        n, equation = self._n_samples, fit.equation
+        size = len(equation.parameters) + equation.noise_order / 2
+        size -= _WORTH_OF_WANDERING * bool(equation.held_pole)
+        for path in equation.paths:
+            has_slow_tail = len(path.f) > 1 and _time_constant(path) > _SLOW * self._longest
+            size += (len(path.b) > 0) + len(path.f) / 2 + _WORTH_OF_WANDERING * has_slow_tail
         return 2 * n * np.log(fit.deviation) + size * max(np.log(n), _LEAST_PRICE * n)
 
     def best(self) -> Fit:
         with np.errstate(all="ignore"):
-            fit = self._started(integrates=False)
-            if any(_time_constant(path) > _SLOW * self._longest for path in fit.equation.paths):
-                starts = fit, self._started(integrates=True)
-                fit = min(map(self.grown, starts), key=self.score)
-            else:
-                fit = self.grown(fit)
+            fit, integrator = self._started(integrates=False), self._started(integrates=True)
+            is_slow = (
+                max(map(_time_constant, fit.equation.paths), default=0) > _SLOW * self._longest
+            )
+            is_driven = any(len(path.b) for path in integrator.equation.paths)
+            may_integrate = is_driven and (is_slow or self.score(integrator) < self.score(fit))
+            fit = min(map(self.grown, [fit, integrator][: 1 + may_integrate]), key=self.score)
             if fit.equation.noise_order < 2:
                 return fit
             better = self._better(fit, self._high_orders(fit))
@@ -60,20 +69,21 @@ class Search:
 
     def _high_orders(self, fit: Fit) -> Iterator[Equation]:
         """A noise of high order may have taken over resonances, which then no small move finds."""
-        plain = Fit(replace(fit.equation, c=np.empty(0), d=np.empty(0)), self.records)
+        plain = Fit(
+            replace(fit.equation, c=np.empty(0), d=np.empty(0), held_pole=0.0), self.records
+        )
         for j, order in product(range(len(fit.equation.paths)), (4, 8, _HIGHEST_ORDER)):
             path = self._by_linear_regression(plain, j, self.least_delay, order, order, 20)
-            for noisy in (plain.equation, replace(plain.equation, c=np.r_[-0.3], d=np.r_[-0.9])):
+            for noisy in (plain.equation, _wandering(plain.equation)):
                 yield noisy.with_path(j, path)
 
     def grown(self, fit: Fit) -> Fit:
         """Until no move pays."""
         with np.errstate(all="ignore"):
             for _ in range(_MOST_SWEEPS):
-                before = fit
+                before, fit = fit, self._better(fit, _noise_moves(fit.equation))
                 for j in range(len(fit.equation.paths)):
                     fit = self._better(fit, self._path_moves(fit, j))
-                fit = self._better(fit, _noise_moves(fit.equation))
                 fit = self._better(fit, self._curve_moves(fit))
                 if fit is before:
                     break
@@ -98,7 +108,7 @@ class Search:
     def _started(self, integrates: bool) -> Fit:
         """A first-order lag for each input. Each is sought again once the others are known."""
         paths = (Path(),) * self.records[0].u.shape[1]
-        fit = self._fitted(Equation(paths, integrates, c=np.array([-0.3]), d=np.array([-0.9])))
+        fit = self._fitted(_wandering(Equation(paths, integrates)))
         for j in [*range(len(paths))] * 2:
             lags = (fit.equation.with_path(j, path) for path in self._first_order_paths(fit, j))
             fit = self._better(fit, lags)
@@ -195,15 +205,29 @@ class Search:
             total = np.concatenate([part.total for part in fit.parts])
             if len(equation.curve.weights) < size and np.ptp(total) and not equation.integrates:
                 yield replace(equation, curve=_straight(total, size))
+        if len(equation.curve.weights):
+            yield replace(equation, curve=Curve())
         for j, path in enumerate(equation.paths):
             if len(path.curve.weights):
                 yield equation.with_path(j, replace(path, curve=Curve()))
 
 
+def with_unbiased_pole(fit: Fit) -> Fit:
+    """The disturbance's slowest pole, set free, and then raised by its bias of about 5 / n."""
+    equation, n = replace(fit.equation, held_pole=0.0), sum(len(part.times) for part in fit.parts)
+    fit = Fit(equation, fit.records).improved(_N_STEPS).rescaled()
+    roots = np.roots(monic(fit.equation.d))
+    if not len(roots) or (slowest := roots[np.argmax(roots.real)]).imag or slowest.real < 0.9:
+        return fit
+    pole = min(float(slowest.real) + _BIAS * len(fit.parts) / n, WANDERING_POLE)
+    d = np.poly(np.r_[np.delete(roots, np.argmax(roots.real)), pole]).real[1:]
+    return Fit(replace(fit.equation, d=d, held_pole=pole), fit.records).rescaled()
+
+
 def disturbance_of(errors: list[Array]) -> Equation:
     """The ARMA model of these records of errors, which should have a size of about 1."""
     records = [Samples(np.empty((len(e), 0)), e, np.ones(len(e))) for e in errors]
-    return Search(records).best().equation
+    return with_unbiased_pole(Search(records).best()).equation
 
 
 def _noise_moves(equation: Equation) -> Iterator[Equation]:
@@ -216,7 +240,17 @@ def _noise_moves(equation: Equation) -> Iterator[Equation]:
     if len(c):
         yield replace(equation, c=_stabilised(c[:-1]))
     if order:
-        yield replace(equation, c=_stabilised(c[:-1]), d=_stabilised(d[:-1]))
+        yield replace(equation, c=_stabilised(c[:-1]), d=_stabilised(d[:-1]), held_pole=0.0)
+        yield _wandering(equation)
+    if equation.held_pole:
+        yield replace(equation, d=d * 0.9 ** np.arange(1, len(d) + 1), held_pole=0.0)
+
+
+def _wandering(equation: Equation) -> Equation:
+    """With a random walk, seen through white noise."""
+    return replace(
+        equation, c=np.array([-0.3]), d=np.array([-WANDERING_POLE]), held_pole=WANDERING_POLE
+    )
 
 
 def _stabilised(coefficients: Array) -> Array:

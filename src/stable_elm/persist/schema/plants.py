@@ -94,6 +94,7 @@ _EQUATION = Record(
     c=VECTOR,
     d=VECTOR,
     deviation=NUMBER,
+    held_pole=NUMBER,
 )
 _TRANSFER = Record(
     TransferModel,

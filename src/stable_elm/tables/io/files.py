@@ -66,6 +66,7 @@ class TableFile:
     left_out: dict[str, str] = field(default_factory=dict)  # no inputs by default, each with why
     styles: set[str] = field(default_factory=set)  # of numbers and dates, found by ``select``
     matrix: Any = None  # a LIBSVM file's inputs, sparse, with index j in column j
+    is_pivoted: bool = False  # from a row for each tag and time, with its quality flags applied
 
 
 def check_size(n_rows: int, n_columns: int) -> None:
