@@ -9,6 +9,7 @@ nav:
   - intervals.md
   - experiments.md
   - streaming.md
+  - control.md
   - system-identification.md
   - soft-sensors.md
   - forecasting.md

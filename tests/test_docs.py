@@ -29,7 +29,7 @@ def examples(page):
 
 
 def case(page):
-    compiles_loops = page.name == "system-identification.md"
+    compiles_loops = page.name in ("system-identification.md", "control.md")
     marks = [pytest.mark.xdist_group("state_space")] * compiles_loops
     return pytest.param(page, id=page.name, marks=marks)
 
