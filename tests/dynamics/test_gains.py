@@ -232,3 +232,10 @@ def test_units_are_not_fitted_to_a_linear_structure_with_process_noise():
 def test_sizes_past_any_use_are_refused(model, call, name):
     with pytest.raises(ValueError, match=f"{name} must be at most"):
         call(model, mixer(0)[0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_sine_wave_is_no_proof_of_an_integrator(seed):
+    u = np.sin(np.arange(800) / 3)
+    y = lag(2, 10, 2, lag(1, 5, 0, u)) + drift(np.random.default_rng(seed), 800)
+    assert holds(identify(u[200:], y[200:], random_state=0).responses(), 2)

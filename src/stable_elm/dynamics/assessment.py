@@ -36,6 +36,10 @@ def with_uncertainty(plant: FittedPlant, records: list[Record]) -> FittedPlant:
     # A pair with no effect is searched for one as slow as the output's others.
     known = np.nan_to_num(responses.time_constants)
     lags = np.where(responses.gains != 0, known, known.max(axis=1, keepdims=True))
+    # A lag as slow as 1 / ω of the input's moves may hide behind a mere delay.
+    u = np.vstack([record.u for record in records])
+    moves = np.sqrt(np.nanmean(np.diff(u, axis=0) ** 2, axis=0))
+    lags = np.fmax(lags, np.nanstd(u, axis=0) / np.where(moves > 0, moves, np.inf))
     y, relative = np.vstack([record.y for record in records]), np.zeros(len(lags))
     if not plant.dynamics.is_linear and plant.held_out_error is not None:
         share = plant.held_out_error / np.maximum(np.nanstd(y, axis=0), 1e-300)

@@ -27,6 +27,7 @@ _CURVE_SIZES = (2, 4)
 # In parameters. A stretch of a random walk looks as if it returned to a level (Dickey and Fuller),
 # or followed a slow lag of some input.
 _WORTH_OF_WANDERING, _BIAS = 1.5, 5.0
+_PROOF_OF_INTEGRATING = 4.0  # in parameters, against a lag that settles well within the record
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Search:
     def _longest(self) -> int:
         return max(len(record.y) for record in self.records)
 
+    @property
+    def _price(self) -> float:
+        return max(np.log(self._n_samples), _LEAST_PRICE * self._n_samples)
+
     def score(self, fit: Fit) -> float:
         """The deviance, and a price for each free parameter, delay and initial state."""
         n, equation = self._n_samples, fit.equation
@@ -51,17 +56,22 @@ class Search:
         for path in equation.paths:
             has_slow_tail = len(path.f) > 1 and _time_constant(path) > _SLOW * self._longest
             size += (len(path.b) > 0) + len(path.f) / 2 + _WORTH_OF_WANDERING * has_slow_tail
-        return 2 * n * np.log(fit.deviation) + size * max(np.log(n), _LEAST_PRICE * n)
+        return 2 * n * np.log(fit.deviation) + size * self._price
+
+    def _is_slow(self, fit: Fit) -> bool:
+        return max(map(_time_constant, fit.equation.paths), default=0) > _SLOW * self._longest
 
     def best(self) -> Fit:
         with np.errstate(all="ignore"):
             fit, integrator = self._started(integrates=False), self._started(integrates=True)
-            is_slow = (
-                max(map(_time_constant, fit.equation.paths), default=0) > _SLOW * self._longest
-            )
             is_driven = any(len(path.b) for path in integrator.equation.paths)
-            may_integrate = is_driven and (is_slow or self.score(integrator) < self.score(fit))
-            fit = min(map(self.grown, [fit, integrator][: 1 + may_integrate]), key=self.score)
+            may_integrate = self._is_slow(fit) or self.score(integrator) < self.score(fit)
+            fit = self.grown(fit)
+            if is_driven and may_integrate:
+                # Quick moves alone, such as one sine wave, cannot tell a lag from an integrator.
+                margin = 0 if self._is_slow(fit) else _PROOF_OF_INTEGRATING * self._price
+                integrator = self.grown(integrator)
+                fit = integrator if self.score(integrator) + margin < self.score(fit) else fit
             if fit.equation.noise_order < 2:
                 return fit
             better = self._better(fit, self._high_orders(fit))
