@@ -5,19 +5,24 @@
 Run this once, at the released commit. Its files never change afterwards.
 """
 
+import copy
 import json
 import pickle
 import sys
 import warnings
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import joblib
 import numpy as np
-from pinned import PLANTS, answers, as_table, steps
+import pyarrow as pa
+from pinned import PLANTS, answers, as_table, readings, steps
 from scipy.signal import lfilter
 from sklearn.pipeline import make_pipeline
 
 import stable_elm as elm
+from stable_elm.cli.main import main as command
 
 
 def columns(n_rows, seed):
@@ -36,7 +41,14 @@ def columns(n_rows, seed):
     return cells, y
 
 
-def models():
+def notes(is_good, seed):
+    """Free text, in which one word tells of the target."""
+    rng = np.random.default_rng(seed)
+    others = ["ox", "elk", "yak", "hen", "ram", "cod", "eel", "bee", "ant", "owl", "fox", "emu"]
+    return [" ".join(["fine" if good else "poor", *rng.choice(others, 2)]) for good in is_good]
+
+
+def table_models():
     cells, y = columns(48, seed=0)
     X, labels = as_table(cells), np.where(y > 2, "high", "low")
     x, spoiled = X.select(["x"]), np.where(np.arange(48) == 7, 1e5, y)
@@ -68,6 +80,10 @@ def models():
         stream = kind(4, **shared).fit(X[:40], y[:40])
         stream.predict_interval(X)
         yield f"stream_{name}", stream.partial_fit(X[40:41], y[40:41], forgetting=0.99)
+    strayed = elm.ELMRegressor(4, **shared).fit(few, y)
+    yield "stream_stray", strayed.partial_fit(few[:8], spoiled[:8])
+    worded = ["n.d." if cell is None else str(cell) for cell in cells["gappy"]]
+    yield "stray_word", elm.ELMRegressor(4, **shared).fit(as_table({"gappy": worded}), y)
     yield "kernel", elm.KernelELMRegressor(**shared).fit(few, y)
     yield "deep", elm.DeepELMRegressor(3, depth=1, **shared).fit(few, y)
     yield "thin", elm.ELMRegressor(20, **shared).fit(few[:12], np.c_[y, -y, y**2][:12])
@@ -81,7 +97,71 @@ def models():
     yield "pipeline", make_pipeline(*parts).set_params(staelmregressor__random_state=0).fit(X, y)
     yield "encoder", elm.TableEncoder().fit(X)
     yield "layer", elm.HiddenLayer(3, dtype="float32", random_state=0).fit(x)
-    u = x["x"].to_numpy()
+
+
+def auto_terms():
+    """The parts that AutoELM adds to its kernel only where the data call for them."""
+    cells, y = columns(110, seed=2)
+    rng, x = np.random.default_rng(3), np.array(cells["x"])
+    X = as_table(cells).select(["x", "kind"])
+
+    def regressor():
+        return elm.AutoELMRegressor(4, evidence_steps=3, random_state=0)
+
+    def classifier():
+        return elm.AutoELMClassifier(4, evidence_steps=3, random_state=0)
+
+    is_good = rng.random(110) < 0.5
+    with_text = as_table({"x": x, "note": notes(is_good, seed=0)})
+    yield "auto_text", regressor().fit(with_text, x + 3 * is_good + rng.normal(0, 0.1, 110))
+    labels = np.where(is_good ^ (x > 1.6), "high", "low")
+    yield "auto_text_classes", classifier().fit(with_text, labels)
+    yield "auto_log_link", regressor().fit(X, rng.poisson(np.exp(1.5 * x)))
+    grades = pa.array(np.digitize(x + rng.normal(0, 0.8, 110), [-0.7, 0.7])[:60], pa.int8())
+    ordered = pa.DictionaryArray.from_arrays(grades, ["low", "mid", "high", "third"], ordered=True)
+    yield "auto_ordered", classifier().fit(X[:60], ordered)
+    later = as_table({"x": x[:6], "kind": ["unseen"] * 6})
+    yield "auto_late_levels", regressor().fit(X[:40], y[:40]).partial_fit(later, y[:6] + 2)
+    labels = np.where(y > 2, "high", "low")
+    late_classes = classifier().fit(X[:40], labels[:40]).partial_fit(later, ["high"] * 6)
+    yield "auto_late_classes", late_classes
+    yield "auto_few_runs", regressor().fit(X[:12], y[:12])
+    stores = rng.integers(0, 36, 110)
+    by_store = x + rng.normal(0, 2, 36)[stores] + rng.normal(0, 0.1, 110)
+    untuned = regressor().set_params(evidence_steps=0)  # a tuned kernel would follow the stores
+    yield "auto_effects", untuned.fit(as_table({"x": x, "store": stores}), by_store)
+    loud = np.sin(2 * x) + rng.normal(0, np.where(x > 0, 0.5, 0.01))
+    yield "auto_noise", regressor().fit(X, loud)
+    skewed = regressor().fit(X[:40], np.exp(2 * y[:40]))
+    yield "auto_offset", skewed.partial_fit(X[:3], 1.5 * np.exp(2 * y[:3]), offset_only=True)
+    slipped = np.where(np.arange(50) == 7, 3, np.sin(x[:50]) + rng.normal(0, 0.02, 50))
+    yield "auto_slip", regressor().fit(X[:50], slipped)
+    delay = np.exp(rng.normal(0, 2, 110))
+    yield (
+        "auto_long_tail",
+        regressor().fit(as_table({"x": delay - 3}), delay + rng.normal(0, 1, 110)),
+    )
+
+
+def from_the_command():
+    """A file has what Python cannot give: a layout, rows with no result, and a time order."""
+    cells, _ = columns(110, seed=2)
+    x, rng = np.array(cells["x"]), np.random.default_rng(4)
+    y = np.sin(x) + np.linspace(0, 2, 110) ** 2 + rng.normal(0, 0.1, 110)
+    rows = [[t, x[t], round(rng.random(), 3), y[t]] for t in range(110)]
+    rows[3][1], rows[9][1], rows[5][2], rows[20][3] = -9999, -9999, "n.d.", ""
+    with TemporaryDirectory() as folder:
+        table, model = Path(folder, "table.csv"), Path(folder, "model.elm")
+        lines = (",".join(map(str, row)) for row in [["t", "x", "gappy", "y"], *rows])
+        table.write_text("\n".join(lines))
+        flags = "--target y --time t --drop t --model hnbkm --set n_hidden=4 --output"
+        command(["fit", str(table), *flags.split(), str(model)], standalone_mode=False)
+        yield "later_rows", elm.load(model)
+
+
+def plants():
+    cells, y = columns(48, seed=0)
+    u = np.array(cells["x"])
     plant = np.convolve(np.tanh(u), [0, 1, 0.5])[:48] + np.sin(40 * u) / 50
     yield "narx", elm.NARX(elm.ELMRegressor(4), 1, 2, random_state=0).fit(u, plant)
     yield "narx_default", elm.NARX(random_state=0).fit(u, np.convolve(u, [0, 1, 0.5])[:48] + y / 50)
@@ -92,6 +172,12 @@ def models():
     sampled = np.where(np.arange(240) % 4 == 3, plant, np.nan)
     yield "sensor", elm.NARX(elm.ELMRegressor(4), 0, 4, random_state=0).fit(u, sampled)
     yield "seasonal", elm.NARX(season=4, random_state=0).fit(u, plant + np.arange(240) % 4)
+    yield (
+        "narx_horizon",
+        elm.NARX(elm.ELMRegressor(4), 1, 2, horizon=3, random_state=0).fit(u, plant),
+    )
+    noise = lfilter([1], [1, -0.9], np.random.default_rng(3).normal(0, 0.03, 240))
+    yield "transfer", elm.identify(u, lfilter([0, 0, 0, 0.4], [1, -0.8], u) + noise, random_state=0)
 
 
 def main():
@@ -100,19 +186,24 @@ def main():
     warnings.simplefilter("ignore", UserWarning)
     new, y = columns(6, seed=1)
     new["kind"][4], new["x"][5] = "unseen", 4.0
-    expected, stepped = {}, {}
-    for name, model in models():
+    new["note"], new["store"] = notes([True, False] * 3, seed=1), [0, 3, 7, 12, 19, 50]
+    expected, stepped, read = {}, {}, {}
+    for name, model in chain(table_models(), auto_terms(), from_the_command(), plants()):
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))  # before any reading
         elm.save(model, folder / f"{name}.elm")
         expected[name] = answers(model, as_table(new))
         if isinstance(model, PLANTS):
             past = np.sin(np.arange(model.n_initial_ + 5.0))
             (stepper := model.start(past, past / 2)).step(0.5)
+            stepper.correct(0.4)
+            elm.save(stepper, folder / f"{name}.saved_stepper")
             (folder / f"{name}.stepper").write_bytes(pickle.dumps(stepper))
+            read[name] = readings(copy.deepcopy(stepper), as_table(new))
             stepped[name] = steps(stepper, as_table(new))
         if name == "auto_outliers":
             joblib.dump(model, folder / f"{name}.joblib", compress=3)  # with its caches filled
-    content = {"inputs": new, "y": y.tolist(), "answers": expected, "steps": stepped}
+    content = {"inputs": new, "y": y.tolist(), "answers": expected}
+    content |= {"steps": stepped, "readings": read}
     (folder / "expected.json").write_text(json.dumps(content) + "\n")
 
 

@@ -22,6 +22,17 @@ def steps(stepper, X):
     return [stepper.step(x) for x in u] + [stepper.step(x, y_previous=x / 2) for x in u]
 
 
+def readings(stepper, X):
+    """The value and the band at each step of a free run, with one measurement on the way."""
+    found = []
+    for t, x in enumerate(X["x"].to_pylist()):
+        stepper.step(x / 4)
+        if t == 2:
+            stepper.correct(stepper.reading.value + 0.05, age=1)
+        found.append([stepper.reading.value, stepper.reading.lower, stepper.reading.upper])
+    return found
+
+
 def answers(model, X):
     if isinstance(model, PLANTS):
         start = np.zeros(model.n_initial_)

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from persist.pinned import PLANTS, answers, as_table, steps
+from persist.pinned import PLANTS, answers, as_table, readings, steps
 
 from stable_elm import load, save
 
@@ -18,6 +18,7 @@ OPENERS = {
     ".pickle": lambda path: pickle.loads(path.read_bytes()),
     ".joblib": joblib.load,
 }
+STEPPERS = {".stepper": OPENERS[".pickle"], ".saved_stepper": load}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # some rows are new, on purpose
 
 
@@ -31,11 +32,14 @@ def opened(path):
     return OPENERS[path.suffix](path), as_table(expected["inputs"]), expected
 
 
-@pinned(".stepper")
+@pinned(*STEPPERS)
 def test_a_running_stepper_goes_on_where_it_was(path):
     expected = json.loads(path.with_name("expected.json").read_text())
-    found = steps(pickle.loads(path.read_bytes()), as_table(expected["inputs"]))
-    assert_allclose(found, expected["steps"][path.stem], 1e-6, 1e-6)
+    X = as_table(expected["inputs"])
+    assert_allclose(steps(STEPPERS[path.suffix](path), X), expected["steps"][path.stem], 1e-6, 1e-6)
+    if "readings" in expected:  # the second release's steppers gave none
+        found = readings(STEPPERS[path.suffix](path), X)
+        assert_allclose(found, expected["readings"][path.stem], 1e-6, 1e-6)
 
 
 @pinned(*OPENERS)
@@ -68,8 +72,9 @@ def test_it_goes_on_learning(path):
         return
     seen, y = model.n_samples_seen_, np.array(before["predict"])
     if "probabilities" in before:
+        known = model.classes_.tolist()
         model.set_params(threshold=None).partial_fit(X, ["third"] * len(X))
-        assert model.classes_.tolist() == ["high", "low", "third"]
+        assert model.classes_.tolist() == [*known, "third"]
     else:
         unmoved = copy.copy(model).partial_fit(X, y).predict(X)
         assert (model.partial_fit(X, y + 1).predict(X) - unmoved).mean() > 0
