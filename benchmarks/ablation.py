@@ -24,9 +24,9 @@ from sklearn.linear_model import RidgeCV
 
 from stable_elm import NARX, AutoELMClassifier, AutoELMRegressor, StateSpaceELM, identify
 from stable_elm._numerics.scaling import standardised
-from stable_elm.dynamics.lagged import fit as lagged_fit
-from stable_elm.dynamics.seasonal.members import members
-from stable_elm.dynamics.state_space.search import Search
+from stable_elm.dynamics.lagged.fit import stages as lagged_fit
+from stable_elm.dynamics.seasonal.fit.members import members
+from stable_elm.dynamics.state_space.fit.search import MultiStart
 
 Scores = tuple[float, float, float]  # the loss, the interval score, and the coverage
 Case = Callable[[int], Scores]  # of a seed
@@ -173,38 +173,41 @@ REGRESSIONS, CLASSES = tables("small/reg*", 400), tables("small/clf*", 400)
 LARGE = tables("large/california* large/kin8nm* large/protein*", 6000)
 SKEWED = tables("small/clf_spam* small/reg_cpu* messy/*email* messy/*county* messy/*txh*", 600)
 PLANTS, STATE_SPACES = plants(None), plants(StateSpaceELM)
-FINISHING, BANDS = "dynamics.state_space.finishing", "dynamics.bands"
+FINISHING, BANDS = "dynamics.state_space.fit.finishing", "dynamics.bands"
 HEURISTICS = {
-    "input warp": Heuristic(SKEWED, {"_auto.warps._best_warp": nothing}),
-    "target warp": Heuristic(REGRESSIONS, {"_auto.tuning._warp_pays": nothing}),
-    "input noise": Heuristic(REGRESSIONS, {"_auto.fit.input_noise": nothing}),
-    "quadratic trend": Heuristic(DESIGNS, {"_auto.trend.MOST_ROWS": 0}),
+    "input warp": Heuristic(SKEWED, {"models.auto.fit.input_warp._best_warp": nothing}),
+    "target warp": Heuristic(REGRESSIONS, {"models.auto.fit.tuning._warp_pays": nothing}),
+    "input noise": Heuristic(REGRESSIONS, {"models.auto.fit.stages.fit_input_noise": nothing}),
+    "quadratic trend": Heuristic(DESIGNS, {"models.auto.fit.trend.MOST_ROWS": 0}),
     "cross-fitted prior": Heuristic(
-        tables("small/*.csv", 60), {"_auto.tuning._SCARCE_ROWS_PER_INPUT": 0}
+        tables("small/*.csv", 60), {"models.auto.fit.tuning._SCARCE_ROWS_PER_INPUT": 0}
     ),
     "class relevances": Heuristic(
         tables("messy/*splice*", 2200),
-        {"_auto.tuning.relevances": nothing},
+        {"models.auto.fit.tuning.relevances": nothing},
     ),
     "residual outliers": Heuristic(
-        tables("small/reg*", 200, is_spoiled=True), {"_auto.outliers._SUSPECT_SCORE": np.inf}
+        tables("small/reg*", 200, is_spoiled=True),
+        {"models.auto.fit.outliers._SUSPECT_SCORE": np.inf},
     ),
     "value effects": Heuristic(
         tables("messy/reg_chem* messy/reg_insteval* messy/reg_egsingle*", 4000),
-        {"_auto.effects.ValueEffects.of": nothing},
+        {"models.auto.fit.random_effects._FEWEST_VALUES": np.inf},
     ),
-    "local detail": Heuristic(LARGE, {"_auto.detail_search._fine_kernel": nothing}),
-    "telling groups": Heuristic(LARGE, {"_auto.detail_search.telling_groups": nothing}),
+    "local detail": Heuristic(LARGE, {"models.auto.fit.local_experts._fine_kernel": nothing}),
+    "telling groups": Heuristic(LARGE, {"models.auto.fit.local_experts.telling_groups": nothing}),
     **{
         f"seasonal member {k + 1}": Heuristic(
-            SERIES, {"dynamics.seasonal.fit.members": without_member(k)}
+            SERIES, {"dynamics.seasonal.fit.stages.members": without_member(k)}
         )
         for k in range(4)
     },
-    "window search": Heuristic(SENSORS, {"dynamics.sensor.fit.found_windows": nothing}),
-    "blocked penalty": Heuristic(SENSORS, {"dynamics.sensor.fit._penalty": left_out_penalty}),
+    "window search": Heuristic(SENSORS, {"dynamics.sensor.fit.stages.found_windows": nothing}),
+    "blocked penalty": Heuristic(
+        SENSORS, {"dynamics.sensor.fit.stages._penalty": left_out_penalty}
+    ),
     "second regressor": Heuristic(
-        plants(NARX, one_step), {"dynamics.lagged.fit._near_horizon": nothing}
+        plants(NARX, one_step), {"dynamics.lagged.fit.stages._near_horizon": nothing}
     ),
     "consensus": Heuristic(STATE_SPACES, {f"{FINISHING}._is_short": nothing}),
     "most central": Heuristic(
@@ -212,8 +215,8 @@ HEURISTICS = {
     ),
     "late errors": Heuristic(PLANTS, {f"{BANDS}._FEWEST_LATE": np.inf}),
     "drift": Heuristic(PLANTS, {f"{BANDS}._drift": lambda errors: 0 * errors[0]}),
-    "paired test": Heuristic(PLANTS, {"dynamics.backtest.beats": margin_alone}),
-    "repeated cycles": Heuristic(CYCLES, {"dynamics.splits._period": nothing}),
+    "paired test": Heuristic(PLANTS, {"dynamics.trial.beats": margin_alone}),
+    "repeated cycles": Heuristic(CYCLES, {"dynamics.records.splits._period": nothing}),
 }
 
 
@@ -249,8 +252,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    Search.finalists = remembered(
-        Search.finalists, lambda s: (s.signals.y.tobytes(), s.seed, s.n_hidden, s.period)
+    MultiStart.finalists = remembered(
+        MultiStart.finalists, lambda s: (s.signals.y.tobytes(), s.seed, s.n_hidden, s.period)
     )
     lagged_fit._structure = remembered(
         lagged_fit._structure, lambda _, __, parts, seed, ___: (parts[0].y.tobytes(), seed)

@@ -27,7 +27,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from threadpoolctl import threadpool_limits
 
 from stable_elm import ELMRegressor, StaELMRegressor, WellConditionedELMRegressor, read_table
-from stable_elm._features.weight_selection import orthogonal_weights
+from stable_elm.models.layers.weight_selection import orthogonal_weights
 
 SHAPES = [(1_000_000, 16, 100), (200_000, 16, 500), (100_000, 32, 1000)]
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})

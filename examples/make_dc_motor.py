@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stable_elm.studies.dc_motor import SAMPLE_TIME, angular_rate
+from stable_elm.evaluation.papers.dc_motor import SAMPLE_TIME, angular_rate
 
 rng = np.random.default_rng(0)
 voltage = np.repeat(rng.uniform(-12, 12, 100), rng.integers(3, 25, 100))[:800].round(2)

@@ -3,6 +3,7 @@ import os
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -10,6 +11,7 @@ from support import regressor
 from threadpoolctl import threadpool_limits
 
 import stable_elm._runtime.threads  # noqa: F401  (loads both BLAS libraries before they are limited)
+from stable_elm import TableEncoder
 from stable_elm.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -54,7 +56,29 @@ def rough_model():
     inputs = rng.random((2600, 2))
     target = np.sin(30 * inputs[:, 0] * inputs[:, 1]) + rng.normal(0, 0.05, 2600)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stable_elm._auto.detail_search._CELL_ROWS", 200)
+        patch.setattr("stable_elm.models.auto.fit.local_experts._CELL_ROWS", 200)
         model = regressor("AutoELM", max_rank=40, n_hidden=16, evidence_steps=3).fit(inputs, target)
     assert model.solver_ == "low_rank+local"
     return model, inputs, target
+
+
+@pytest.fixture(scope="session")
+def trials():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "flour (g)": rng.uniform(100, 300, 300),
+            "sugar": rng.uniform(0, 50, 300),
+            "eggs": rng.integers(1, 7, 300),
+            "oven": rng.choice(["fan", "gas", "wood"], 300),
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def linear(trials):
+    """Exactly 0.1 flour + 0.5 sugar + 4 eggs + 5 if gas - 2 if wood."""
+    effect = trials["oven"].map({"fan": 0, "gas": 5, "wood": -2})
+    y = trials.iloc[:, :3] @ [0.1, 0.5, 4] + effect
+    model = regressor("ELM", n_hidden=0, direct_links=True, alpha=1e-9, encoder=TableEncoder())
+    return model.fit(trials, y.rename("rise"))

@@ -70,16 +70,21 @@ assert_allclose(run_c_plant(model, Path.cwd(), u, y, True), model.predict(u, y)[
 """
 
 
-def with_the_guides_addition(folder, heading, registry, opening, script):
-    """Run a script on a copy of the package, with a section's module and registry line added."""
+def with_the_guides_addition(folder, heading, registry, schema, script):
+    """Run a script on a copy of the package, with a section's module and its two lines added.
+
+    ``registry`` and ``schema`` each name a file, and the text after which the line goes.
+    """
     page = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8").split(heading)[1]
-    module, line = re.findall(r"^```(?:py|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[:2]
+    module, *lines = re.findall(r"^```(?:py|text)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[:3]
     package = shutil.copytree(ROOT / "src" / "stable_elm", folder / "stable_elm")
-    path = folder / re.search(r"Save it as `src/(.*?)`", page)[1]
-    path.parent.mkdir(exist_ok=True)
+    name = re.search(r"Save it as `src/(.*?)\.py`", page)[1]
+    (path := folder / f"{name}.py").parent.mkdir(exist_ok=True)
     path.write_text(module, encoding="utf-8")
-    text = (package / registry).read_text()
-    (package / registry).write_text(text.replace(opening, opening + line))
+    imports = "", f"from {name.replace('/', '.')} import *\n"
+    for (file, opening), line, first in zip((registry, schema), lines, imports, strict=True):
+        text = (package / file).read_text(encoding="utf-8")
+        (package / file).write_text(first + text.replace(opening, opening + line), encoding="utf-8")
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True, text=True
@@ -88,14 +93,17 @@ def with_the_guides_addition(folder, heading, registry, opening, script):
     return done.stdout
 
 
-def test_a_family_is_one_file_and_one_line(tmp_path):
+def test_a_family_is_one_file_and_two_lines(tmp_path):
     shutil.copy(ROOT / "examples" / "penguins.csv", tmp_path)
-    addition = "## Adding a family", "estimators/registry.py", "FAMILIES = ("
+    registry = "estimators/registry.py", "FAMILIES = ("
+    schema = "persist/schema/features.py", "KERNEL = OneOf(\n    {"
+    addition = "## Adding a family", registry, schema
     assert "CauchyClassifier" in with_the_guides_addition(tmp_path, *addition, NEW_FAMILY_IN_USE)
 
 
-def test_a_kind_of_dynamic_model_is_one_folder_and_one_line(tmp_path):
-    addition = "## Adding a kind", "dynamics/registry.py", "KINDS = {"
+def test_a_kind_of_dynamic_model_is_one_folder_and_two_lines(tmp_path):
+    schema = "persist/schema/plants.py", "_DYNAMICS = OneOf(\n    {"
+    addition = "## Adding a kind", ("dynamics/registry.py", "KINDS = {"), schema
     with_the_guides_addition(tmp_path, *addition, NEW_KIND_IN_USE)
 
 

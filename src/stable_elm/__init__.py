@@ -5,21 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from stable_elm.dynamics.registry import KINDS as _KINDS
 from stable_elm.estimators.registry import FAMILIES as _FAMILIES
-from stable_elm.persist.old_modules import register as _register_old_modules
+from stable_elm.persist.migrations.old_modules import register as _register_old_modules
 
 if TYPE_CHECKING:
     from stable_elm._runtime.warnings import DataWarning as DataWarning
     from stable_elm._runtime.warnings import ExtrapolationWarning as ExtrapolationWarning
     from stable_elm._runtime.warnings import ModelWarning as ModelWarning
     from stable_elm.comparison import compare as compare
-    from stable_elm.decisions.experiments import suggest as suggest
-    from stable_elm.decisions.optimum import optimize as optimize
-    from stable_elm.decisions.shapley import explain as explain
-    from stable_elm.decisions.sobol import sensitivity as sensitivity
+    from stable_elm.data.encoding.encoder import TableEncoder as TableEncoder
+    from stable_elm.dynamics.backtest import backtest as backtest
     from stable_elm.dynamics.identify import identify as identify
     from stable_elm.dynamics.narx import NARX as NARX
-    from stable_elm.dynamics.rolling import backtest as backtest
-    from stable_elm.dynamics.state_space.estimator import StateSpaceELM as StateSpaceELM
+    from stable_elm.dynamics.state_space_elm import StateSpaceELM as StateSpaceELM
     from stable_elm.dynamics.stepper import Stepper as Stepper
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
@@ -42,16 +39,19 @@ if TYPE_CHECKING:
     from stable_elm.estimators.well_conditioned import (
         WellConditionedELMRegressor as WellConditionedELMRegressor,
     )
+    from stable_elm.evaluation.explain.shapley import explain as explain
+    from stable_elm.evaluation.explain.sobol import sensitivity as sensitivity
+    from stable_elm.evaluation.monitor.alarms import monitor as monitor
+    from stable_elm.experiments.optimize import optimize as optimize
+    from stable_elm.experiments.suggest import suggest as suggest
     from stable_elm.export.c_model import to_c as to_c
     from stable_elm.export.casadi_function import to_casadi as to_casadi
     from stable_elm.export.distillation import distill as distill
     from stable_elm.export.onnx_model import to_onnx as to_onnx
-    from stable_elm.monitoring.alarms import monitor as monitor
+    from stable_elm.io.reading import read_table as read_table
     from stable_elm.persist.model_file import load as load
     from stable_elm.persist.model_file import save as save
-    from stable_elm.tables.encode.encoder import TableEncoder as TableEncoder
-    from stable_elm.tables.io.reading import read_table as read_table
-    from stable_elm.workflows.validate import validate as validate
+    from stable_elm.validation import validate as validate
 
 __version__ = "1.0.0"
 
@@ -63,11 +63,11 @@ _MODULE_OF = {
         for task in ("Regressor", "Classifier")
     },
     "HiddenLayer": "estimators.hidden_layer",
-    "TableEncoder": "tables.encode.encoder",
-    "read_table": "tables.io.reading",
+    "TableEncoder": "data.encoding.encoder",
+    "read_table": "io.reading",
     **{name: f"dynamics.{module}" for name, module in _KINDS.items()},
     "identify": "dynamics.identify",
-    "backtest": "dynamics.rolling",
+    "backtest": "dynamics.backtest",
     "to_casadi": "export.casadi_function",
     "Stepper": "dynamics.stepper",
     "save": "persist.model_file",
@@ -75,13 +75,13 @@ _MODULE_OF = {
     "to_onnx": "export.onnx_model",
     "to_c": "export.c_model",
     "distill": "export.distillation",
-    "optimize": "decisions.optimum",
-    "suggest": "decisions.experiments",
-    "explain": "decisions.shapley",
-    "sensitivity": "decisions.sobol",
-    "monitor": "monitoring.alarms",
+    "optimize": "experiments.optimize",
+    "suggest": "experiments.suggest",
+    "explain": "evaluation.explain.shapley",
+    "sensitivity": "evaluation.explain.sobol",
+    "monitor": "evaluation.monitor.alarms",
     "compare": "comparison",
-    "validate": "workflows.validate",
+    "validate": "validation",
     "DataWarning": "_runtime.warnings",
     "ExtrapolationWarning": "_runtime.warnings",
     "ModelWarning": "_runtime.warnings",

@@ -13,13 +13,18 @@ from stable_elm._runtime.checks import check_choice, check_integer, make_rng
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import text_table
 from stable_elm._runtime.warnings import DataWarning, collect_warnings, warn
+from stable_elm.evaluation.compare import significance
+from stable_elm.evaluation.compare.protocol import ComparisonProtocol, Findings
+from stable_elm.evaluation.compare.summaries import (
+    SUMMARY_COLUMNS,
+    Friedman,
+    ranked,
+    tests_across_sets,
+)
+from stable_elm.evaluation.compare.trials import ResultRow, Trials
+from stable_elm.io.frames import table_of
+from stable_elm.io.writing import write_tables
 from stable_elm.report.results_table import ResultsTable
-from stable_elm.studies import significance
-from stable_elm.studies.protocol import Findings, Protocol
-from stable_elm.studies.summaries import SUMMARY_COLUMNS, Friedman, ranked, tests_across_sets
-from stable_elm.studies.trials import Record, Trials
-from stable_elm.tables.encode.frames import table_of
-from stable_elm.tables.io.writing import write_tables
 
 __all__ = ["Comparison", "compare"]
 
@@ -56,7 +61,7 @@ class Comparison:
     stability: pa.Table
     ranks: pa.Table = field(default_factory=lambda: pa.table({}))
     friedman: Friedman | None = None
-    _size_tests: tuple[Record, ...] = ()
+    _size_tests: tuple[ResultRow, ...] = ()
 
     @property
     def overall_tests(self) -> pa.Table:
@@ -173,7 +178,9 @@ def compare(
         raise ValueError("Pass either X and y, with any groups, or datasets.")
     cv, seed = list(cv) if isinstance(cv, Iterator) else cv, make_rng(random_state).integers(2**31)
     counts, sizes = (n_folds, n_repeats, n_seeds), _checked_sizes(stability)
-    protocol = Protocol(estimators, task, cv, scoring, *counts, shuffle, sizes, n_jobs, int(seed))
+    protocol = ComparisonProtocol(
+        estimators, task, cv, scoring, *counts, shuffle, sizes, n_jobs, int(seed)
+    )
     if isinstance(sizes, list) and estimators and not protocol.sized(estimators):
         raise ValueError("Layer sizes were given, but none of the models has n_hidden.")
     if datasets is None:
@@ -186,7 +193,7 @@ def compare(
     return _across({name: protocol.findings(scored) for name, scored in trials.items()})
 
 
-def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
+def _trials_of(protocol: ComparisonProtocol, name: Any, data: Any) -> Trials:
     try:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
             raise ValueError("it must be (X, y) or (X, y, groups).")
@@ -200,7 +207,7 @@ def _trials_of(protocol: Protocol, name: Any, data: Any) -> Trials:
 
 
 def _across(by_set: dict[str, Findings]) -> Comparison:
-    def stacked(part: str) -> list[Record]:
+    def stacked(part: str) -> list[ResultRow]:
         return [{"dataset": name} | row for name in by_set for row in getattr(by_set[name], part)]
 
     summary, tests, folds, curves = (table_of(stacked(part)) for part in Findings._fields[1:-1])

@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 from matplotlib.axes import Axes
 
-from stable_elm._data.cluster import computed_together
-from stable_elm.export.pipelines import single_estimator
+from stable_elm.data.cluster import computed_together
+from stable_elm.estimators._base.pipelines import single_estimator
+from stable_elm.evaluation.validate.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
+from stable_elm.evaluation.validate.responses import column_importances, response
 from stable_elm.report import comparison_page, decision_page, drawing
-from stable_elm.validation.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
-from stable_elm.validation.responses import column_importances, response
 
 __all__ = [
     "confusion_matrix",

@@ -17,7 +17,7 @@ from support import FAMILIES, quick, regressor, surface
 import stable_elm
 from stable_elm import load, save
 from stable_elm._runtime.files import locked
-from stable_elm.tables.io.writing import write_csv
+from stable_elm.io.writing import write_csv
 
 X, y = surface(60)
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y)

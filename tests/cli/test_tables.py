@@ -14,8 +14,8 @@ from support import PENGUINS, regressor, surface
 import stable_elm
 from stable_elm import TableEncoder, load, save
 from stable_elm.estimators.registry import BY_FLAG
-from stable_elm.tables.io import reading
-from stable_elm.tables.io.formats import delimited, parquet
+from stable_elm.io import reading
+from stable_elm.io.formats import delimited, parquet
 
 X, y = surface(80)
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y)

@@ -72,7 +72,7 @@ def test_a_sorted_table_is_no_series_and_drift_is_told(cli):
 @pytest.mark.parametrize("is_streamed", [False, True])
 def test_weights_reach_the_fit_the_update_and_the_scores(cli, monkeypatch, is_streamed):
     if is_streamed:
-        monkeypatch.setattr("stable_elm.tables.io.labelled.LabelledTable.is_whole", False)
+        monkeypatch.setattr("stable_elm.data.labelled_table.LabelledTable.is_whole", False)
     (X, y), weights = surface(120), np.random.default_rng(0).uniform(0.5, 2, 120)
     frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=weights)
     frame[:80].to_csv("d.csv", index=False)

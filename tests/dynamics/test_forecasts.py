@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from support import rmse
 
 from stable_elm import NARX, DataWarning, ModelWarning, identify, load, save
-from stable_elm.dynamics.records import Record
-from stable_elm.dynamics.seasonal.seasons import found_season
+from stable_elm.dynamics.records.record import Record
+from stable_elm.dynamics.seasonal.fit.seasons import found_season
 
 pytestmark = pytest.mark.filterwarnings("ignore:On held-out forecasts")
 

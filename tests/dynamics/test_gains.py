@@ -14,7 +14,7 @@ from support import regressor, rmse
 
 from stable_elm import NARX, StateSpaceELM, backtest, identify, load, save, to_casadi
 from stable_elm.dynamics.transfer.equation import Curve, Equation, Path
-from stable_elm.dynamics.transfer.prediction_error import Fit, Residuals, Samples
+from stable_elm.dynamics.transfer.prediction_error import EquationFit, Residuals, Samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -135,7 +135,10 @@ def test_residuals_follow_the_equation_and_their_slopes_finite_differences():
     assert_allclose(Residuals(equation, samples).innovations[40:], e[43:], atol=1e-4)
     theta, descent = equation.parameters, Residuals(equation, samples).normal_equations()[1]
     costs = [
-        [Fit(equation.with_parameters(theta + h * move), [samples]).squares for h in (-1e-6, 1e-6)]
+        [
+            EquationFit(equation.with_parameters(theta + h * move), [samples]).squares
+            for h in (-1e-6, 1e-6)
+        ]
         for move in np.eye(len(theta))
     ]
     assert_allclose(descent[:-2], -np.diff(costs)[:-2, 0] / 4e-6, rtol=0.1, atol=0.01)

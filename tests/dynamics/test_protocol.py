@@ -9,15 +9,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stable_elm import load
-from stable_elm._features.layer import Layer
 from stable_elm._numerics.ops import NUMPY
-from stable_elm._numerics.paired import beats
+from stable_elm._numerics.paired_test import beats
 from stable_elm._numerics.scaling import Scaling
-from stable_elm.dynamics.backtest import errs_less
 from stable_elm.dynamics.base import Dynamics
-from stable_elm.dynamics.lagged.blocks import Blocks
+from stable_elm.dynamics.lagged.fit.blocks import Blocks
 from stable_elm.dynamics.lagged.lags import Lags
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.record import Record
+from stable_elm.dynamics.trial import errs_less
+from stable_elm.models.layers.layer import Layer
 
 FILES = Path(__file__).parents[1] / "persist" / "release_2"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

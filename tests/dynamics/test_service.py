@@ -13,8 +13,8 @@ from scipy.signal import lfilter
 from support import regressor, rmse
 
 from stable_elm import NARX, DataWarning, StateSpaceELM, identify, load, monitor, save
-from stable_elm._model import level
 from stable_elm._numerics.ops import NUMPY
+from stable_elm.models.calibration import bias_filter
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*(leaves its training range|blank or absurd|lies far)"),
@@ -95,14 +95,14 @@ def test_words_and_wrong_shapes(sensor):
 
 
 def test_one_filter_of_the_bank_is_the_textbook_kalman_filter():
-    bank = level.Level.untrained(np.zeros(1), np.ones(1)).bank
-    (at,) = np.flatnonzero((level._NOISE == 0.5) & (level._GROWTH == 0.1))
+    bank = bias_filter.BiasFilter.untrained(np.zeros(1), np.ones(1)).bank
+    (at,) = np.flatnonzero((bias_filter._NOISE == 0.5) & (bias_filter._GROWTH == 0.1))
     mean, variance = 0.0, 1.0
     for gap, error in [(0, 0.8), (2, 1.5), (0.5, 0.2)]:
-        bank = level.conditioned(NUMPY, bank, gap, error, 0.0)
+        bank = bias_filter.conditioned(NUMPY, bank, gap, error, 0.0)
         gain = (variance := variance + 0.1 * gap) / (variance + 0.5)
         mean, variance = mean + gain * (error - mean), (1 - gain) * variance
-    assert_allclose(bank[0, [at, level.N_FILTERS + at]], [mean, variance])
+    assert_allclose(bank[0, [at, bias_filter.N_FILTERS + at]], [mean, variance])
 
 
 def test_late_values_follow_a_drift_and_cost_little_without_one(sensor):

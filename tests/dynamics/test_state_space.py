@@ -15,8 +15,8 @@ from support import bouc_wen, regressor
 
 from stable_elm import NARX, DataWarning, StateSpaceELM, identify, load, save
 from stable_elm._numerics.scaling import Scaling
-from stable_elm.dynamics.records import Record
-from stable_elm.dynamics.splits import Quarters
+from stable_elm.dynamics.records.record import Record
+from stable_elm.dynamics.records.splits import BlockedFolds
 from stable_elm.dynamics.state_space.system import System, loops
 
 pytestmark = [
@@ -198,8 +198,12 @@ def test_narx_linearizes_about_a_nonlinear_equilibrium():
 
 def test_a_repeated_cycle_is_held_out_of_every_repeat():
     u = np.tile(np.random.default_rng(0).normal(size=(480, 1)), (3, 1))
-    assert_array_equal(Quarters.of([Record(u, u)]).fold_of, np.tile(np.repeat(range(4), 120), 3))
-    assert_array_equal(Quarters.of([Record(u[:480], u[:480])]).fold_of, np.repeat(range(4), 120))
+    assert_array_equal(
+        BlockedFolds.of([Record(u, u)]).fold_of, np.tile(np.repeat(range(4), 120), 3)
+    )
+    assert_array_equal(
+        BlockedFolds.of([Record(u[:480], u[:480])]).fold_of, np.repeat(range(4), 120)
+    )
 
 
 def test_the_command_chooses_a_structure_and_runs_it(cli):

@@ -22,7 +22,7 @@ def rows(n, d, density=0.01):
 
 @pytest.mark.parametrize(("family", "d"), [("ELM", 2100), ("StaELM", 2100), ("KernelELM", 30)])
 def test_sparse_equals_dense(family, d, tmp_path, monkeypatch):
-    monkeypatch.setattr("stable_elm.tables.encode.sparse._BLOCK_CELLS", 25 * min(d, 2000))
+    monkeypatch.setattr("stable_elm.io.sparse._BLOCK_CELLS", 25 * min(d, 2000))
     (X, y), weights, found = rows(90, d, 0.1), np.arange(60) % 3, []
     for given in (X.toarray(), X):
         save(regressor(family).fit(given[:60], y[:60], weights), tmp_path / "m.elm")

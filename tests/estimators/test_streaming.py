@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 from support import FAMILIES, classifier, quick, regressor, rmse, surface
 
 from stable_elm import load, save
-from stable_elm._solvers.training_state import MomentState, RowState
+from stable_elm.models.solvers.training_state import MomentState, RowState
 
 X, y = surface(1000)
 NEW, Y_NEW = surface(300, seed=1)
@@ -64,7 +64,7 @@ def test_one_row_updates_are_exact_without_a_factorisation(family, settings, mon
 )
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_small_batches_update_a_wide_model_exactly(family, settings, fit_intercept, monkeypatch):
-    monkeypatch.setattr("stable_elm._solvers.read_out._COSTLY_WIDTH", 30)
+    monkeypatch.setattr("stable_elm.models.read_out._COSTLY_WIDTH", 30)
     model = regressor(family, input_scaling="none", fit_intercept=fit_intercept, **settings)
     targets, weights = np.c_[y, y**2], np.linspace(0.5, 2, len(y))
     whole = copy.copy(model).fit(X[:240], targets[:240], weights[:240])
@@ -80,7 +80,7 @@ def test_small_batches_update_a_wide_model_exactly(family, settings, fit_interce
 
 @pytest.mark.parametrize("solver", ["dense", "features"])
 def test_a_small_batch_forgets_as_its_rows_would_one_by_one(solver, monkeypatch):
-    monkeypatch.setattr("stable_elm._solvers.read_out._COSTLY_WIDTH", 30)
+    monkeypatch.setattr("stable_elm.models.read_out._COSTLY_WIDTH", 30)
     together = regressor("StaELM", n_hidden=10, solver=solver).fit(X[:200], y[:200])
     singly = copy.copy(together)
     together.partial_fit(X[200:212], y[200:212], forgetting=0.99)

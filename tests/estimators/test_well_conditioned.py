@@ -7,9 +7,9 @@ from sklearn.linear_model import LinearRegression
 from support import regressor, rmse, surface
 
 from stable_elm import WellConditionedELMRegressor
-from stable_elm._features.pruning import select_units
-from stable_elm._features.weight_selection import cross_validated_count, orthogonal_weights
 from stable_elm._numerics.arrays import Rows
+from stable_elm.models.layers.forward_selection import select_units
+from stable_elm.models.layers.weight_selection import cross_validated_count, orthogonal_weights
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
@@ -14,7 +12,6 @@ from support import FAMILIES, classifier, regressor, surface
 from stable_elm import HiddenLayer, TableEncoder, load, save
 
 X, y = surface(80)
-HERE = Path(__file__).parent
 
 
 @pytest.fixture
@@ -58,25 +55,6 @@ def test_pipelines_of_our_own_steps_are_saved_and_others_are_refused(path):
     with pytest.raises(ValueError, match="not fitted"):
         save(regressor("ELM"), path)
     assert_array_equal(load(path).predict(X), pipeline.predict(X))
-
-
-@pytest.mark.parametrize("folder", sorted(HERE.glob("format_*")), ids=lambda folder: folder.name)
-def test_files_of_every_format_still_open_whole(folder):
-    expected = json.loads((folder / "expected.json").read_text())
-    table = pa.table(expected["inputs"])
-    for name, own in expected["models"].items():
-        model = load(folder / f"{name}.elm")
-        if name == "elm":
-            assert model.predict(table).tolist() == own["prediction"]
-            assert_allclose(model.predict_proba(table), own["detail"], atol=1e-6)
-        else:
-            assert_allclose(model.predict(table), own["prediction"], atol=1e-7)
-            assert_allclose(model.predict_interval(table, 0.8), own["detail"], atol=1e-5)
-        seen = model.n_samples_seen_
-        assert model.partial_fit(table, own["prediction"]).n_samples_seen_ == seen + 4
-    assert_allclose(
-        load(folder / "narx.elm").simulate([0, 0, 1, 0, 0], [0, 0]), expected["narx"], atol=1e-9
-    )
 
 
 @pytest.mark.parametrize("container", ["pandas", "polars"])

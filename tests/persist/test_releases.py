@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from persist.pinned import PLANTS, answers, as_table, readings, steps
 
-from stable_elm import load, save
+from stable_elm import load, monitor, save
 
 OPENERS = {
     ".elm": load,
@@ -79,3 +79,15 @@ def test_it_goes_on_learning(path):
         unmoved = copy.copy(model).partial_fit(X, y).predict(X)
         assert (model.partial_fit(X, y + 1).predict(X) - unmoved).mean() > 0
     assert model.n_samples_seen_ == seen + len(X)
+
+
+def test_what_an_old_format_lacks_raises_no_alarm_and_keeps_whole_columns_whole():
+    folder = Path(__file__).parent
+    stepper = load(folder / "release_1" / "narx.elm").start(np.zeros(3), np.zeros(3))
+    for u in [1.5] * 50 + [-1.5]:  # neither the hold nor the move can be judged
+        stepper.step(u)
+        assert not stepper.reading.status.startswith(("frozen", "jump"))
+    model, X, _ = opened(folder / "release_1" / "staelm_dense.elm")
+    assert model._state.profile.is_whole[[0, 3]].tolist() == [False, True]  # x, and kind=a
+    same_x = X.set_column(0, "x", [np.full(len(X), 0.5)]).take(np.arange(60) % 4)
+    assert "frozen" not in str(monitor(model, same_x).to_pylist())

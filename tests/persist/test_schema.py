@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def described(entry, name, lines):
     """The entry in a word. Each record gets one line, under the first name that it has."""
     match entry:
-        case entries.Record():
+        case entries.Struct():
             if entry not in lines:
                 own = (f"{key} {described(e, key, lines)}" for key, (_, e) in entry.fields.items())
                 lines[entry] = name.upper(), ", ".join(own)
@@ -128,7 +128,7 @@ def test_a_wrong_entry_is_named(name, change, reason, tmp_path):
 
 
 def test_files_of_format_1_are_saved_again_in_todays_format(tmp_path):
-    save(load(HERE / "format_1" / "auto.elm"), tmp_path / "m.elm")
+    save(load(HERE / "release_1" / "auto.elm"), tmp_path / "m.elm")
     text = zipfile.ZipFile(tmp_path / "m.elm").read("manifest.json")
     assert json.loads(text)["format_version"] == FORMAT_VERSION and b'"record"' not in text
 

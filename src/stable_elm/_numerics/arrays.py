@@ -21,7 +21,7 @@ class Rows:
     Y: Array
     weights: Array
     copies: Array | None = None  # how many given rows were merged into each; None for one
-    prints: Array | None = None  # fingerprints of the rows as given, whatever becomes of Y
+    hashes: Array | None = None  # fingerprints of the rows as given, whatever becomes of Y
 
     def __len__(self) -> int:
         return len(self.X)
@@ -32,7 +32,7 @@ class Rows:
             self.Y[index],
             self.weights[index],
             None if self.copies is None else self.copies[index],
-            None if self.prints is None else self.prints[index],
+            None if self.hashes is None else self.hashes[index],
         )
 
     @property
@@ -46,39 +46,39 @@ class Rows:
 
     @property
     def keys(self) -> Array:
-        return row_keys(fingerprints(self.X, self.Y) if self.prints is None else self.prints)
+        return row_keys(fingerprints(self.X, self.Y) if self.hashes is None else self.hashes)
 
     def identified(self) -> Self:
-        if self.prints is not None:
+        if self.hashes is not None:
             return self
         return type(self)(self.X, self.Y, self.weights, self.copies, fingerprints(self.X, self.Y))
 
     def joined(self, *others: Self) -> Self:
         parts = (self, *others)
-        prints = [part.prints for part in parts if part.prints is not None]
+        hashes = [part.hashes for part in parts if part.hashes is not None]
         return type(self)(
             np.concatenate([part.X for part in parts]),
             np.concatenate([part.Y for part in parts]),
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.n_copies for part in parts]),
-            np.concatenate(prints) if len(prints) == len(parts) else None,
+            np.concatenate(hashes) if len(hashes) == len(parts) else None,
         )
 
     def faded(self, factor: float | Array) -> Self:
         if isinstance(factor, float) and factor == 1:
             return self
-        return type(self)(self.X, self.Y, self.weights * factor, self.copies, self.prints)
+        return type(self)(self.X, self.Y, self.weights * factor, self.copies, self.hashes)
 
     def with_targets(self, Y: Array) -> Self:
-        return type(self)(self.X, Y, self.weights, self.copies, self.prints)
+        return type(self)(self.X, Y, self.weights, self.copies, self.hashes)
 
-    def widened(self, n_targets: int) -> Self:
+    def with_classes(self, n_targets: int) -> Self:
         return self.with_targets(pad_columns(self.Y, n_targets))
 
     def copied(self) -> Self:
         """Rows that a model may keep: later edits to the caller's arrays cannot reach them."""
         X, Y = np.array(self.X, dtype=float), np.array(self.Y, dtype=float)
-        return type(self)(X, Y, np.array(self.weights), self.copies, self.prints)
+        return type(self)(X, Y, np.array(self.weights), self.copies, self.hashes)
 
     def merged(self) -> Self:
         """The first of each set of exact copies, with the weight of them all."""

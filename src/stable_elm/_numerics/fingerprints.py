@@ -39,18 +39,18 @@ def fingerprints(X: Keys, Y: Keys) -> Keys:
     Each is Σ cⱼ · bitsⱼ modulo 2⁶⁴, so the zero column of a class that comes later changes none.
     Model files hold these, which makes the formula part of their format.
     """
-    prints = np.empty((len(X), 2), np.uint64)
+    hashes = np.empty((len(X), 2), np.uint64)
     step = max(_CELLS_AT_ONCE // (X.shape[1] + Y.shape[1]), 1)
 
     def fill(at: int) -> None:
-        prints[at : at + step, 0] = _hashes(X[at : at + step], 0)
-        prints[at : at + step, 1] = _hashes(Y[at : at + step], _TARGET_POSITIONS)
+        hashes[at : at + step, 0] = _hashes(X[at : at + step], 0)
+        hashes[at : at + step, 1] = _hashes(Y[at : at + step], _TARGET_POSITIONS)
 
     if len(X) <= step:
         fill(0)
     else:
         map_threads(fill, range(0, len(X), step))
-    return prints
+    return hashes
 
 
 def _hashes(matrix: Keys, first_position: int) -> Keys:
@@ -68,6 +68,6 @@ def input_keys(X: Keys) -> Keys:
     return row_keys(fingerprints(X, X[:, :0]))
 
 
-def row_keys(prints: Keys) -> Keys:
+def row_keys(hashes: Keys) -> Keys:
     """One evenly spread key per row, equal for exact copies."""
-    return _mixed(prints[:, 0] + prints[:, 1] + np.uint64(0x9E3779B97F4A7C15))
+    return _mixed(hashes[:, 0] + hashes[:, 1] + np.uint64(0x9E3779B97F4A7C15))

@@ -1,4 +1,18 @@
-"""The statistic that every way of fitting folds: weight, mean and centred scatter."""
+"""The one statistic that every way of fitting folds: weight, mean and centred scatter.
+
+A linear read-out sees its rows only through HᵀH and HᵀY (He et al., Eq. 3 and 8). So a model need
+not keep its rows, and a fit is one pass over them. With v = [features | targets] and weights w:
+
+    W = Σ w,    v̄ = Σ w v / W,    S = Σ w (v - v̄)ᵀ (v - v̄)
+
+S is kept about the mean, since sigmoid units all lie near 1/2, and sums about zero would spend most
+of their digits on that. Two parts a and b merge exactly, by the formula of Chan, Golub and LeVeque:
+
+    S = Sₐ + S_b + (Wₐ W_b / W) (v̄_b - v̄ₐ)ᵀ (v̄_b - v̄ₐ)
+
+That one formula serves the blocks of a pass, threads, a cluster's partitions and `partial_fit`.
+Forgetting multiplies W and S by a factor. No penalty is in S, so it can be chosen afterwards.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -68,6 +82,7 @@ class Moments:
         return float(about_mean + self.weight * self.mean[:p] @ self.mean[:p])
 
     def squared(self) -> Self:
+        """In the form of a scatter, which is smaller than a root once rows outnumber features."""
         squares = self.target_squares
         return type(self)(self.count, self.weight, self.mean, self.scatter, False, squares)
 
@@ -82,6 +97,7 @@ class Moments:
         return type(self)(self.count, self.weight, 0 * row, matrix, self.is_root, squares)
 
     def faded(self, factor: float) -> Self:
+        """With every row's weight multiplied by ``factor``. The mean stays as it is."""
         if factor == 1:
             return self
         count, weight = self.count * factor, self.weight * factor
@@ -89,7 +105,8 @@ class Moments:
         matrix = self.matrix * (factor**0.5 if self.is_root else factor)
         return type(self)(count, weight, self.mean, matrix, self.is_root, squares)
 
-    def widened(self, n_targets: int) -> Self:
+    def with_classes(self, n_targets: int) -> Self:
+        """With targets that were 0 in all these rows, as a new class's one-hot column was."""
         width = self.n_features + n_targets
         mean, matrix = pad_columns(self.mean, width), pad_columns(self.matrix, width)
         squares = pad_columns(self.target_squares, n_targets)

@@ -72,7 +72,7 @@ class Observations:
 
 
 def observations_per_row(
-    prints: Array, weights: Array, copies: Array, combinations: int, rows_per_entry: float = 1.0
+    hashes: Array, weights: Array, copies: Array, combinations: int, rows_per_entry: float = 1.0
 ) -> Array:
     """For distinct rows, or a sample of them: 1, or all the repeats where those are measurements.
 
@@ -83,18 +83,18 @@ def observations_per_row(
     is_covered = _LOOKUP_SHARE * combinations <= len(repeats) <= combinations
     if repeats.max() == 1 or (is_covered and repeats.mean() >= _LOOKUP_REPEATS):
         return repeats
-    if not _coincide_by_chance(prints, repeats, rows_per_entry):
+    if not _coincide_by_chance(hashes, repeats, rows_per_entry):
         return np.ones(len(repeats))
     # Such a table may have been copied as well. Its many single rows then show how often.
     least = repeats.min()
     return repeats / least if np.sum(repeats == least) >= max(10, len(repeats) / 10) else repeats
 
 
-def _coincide_by_chance(prints: Array, repeats: Array, rows_per_entry: float) -> bool:
+def _coincide_by_chance(hashes: Array, repeats: Array, rows_per_entry: float) -> bool:
     """Whether the targets take few values, and repeated inputs often disagree on them."""
-    if 2 * len(np.unique(prints[:, 1])) > len(prints):
+    if 2 * len(np.unique(hashes[:, 1])) > len(hashes):
         return False
-    _, group, sizes = np.unique(prints[:, 0], return_inverse=True, return_counts=True)
+    _, group, sizes = np.unique(hashes[:, 0], return_inverse=True, return_counts=True)
     n_repeated, n_disagreeing = np.sum(np.bincount(group, repeats) > 1), float(np.sum(sizes > 1))
     if rows_per_entry > 1:  # a sample seldom holds both sides, and a stray pair proves nothing
         n_disagreeing = max(n_disagreeing - 2, 0) * rows_per_entry

@@ -1,4 +1,13 @@
-"""The pass over rows: blocked, threaded, and never holding all the features."""
+"""The pass over rows, which turns them into `Moments`. Nearly all of a large fit's time is here.
+
+Forming HᵀH takes about N L² operations, and H itself would take 8 N L bytes. So the rows are cut
+into blocks, each thread takes a share of the blocks, and a block's features exist only while their
+product is taken.
+
+There are two forms. The scatter is the fast one. The root is a running QR factorisation, for least
+squares without a penalty: the scatter's condition number is the square of H's (Zhao et al., Eq.
+11), and that is often beyond float64.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce

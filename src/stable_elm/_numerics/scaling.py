@@ -1,4 +1,10 @@
-"""Column summaries, and the input scaling that is frozen from them."""
+"""Column summaries, and the input scaling that is frozen from them.
+
+Random weights only suit inputs of about unit size, so every layer starts with z = (x - offset) /
+scale. He et al. scale to [-1, 1] for regression and to [0, 1] for classes, and Zhao et al. to [0,
+1]. The default here is zero mean and unit variance. Summaries merge as moments do, so the scaling
+is the same whether the rows are in memory, in a stream or on a cluster.
+"""
 
 from dataclasses import dataclass
 from functools import reduce

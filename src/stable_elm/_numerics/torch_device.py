@@ -51,7 +51,7 @@ def _opened(name: str) -> "TorchDevice":
     return TorchDevice(name)
 
 
-class _Program(NamedTuple):
+class _DeviceProgram(NamedTuple):
     """A recording whose constants are on the device. Value 0 is the input."""
 
     steps: list[tuple[Callable[..., Any], Any, list[Any]]]  # function, precision and operands
@@ -66,7 +66,7 @@ class _Earlier(NamedTuple):
 @dataclass(frozen=True)
 class TorchDevice:
     name: str
-    _programs: dict[tuple[Any, ...], _Program] = field(default_factory=dict)
+    _programs: dict[tuple[Any, ...], _DeviceProgram] = field(default_factory=dict)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -100,7 +100,7 @@ class TorchDevice:
         except torch.linalg.LinAlgError:  # CUDA's solvers fail to converge where LAPACK's do not
             return tuple(getattr(np.linalg, method)(matrix, **options))
 
-    def _program(self, method: Any, width: int, dtype: str) -> _Program:
+    def _program(self, method: Any, width: int, dtype: str) -> _DeviceProgram:
         """Of a part's method. Parts never change, so it is kept for as long as the part lives."""
         key = id(method.__self__), method.__name__, width, dtype
         if key not in self._programs:
@@ -108,7 +108,7 @@ class TorchDevice:
             weakref.finalize(method.__self__, self._programs.pop, key, None)
         return self._programs[key]
 
-    def _recorded(self, method: Any, width: int, dtype: str) -> _Program:
+    def _recorded(self, method: Any, width: int, dtype: str) -> _DeviceProgram:
         """From its first product on, it runs in ``dtype``."""
         ops = Recorder()
         recorded = method(ops, ops.input(width))
@@ -128,7 +128,7 @@ class TorchDevice:
             operands = [uploaded(operand, kind) for operand in node.operands]
             steps.append((function, getattr(torch, kind), operands))
         block_rows = max(_BLOCK_CELLS // sum(node.width for node in nodes), 1)
-        return _Program(steps, [places[output].position for output in outputs], block_rows)
+        return _DeviceProgram(steps, [places[output].position for output in outputs], block_rows)
 
     def _blocks(self, method: Any, X: Array, dtype: str) -> Iterator[tuple[slice, list[Any]]]:
         program = self._program(method, X.shape[1], dtype)

@@ -23,8 +23,8 @@ def lock_of(owner: Any) -> AbstractContextManager[Any]:
 
 
 def _free_all() -> None:
-    for all_lock in _all_locks:
-        all_lock.lock = threading.RLock()
+    for held in _all_locks:
+        held.lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork

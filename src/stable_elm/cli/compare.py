@@ -73,9 +73,9 @@ def command(
     **flags: Any,
 ) -> None:
     """Compare the families, a linear model and boosted trees on one table or several."""
-    from stable_elm.tables.encode.roles import Roles
-    from stable_elm.workflows.comparing import compare_files, kind_of_output, write_result
-    from stable_elm.workflows.fitting import parsed_settings
+    from stable_elm.cli.jobs.comparing import compare_files, kind_of_output, write_result
+    from stable_elm.cli.jobs.fitting import parsed_settings
+    from stable_elm.data.roles import Roles
 
     check_outputs({"report": report}, list(data))
     for output in outputs:

@@ -35,8 +35,8 @@ def command(
     read_options: Any,
 ) -> None:
     """Score a saved model on a table whose targets are known."""
-    from stable_elm.workflows.evaluating import evaluate_file
-    from stable_elm.workflows.matching import load_table_model
+    from stable_elm.cli.jobs.evaluating import evaluate_file
+    from stable_elm.cli.jobs.matching import load_table_model
 
     check_outputs({"report": report}, [model_file, data])
     model = load_table_model(model_file, options.threshold_of(threshold, cost))

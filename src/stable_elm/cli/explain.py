@@ -34,12 +34,12 @@ def command(
     read_options: Any,
 ) -> None:
     """Split each row's prediction into its columns' contributions."""
-    from stable_elm.decisions.quantity import Quantity
-    from stable_elm.decisions.shapley import Explainer
-    from stable_elm.tables.io.reading import gather
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.matching import inputs_in, load_table_model, open_for
-    from stable_elm.workflows.predictions import carried, with_carried
+    from stable_elm.cli.jobs.matching import inputs_in, load_table_model, open_for
+    from stable_elm.cli.jobs.predictions import carried, with_carried
+    from stable_elm.evaluation.explain.shapley import Explainer
+    from stable_elm.experiments.quantity import Quantity
+    from stable_elm.io.reading import gather
+    from stable_elm.io.writing import write_tables
 
     inputs = list(filter(None, [model_file, data, background]))
     check_outputs({"table": output, "report": report}, inputs)

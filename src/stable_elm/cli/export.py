@@ -83,10 +83,10 @@ def command(
 
 
 def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:
+    from stable_elm.cli.jobs.matching import inputs_in, open_for
+    from stable_elm.data.labelled_table import sampled_rows
+    from stable_elm.estimators._base.pipelines import single_estimator
     from stable_elm.export.distillation import MOST_ROWS, agreement
-    from stable_elm.export.pipelines import single_estimator
-    from stable_elm.tables.io.labelled import sampled_rows
-    from stable_elm.workflows.matching import inputs_in, open_for
 
     model = single_estimator(stable_elm.load(model_file), "--distill")
     pieces = inputs_in(open_for(model, data, options), model, options)

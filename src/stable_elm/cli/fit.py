@@ -70,8 +70,8 @@ def command(
     DATA is a CSV, Excel, Parquet, ARFF, KEEL, LIBSVM or MATLAB file, a folder of CSV or Parquet
     files, or - for standard input.
     """
-    from stable_elm.tables.encode.roles import Roles
-    from stable_elm.workflows.fitting import ModelChoice, fit_file
+    from stable_elm.cli.jobs.fitting import ModelChoice, fit_file
+    from stable_elm.data.roles import Roles
 
     check_outputs({"model": output, "report": report}, [data])
     if folds == 1 or (report and not folds):

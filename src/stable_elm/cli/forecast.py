@@ -38,9 +38,9 @@ def command(
     read_options: Any,
 ) -> None:
     """Continue the record that a dynamic model last learned."""
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.plant_files import load_plant
-    from stable_elm.workflows.simulating import forecast_file
+    from stable_elm.cli.jobs.plant_files import load_plant
+    from stable_elm.cli.jobs.simulating import forecast_file
+    from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, list(filter(None, [model_file, inputs])))
     model = load_plant(model_file)

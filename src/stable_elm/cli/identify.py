@@ -96,8 +96,8 @@ def command(
     An output that is mostly blank gives a soft sensor, and a file with no inputs a forecast model.
     """
     from stable_elm._runtime.state import set_state, state_of
-    from stable_elm.workflows.identifying import PlantChoice, PlantTest, structure_of
-    from stable_elm.workflows.plant_files import PlantColumns, open_record
+    from stable_elm.cli.jobs.identifying import PlantChoice, PlantTest, structure_of
+    from stable_elm.cli.jobs.plant_files import PlantColumns, open_record
 
     paths, choice = [*data, *filter(None, [test])], PlantChoice(**flags)
     if choice.structure == "state-space" and (choice.is_lagged or choice.season):

@@ -16,7 +16,7 @@ from stable_elm.cli.console import show
 @options.as_json
 def command(model_file: Path, as_json: bool) -> None:
     """Show what a model file holds."""
-    from stable_elm.workflows.inspecting import describe
+    from stable_elm.cli.jobs.inspecting import describe
 
     facts, inputs = describe(stable_elm.load(model_file))
     if as_json:

@@ -57,8 +57,8 @@ def search(command: options.Command) -> options.Command:
 def opened(path: Path | None, read_options: Any, flags: dict[str, Any]) -> tuple[Any, Any, Any]:
     """A model or a campaign, with None for the other; and the flags as Python's arguments."""
     from stable_elm._runtime.file_kinds import is_of_kind
-    from stable_elm.workflows.campaign import Campaign, Wishes
-    from stable_elm.workflows.matching import load_table_model
+    from stable_elm.cli.jobs.matching import load_table_model
+    from stable_elm.experiments.campaign import Campaign, ColumnRoles
 
     if path and path.is_file() and is_of_kind(path, "model"):
         if stray := [name for name in _OF_SHEETS if flags[name]]:
@@ -68,7 +68,7 @@ def opened(path: Path | None, read_options: Any, flags: dict[str, Any]) -> tuple
     limited = [text.partition("=")[0].strip() for text in (*flags["bounds"], *flags["fixed"])]
     failed = ("failed", *flags["failed"])
     named = [name for name in goals if name]
-    wishes = Wishes(
+    wishes = ColumnRoles(
         named, flags["constraints"], limited, targets, flags["use"], flags["drop"], failed
     )
     campaign = Campaign.of(path, read_options, wishes)
@@ -81,7 +81,7 @@ def opened(path: Path | None, read_options: Any, flags: dict[str, Any]) -> tuple
 
 def keywords(model: Any, flags: dict[str, Any]) -> dict[str, Any]:
     from stable_elm._runtime.state import state_of
-    from stable_elm.decisions.quantity import target_labels
+    from stable_elm.experiments.quantity import target_labels
 
     inputs, targets = state_of(model).inputs, flags["targets"]
     given = _limits(dict(zip(inputs.labels, map(bool, inputs.levels), strict=True)), flags)
@@ -115,7 +115,7 @@ def _goals(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _by_target(goals: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    from stable_elm.tables.io.reading import match_columns
+    from stable_elm.io.reading import match_columns
 
     matches = match_columns(goals, names) | {"": names[0]}
     return {matches[name] or name: aim for name, aim in goals.items()}
@@ -123,7 +123,7 @@ def _by_target(goals: dict[str, Any], names: list[str]) -> dict[str, Any]:
 
 def _limits(is_category: dict[str, bool], flags: dict[str, Any]) -> dict[str, Any]:
     """Columns may be typed in any case."""
-    from stable_elm.tables.io.reading import find_columns
+    from stable_elm.io.reading import find_columns
 
     names = list(is_category)
 

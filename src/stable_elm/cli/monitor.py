@@ -37,10 +37,10 @@ def command(
     """
     import numpy as np
 
-    from stable_elm.monitoring.alarms import alarms_of, as_table
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.monitoring import observe_file
-    from stable_elm.workflows.predictions import with_carried
+    from stable_elm.cli.jobs.monitoring import observe_file
+    from stable_elm.cli.jobs.predictions import with_carried
+    from stable_elm.evaluation.monitor.alarms import alarms_of, as_table
+    from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, [model_file, data])
     stream, stamps = observe_file(stable_elm.load(model_file), data, read_options, targets, time)

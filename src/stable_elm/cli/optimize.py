@@ -27,8 +27,8 @@ def command(
     **flags: Any,
 ) -> None:
     """Find the settings that are predicted to be best, or the Pareto front of several goals."""
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.suggesting import best_runs
+    from stable_elm.cli.jobs.suggesting import best_runs
+    from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, [path])
     model, campaign, given = limits.opened(path, read_options, flags)

@@ -62,7 +62,7 @@ threshold = click.option(
 def _costs(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
-    from stable_elm.validation.events import Costs
+    from stable_elm.evaluation.validate.events import Costs
 
     parts = [click.FLOAT(part, option, context) for part in text.split(":")]
     if len(parts) != 2 or not all(0 < part < 1e15 for part in parts):
@@ -154,7 +154,7 @@ def reading(command: Command) -> Command:
 
     @functools.wraps(command)
     def gathered(*arguments: Any, **named: Any) -> Any:
-        from stable_elm.tables.io.files import ReadOptions
+        from stable_elm.io.table_file import ReadOptions
 
         note = click.get_current_context().ensure_object(Console).note
         flags = {f.name: named.pop(f.name) for f in fields(ReadOptions) if f.name in named}

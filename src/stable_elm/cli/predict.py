@@ -51,9 +51,9 @@ def command(
     read_options: Any,
 ) -> None:
     """Predict each row of a table, with intervals or probabilities."""
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.matching import load_table_model, open_for
-    from stable_elm.workflows.predictions import predicted_tables
+    from stable_elm.cli.jobs.matching import load_table_model, open_for
+    from stable_elm.cli.jobs.predictions import predicted_tables
+    from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output}, [model_file, data])
     model = load_table_model(model_file, options.threshold_of(threshold, cost))

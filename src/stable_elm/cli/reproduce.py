@@ -33,9 +33,9 @@ def command(
     jobs: int | None,
 ) -> None:
     """Rerun a paper's experiments, beside its published figures."""
+    from stable_elm.evaluation.papers import he2015, zhao2011
+    from stable_elm.evaluation.papers.he2015_data import load_data_sets
     from stable_elm.report.paper_pages import write_he_page, write_zhao_page
-    from stable_elm.studies import he2015, zhao2011
-    from stable_elm.studies.paper_data import load_data_sets
 
     report = report or Path(f"{paper}.html")
     check_outputs({"report": report}, list(data_dir.glob("*.csv")) if data_dir else [])

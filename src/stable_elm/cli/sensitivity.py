@@ -23,9 +23,9 @@ def command(
     console: Console, model_file: Path, output: Path | None, report: Path | None, **flags: Any
 ) -> None:
     """Give each input's share in the variance of the prediction."""
-    from stable_elm.decisions.quantity import Quantity
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.matching import load_table_model
+    from stable_elm.cli.jobs.matching import load_table_model
+    from stable_elm.experiments.quantity import Quantity
+    from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, [model_file])
     model = load_table_model(model_file)

@@ -47,9 +47,9 @@ def command(
     rest. If it has them all, or any for a soft sensor, the run is scored.
     """
     from stable_elm._runtime.state import state_of
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.plant_files import load_plant
-    from stable_elm.workflows.simulating import simulate_file
+    from stable_elm.cli.jobs.plant_files import load_plant
+    from stable_elm.cli.jobs.simulating import simulate_file
+    from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, [model_file, data])
     model = load_plant(model_file)

@@ -33,9 +33,9 @@ def command(
     SHEET is a CSV or Excel file with a row for each run: its settings, and then its results. It is
     written again with the new runs added. Without one, this starts a sheet with a first design.
     """
-    from stable_elm.tables.io.writing import write_tables
-    from stable_elm.workflows.campaign_files import check_sheet_output, write_sheet
-    from stable_elm.workflows.suggesting import chosen_candidates, model_of, next_runs, required
+    from stable_elm.cli.jobs.suggesting import chosen_candidates, model_of, next_runs, required
+    from stable_elm.experiments.campaign_files import check_sheet_output, write_sheet
+    from stable_elm.io.writing import write_tables
 
     if keep and not candidates:
         raise click.UsageError("--keep copies a column of --candidates.")

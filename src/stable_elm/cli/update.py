@@ -53,8 +53,8 @@ def command(
     **how: Any,
 ) -> None:
     """Add the rows of a table to a saved model."""
-    from stable_elm.export.pipelines import single_estimator
-    from stable_elm.workflows.updating import update_plant, update_table_model
+    from stable_elm.cli.jobs.updating import update_plant, update_table_model
+    from stable_elm.estimators._base.pipelines import single_estimator
 
     output = output or model_file
     check_outputs({"model": output}, [data])

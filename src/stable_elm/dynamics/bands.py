@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from stable_elm._model.level import Level
 from stable_elm._numerics.arrays import Array, slices
-from stable_elm.dynamics.correlation import correlation_time, correlation_times
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.dynamics.splits import N_FOLDS, Splits
+from stable_elm.dynamics.records.autocorrelation import correlation_time, correlation_times
+from stable_elm.dynamics.records.splits import N_FOLDS, Splits
+from stable_elm.models.calibration.bias_filter import BiasFilter
 
 N_TRAJECTORIES = 200
 _STEPS_AT_ONCE, _CALIBRATION_TRAJECTORIES = 2000, 10
@@ -82,7 +82,9 @@ def calibrated(
     some, unit = errors[::step], band_deviation(errors, ensemble_error)
     return replace(
         plant,
-        level=Level.trained(some, np.full(len(some) - 1, step), unit) if some[1:].size else None,
+        level=BiasFilter.trained(some, np.full(len(some) - 1, step), unit)
+        if some[1:].size
+        else None,
         held_out_error=np.sqrt(np.mean(errors**2, axis=0)),
         band_factor=np.where(is_usable, factor, 1.0),
         drift=_drift(errors),

@@ -12,8 +12,8 @@ from stable_elm._numerics.gradients import value_and_jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
 from stable_elm._runtime.values import cached_property
-from stable_elm.dynamics.prepare import REFUSE, GapPolicy
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.prepare import REFUSE, GapPolicy
+from stable_elm.dynamics.records.record import Record
 
 # From a memory, u[t] and y[t - 1] or None: the next memory, and the sample [y[t] | u[t]].
 Tracker = Callable[[Array, Any, Any], tuple[Array, Array]]

@@ -6,30 +6,41 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._model.level import Level
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.moments import Moments
-from stable_elm._numerics.repeats import longest_holds, run_lengths
-from stable_elm._numerics.ties import input_moments
 from stable_elm._runtime.state import Settings
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.data.domain.collinearity import input_moments
+from stable_elm.data.domain.repeats import longest_holds, run_lengths
 from stable_elm.dynamics.base import Dynamics
-from stable_elm.dynamics.clock import Clock
 from stable_elm.dynamics.envelope import Envelope
-from stable_elm.dynamics.prepare import BRIDGE, REFUSE, prepare, runs_of, screened, unbroken
-from stable_elm.dynamics.records import Channels, Record
-from stable_elm.dynamics.residuals import ResidualStats
-from stable_elm.dynamics.rest import Rest
-from stable_elm.dynamics.seasonal.wall_clock import on_the_wall
-from stable_elm.dynamics.splits import N_SETTLING
-from stable_elm.dynamics.timing import check_sample_time
+from stable_elm.dynamics.records.autocorrelation import correlation_times
+from stable_elm.dynamics.records.clock import Clock
+from stable_elm.dynamics.records.prepare import BRIDGE, REFUSE, prepare, runs_of, screened, unbroken
+from stable_elm.dynamics.records.record import Channels, Record
+from stable_elm.dynamics.records.splits import N_SETTLING
+from stable_elm.dynamics.records.timing import check_sample_time
+from stable_elm.dynamics.records.wall_clock import on_the_wall
+from stable_elm.dynamics.steady_state import SteadyStateDetector
 from stable_elm.dynamics.uncertainty import Uncertainty
+from stable_elm.models.calibration.bias_filter import BiasFilter
 
 _STILL, _NOISES_TO_MOVE = 0.02, 6  # of a signal's range, and of an output's one-step error
 _RENEWED_BY_A_MOVE = 0.25
 _SETTLED, _USUAL_INTERVAL, _STAND_INS = 5, 10.0, 100  # time constants, samples and values
 _MOSTLY_WHOLE, _FEWEST_ZEROS = 0.65, 3
+
+
+@dataclass(frozen=True)
+class ResidualStats:
+    is_free_run: bool  # or else of one step ahead
+    deviation: Array
+    correlation_time: Array  # per output, in measured samples
+
+    @classmethod
+    def of(cls, errors: Array, is_free_run: bool) -> Self:
+        return cls(is_free_run, np.sqrt(np.mean(errors**2, axis=0)), correlation_times(errors))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +58,16 @@ class FittedPlant:
     n_held_out: int = 0  # samples; nothing is known of drift over more
     settings: Settings = ()
     file_styles: tuple[str, ...] = ()  # of the training files' numbers and dates
-    rest: Rest | None = None
+    rest: SteadyStateDetector | None = None
     rivals: tuple[tuple[str, float], ...] = ()  # held-out error, in standard deviations
     residuals: ResidualStats | None = None
-    holds: Array | None = None  # of each input, as `longest_holds` gives them
-    moves: Array | None = None  # each input's largest change in one sample
+    holds: Array  # of each input, as `longest_holds` gives them
+    moves: Array  # each input's largest change in one sample
     moments: Moments | None = None  # of the inputs
-    spread: Array | None = None  # each output's standard deviation
+    spread: Array  # each output's standard deviation
     is_count: Array | None = None  # of a series' outputs, which then stay at or above 0
-    level: Level | None = None  # its offset is already built into the dynamics
-    mean_input: Array | None = None
+    level: BiasFilter | None = None  # its offset is already built into the dynamics
+    mean_input: Array
     uncertainty: Uncertainty | None = None  # as of the first fit
 
     @classmethod
@@ -114,12 +125,14 @@ class FittedPlant:
         return deviation * 0.01 * y / (dynamics.comparable(1.01 * y) - dynamics.comparable(y))
 
     @cached_property
-    def trained_level(self) -> Level:
-        """An untrained one stands in where no errors were held out, or none were stored."""
+    def trained_level(self) -> BiasFilter:
+        """An untrained one stands in where no errors were held out."""
         if self.level and self.level.bank is not None:
             return self.level
         unit = self.one_step_error if self.held_out_error is None else self.held_out_error
-        return Level.untrained(self.level.offset if self.level else 0 * unit, unit, _USUAL_INTERVAL)
+        return BiasFilter.untrained(
+            self.level.offset if self.level else 0 * unit, unit, _USUAL_INTERVAL
+        )
 
     @property
     def memory(self) -> Array:
@@ -139,11 +152,6 @@ class FittedPlant:
             return "times are in samples"
         are_numbers = self.clock.unit in ("whole", "number")
         return "times are in the stamps' unit" if are_numbers else "times are in seconds"
-
-    @property
-    def usual_input(self) -> Array:
-        middle = (self.envelope.low + self.envelope.high)[self.channels.n_outputs :] / 2
-        return middle if self.mean_input is None else self.mean_input
 
     @property
     def n_initial(self) -> int:
@@ -216,9 +224,8 @@ class FittedPlant:
     def _learned(self, samples: Record, n_past: int, forgetting: float) -> Self:
         signals, k = samples.signals[n_past:], self.channels.n_outputs
         rest, is_moving = self._moving(signals, forgetting)
-        holds, moves, is_count = self.holds, self.moves, self.is_count
-        if holds is not None:
-            holds = np.maximum(holds, run_lengths(samples.u).max(axis=0)) * (holds > 0)
+        holds = np.maximum(self.holds, run_lengths(samples.u).max(axis=0)) * (self.holds > 0)
+        is_count = self.is_count
         return replace(
             self,
             dynamics=self.dynamics.learn(samples, n_past, is_moving, forgetting),
@@ -226,12 +233,12 @@ class FittedPlant:
             envelope=self.envelope.including(signals),
             rest=rest,
             holds=holds,
-            moves=None if moves is None else np.maximum(moves, _largest_moves(samples.u)),
+            moves=np.maximum(self.moves, _largest_moves(samples.u)),
             moments=self.moments and _moments_of(signals[:, k:], self.moments),
             is_count=None if is_count is None else is_count & ~(signals[:, :k] < 0).any(axis=0),
         )
 
-    def moved(self, level: Level, shift: Array, samples: Record) -> Self:
+    def moved(self, level: BiasFilter, shift: Array, samples: Record) -> Self:
         """``samples`` are the latest, with the outputs as the model had them."""
         envelope, of_signals = self.envelope, np.pad(shift, (0, self.channels.n_inputs))
         return replace(
@@ -244,11 +251,15 @@ class FittedPlant:
             ),
         )
 
-    def _moving(self, signals: Array, forgetting: float) -> tuple[Rest | None, Array]:
+    def _moving(
+        self, signals: Array, forgetting: float
+    ) -> tuple[SteadyStateDetector | None, Array]:
         """After each move, samples are learned until a share of the memory has been renewed."""
         if forgetting == 1 or not self.channels.n_inputs or np.isnan(signals).any():
             return self.rest, np.ones(len(signals), bool)
-        rest, n_still = (self.rest or Rest(signals[0].copy(), self._still_bands())).after(signals)
+        rest, n_still = (
+            self.rest or SteadyStateDetector(signals[0].copy(), self._still_bands())
+        ).after(signals)
         patience = max(2 * self.n_initial, int(_RENEWED_BY_A_MOVE / (1 - forgetting)))
         if (n_still == patience + 1).any():
             warn(

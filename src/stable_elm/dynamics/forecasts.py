@@ -8,11 +8,11 @@ import pyarrow as pa
 from stable_elm._runtime.checks import check_integer, check_number, listing
 from stable_elm.dynamics.bands import N_TRAJECTORIES
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.dynamics.records import Record
-from stable_elm.dynamics.seasonal.wall_clock import on_the_wall
+from stable_elm.dynamics.records.record import Record
+from stable_elm.dynamics.records.timing import timing
+from stable_elm.dynamics.records.wall_clock import on_the_wall
 from stable_elm.dynamics.simulate import FreeRun
-from stable_elm.dynamics.timing import timing
-from stable_elm.tables.encode.frames import in_memory
+from stable_elm.io.frames import in_memory
 
 _LONGEST_HORIZON = 100_000
 

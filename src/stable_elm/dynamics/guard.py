@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._model.level import ABSURD
 from stable_elm._numerics.arrays import Array
-from stable_elm._numerics.repeats import frozen_after
-from stable_elm._numerics.ties import APART, Ties
+from stable_elm.data.domain.collinearity import APART, CollinearityCheck
+from stable_elm.data.domain.repeats import frozen_after
 from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.models.calibration.bias_filter import ABSURD
 
 _JUMP = 1.5  # times the largest move in training
-_NO_LIMIT, _LONG_AGO = 1e25, -1e9
+_LONG_AGO = -1e9
 TIE_BREAK = 1.001  # two inputs that disagree score alike, and round-off must not choose
 UNKNOWN = 0.3  # of an input's range: the usual gap between two of its values
 HELD_ERROR = 0.25  # of the limit on a move: how far a held value goes stale in each sample
@@ -42,7 +42,7 @@ class Limits:
     hold: Array
     width: Array
     memory: Array  # the readings that one sample of it enters
-    ties: Ties | None
+    ties: CollinearityCheck | None
 
     @classmethod
     def of(cls, plant: FittedPlant) -> Self:
@@ -52,11 +52,11 @@ class Limits:
             low,
             high,
             *absurd_limits(plant),
-            np.full(m, _NO_LIMIT) if plant.moves is None else _JUMP * plant.moves,
-            frozen_after(np.zeros(m, int) if plant.holds is None else plant.holds),
+            _JUMP * plant.moves,
+            frozen_after(plant.holds),
             envelope.widths[k:],
             plant.memory,
-            Ties.of(plant.moments, np.arange(m)),
+            CollinearityCheck.of(plant.moments, np.arange(m)),
         )
 
 
@@ -86,7 +86,7 @@ class Guard:
         never = np.full(plant.channels.n_inputs, _LONG_AGO)
         until = 0 if has_history else limits.memory.max(initial=1) - 1
         taint = np.array([until, until, UNKNOWN, Status.NO_HISTORY, -1])
-        return cls(limits, np.array([plant.usual_input, 0 * never, never]), taint)
+        return cls(limits, np.array([plant.mean_input, 0 * never, never]), taint)
 
     @property
     def kept(self) -> tuple[Array, Array]:

@@ -9,34 +9,35 @@ import numpy as np
 from stable_elm._numerics.arrays import root_mean_square
 from stable_elm._runtime.checks import check_choice, check_integer
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings, warn
-from stable_elm.dynamics.backtest import Trial, errs_less
-from stable_elm.dynamics.correlation import correlation_time
-from stable_elm.dynamics.lagged.fit import UNSTABLE
-from stable_elm.dynamics.lagged.selection import POOR_FREE_RUN, LagChoices
+from stable_elm.dynamics.lagged.fit.selection import POOR_FREE_RUN, LagChoices
+from stable_elm.dynamics.lagged.fit.stages import UNSTABLE
 from stable_elm.dynamics.narx import NARX
 from stable_elm.dynamics.plant import Plant
-from stable_elm.dynamics.prepare import (
+from stable_elm.dynamics.records.autocorrelation import correlation_time
+from stable_elm.dynamics.records.prepare import (
     BRIDGE,
     SPARSE,
     SPLIT,
     check_measured,
+    fewest_samples,
     is_seldom_measured,
     pieces,
     prepare,
     screened,
     without_held_outputs,
 )
-from stable_elm.dynamics.records import Channels, Record, longest
-from stable_elm.dynamics.resampling import read_resampled
+from stable_elm.dynamics.records.record import Channels, Record, longest
+from stable_elm.dynamics.records.resampling import read_resampled
+from stable_elm.dynamics.records.splits import BlockedFolds, RollingOrigins
 from stable_elm.dynamics.residual_tests import failed, refuse_pure_feedback, residual_tests
-from stable_elm.dynamics.seasonal.cautions import lagged_errors
+from stable_elm.dynamics.seasonal.fit.cautions import lagged_errors
+from stable_elm.dynamics.seasonal.fit.seasons import found_season
 from stable_elm.dynamics.seasonal.jumps import since_launch
 from stable_elm.dynamics.seasonal.model import SeasonalModel
-from stable_elm.dynamics.seasonal.seasons import fewest_samples, found_season
-from stable_elm.dynamics.sensor.fit import sensor_trial
-from stable_elm.dynamics.splits import Origins, Quarters
-from stable_elm.dynamics.state_space.estimator import FEWEST_SAMPLES, StateSpaceELM
-from stable_elm.dynamics.transfer.fit import TransferFit
+from stable_elm.dynamics.sensor.fit.stages import sensor_trial
+from stable_elm.dynamics.state_space_elm import FEWEST_SAMPLES, StateSpaceELM
+from stable_elm.dynamics.transfer.fit.stages import TransferFit
+from stable_elm.dynamics.trial import Trial, errs_less
 
 _CLEAR_GAIN, _TIE, _SEASON_GAIN = 0.95, 1.01, 0.8
 _FEWEST_FOR_LAGS, _MOST_FREEDOM, _MOST_TESTED = 30, 9, 20_000
@@ -132,7 +133,9 @@ def _series(narx: NARX, seasonal: NARX, channels: Channels, records: list[Record
     if not channels.n_inputs:  # its rival must not learn a spike either
         record = longest(records := list(map(model.without_jumps, records)))
     lagged, rivals = narx._trial(channels, records, 1.0), trial.plant.rivals
-    errors = lagged_errors(lagged.plant, Origins.of(record, seasonal.season or 1, narx.horizon))
+    errors = lagged_errors(
+        lagged.plant, RollingOrigins.of(record, seasonal.season or 1, narx.horizon)
+    )
     if errors is None:
         return seasonal._accept(trial, records)
     rivals += ((_kind(lagged, "NARX"), root_mean_square(errors)),)
@@ -167,7 +170,10 @@ def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[R
             transfer.trial, records, rivals=(("linear transfer functions", score),)
         )
     lagged = lagged or narx._trial(channels, records, 1.0)
-    if not isinstance(lagged.splits, Quarters) or root_mean_square(lagged.errors(horizon)) < _EXACT:
+    if (
+        not isinstance(lagged.splits, BlockedFolds)
+        or root_mean_square(lagged.errors(horizon)) < _EXACT
+    ):
         return narx._accept(lagged, records)
     trials = {_kind(lagged, "NARX"): lagged}
     best: tuple[Plant, Trial] = narx, lagged
@@ -208,7 +214,7 @@ def _with_state_spaces(
 ) -> tuple[Plant, Trial]:
     """The best of NARX and of these, on the same samples. They are added to ``trials``."""
     (narx, lagged), quarters = best, best[1].splits
-    assert isinstance(quarters, Quarters)
+    assert isinstance(quarters, BlockedFolds)
     # White errors from a linear model leave nothing to find but a model with fewer states.
     is_white = correlation_time(lagged.free_run_errors) < _WHITE
     is_explained, least = lagged.plant.dynamics.is_linear and is_white, lagged.errors(narx.horizon)

@@ -9,16 +9,16 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import check_integer
-from stable_elm.dynamics.backtest import Trial
-from stable_elm.dynamics.lagged.fit import lagged_trial
-from stable_elm.dynamics.lagged.selection import LagChoices
+from stable_elm.dynamics.lagged.fit.selection import LagChoices
+from stable_elm.dynamics.lagged.fit.stages import lagged_trial
 from stable_elm.dynamics.plant import Plant
-from stable_elm.dynamics.prepare import BRIDGE, REFUSE, SPARSE, GapPolicy
-from stable_elm.dynamics.records import Channels, Record
-from stable_elm.dynamics.seasonal.cautions import with_season_noted
-from stable_elm.dynamics.seasonal.fit import seasonal_trial
-from stable_elm.dynamics.sensor.fit import sensor_trial
-from stable_elm.estimators.tasks import Regression
+from stable_elm.dynamics.records.prepare import BRIDGE, REFUSE, SPARSE, GapPolicy
+from stable_elm.dynamics.records.record import Channels, Record
+from stable_elm.dynamics.seasonal.fit.cautions import with_season_noted
+from stable_elm.dynamics.seasonal.fit.stages import seasonal_trial
+from stable_elm.dynamics.sensor.fit.stages import sensor_trial
+from stable_elm.dynamics.trial import Trial
+from stable_elm.estimators._base.tasks import Regression
 
 
 @dataclass(eq=False, repr=False)

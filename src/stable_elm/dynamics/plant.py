@@ -12,13 +12,20 @@ from stable_elm._runtime.checks import check_flag, check_integer, check_number, 
 from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm._runtime.locks import lock_of
 from stable_elm.dynamics.assessment import with_uncertainty
-from stable_elm.dynamics.backtest import Trial
 from stable_elm.dynamics.bands import N_TRAJECTORIES
+from stable_elm.dynamics.equilibrium import equilibrium, mid_range
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.forecasts import forecast
-from stable_elm.dynamics.linearize import equilibrium, mid_range
-from stable_elm.dynamics.prepare import REFUSE, SPLIT, GapPolicy, prepare, screened
-from stable_elm.dynamics.records import Channels, Record, longest, read_records, split_records
+from stable_elm.dynamics.records.prepare import REFUSE, SPLIT, GapPolicy, prepare, screened
+from stable_elm.dynamics.records.record import (
+    Channels,
+    Record,
+    longest,
+    read_records,
+    split_records,
+)
+from stable_elm.dynamics.records.splits import N_SETTLING
+from stable_elm.dynamics.records.timing import check_sample_time, timing
 from stable_elm.dynamics.residual_tests import (
     FEWEST_TESTED,
     LEVEL,
@@ -28,10 +35,9 @@ from stable_elm.dynamics.residual_tests import (
 from stable_elm.dynamics.responses import Responses
 from stable_elm.dynamics.seasonal.jumps import since_launch
 from stable_elm.dynamics.simulate import FreeRun, check_initial, corrected
-from stable_elm.dynamics.splits import N_SETTLING
 from stable_elm.dynamics.stepper import Stepper
-from stable_elm.dynamics.timing import check_sample_time, timing
-from stable_elm.tables.encode.frames import in_memory, table_of
+from stable_elm.dynamics.trial import Trial
+from stable_elm.io.frames import in_memory, table_of
 
 _MOST_TRAJECTORIES, _MOST_STEPS = 10_000, 10_000_000
 

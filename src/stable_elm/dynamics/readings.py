@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from stable_elm._model import level
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.models.calibration import bias_filter
 
 HALF_WIDTH = float(ndtri(0.975))
 NO_PREDICTION, UNMEASURED = -1.0, 1e12  # in place of a fault's size, and of a variance
@@ -46,7 +46,7 @@ class ErrorSizes:
         if not plant.dynamics.has_equilibrium:  # its held-out forecasts were about so long
             drift, most = unit**2 / max(plant.dynamics.period, 8), 1e9
         envelope, widths = plant.envelope, plant.envelope.widths[:k]
-        margin = level.ABSURD * widths
+        margin = bias_filter.ABSURD * widths
         plausible = envelope.low[:k] - margin, envelope.high[:k] + margin
         return cls(unit, plant.one_step_error, drift, most, widths, plausible)
 
@@ -77,14 +77,14 @@ class Corrections:
             warn("The stepper has no prediction for that sample, so it is left out.", DataWarning)
             return
         sizes, gap = self.sizes, 0.0 if self.latest is None else (t - self.latest) / self.interval
-        errors = level.without_absurd(measured, np.array(predicted), sizes.widths) - predicted
+        errors = bias_filter.without_absurd(measured, np.array(predicted), sizes.widths) - predicted
         if (is_missing := np.isnan(errors)).all():
             return
         # A value that is older than the last one says less of the present level.
         noise = (size * sizes.widths / sizes.free_run) ** 2 + min(max(-gap, 0), 1)
         scores = np.where(is_missing, 0, errors / sizes.free_run)
         noise = np.where(is_missing, UNMEASURED, noise)
-        self.bank = level.conditioned(
+        self.bank = bias_filter.conditioned(
             NUMPY, self.bank, max(gap, 0), scores[:, None], noise[:, None]
         )
         self.latest = t if gap >= 0 else self.latest
@@ -103,5 +103,5 @@ class Corrections:
         if self.latest is None:
             drifted = sizes.drift * min(n_free, sizes.most_drifted)
             return 0 * drifted, sizes.free_run**2 + drifted
-        mean, variance = level.forecast(NUMPY, self.bank, (t - self.latest) / self.interval)
+        mean, variance = bias_filter.forecast(NUMPY, self.bank, (t - self.latest) / self.interval)
         return mean[:, 0] * sizes.free_run, variance[:, 0] * sizes.free_run**2

@@ -3,5 +3,5 @@
 # Each public estimator, and its module within this package.
 KINDS = {
     "NARX": "narx",
-    "StateSpaceELM": "state_space.estimator",
+    "StateSpaceELM": "state_space_elm",
 }

@@ -7,8 +7,8 @@ from scipy.special import chdtrc, fdtrc
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.scaling import standardised
-from stable_elm.dynamics.correlation import lagged_products
-from stable_elm.dynamics.records import Channels, Record
+from stable_elm.dynamics.records.autocorrelation import lagged_products
+from stable_elm.dynamics.records.record import Channels, Record
 
 LEVEL, FEWEST_TESTED = 0.01, 16
 _MOST_LAGS, _CONTROLLER_LAGS = 20, 6

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
+from stable_elm.dynamics.equilibrium import equilibrium
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.dynamics.linearize import equilibrium
 
 _FEWEST_STEPS, _MOST_STEPS, _TIME_CONSTANTS = 20, 20_000, 8
 _N_FREQUENCIES = 400
@@ -37,7 +37,7 @@ class Responses:
         """By default at the mean input, or at the nearest one where an integrator rests."""
         if u0 is None:
             with suppress_warnings(ExtrapolationWarning):
-                rest = equilibrium(plant, plant.usual_input, slack=0.5)
+                rest = equilibrium(plant, plant.mean_input, slack=0.5)
         else:
             rest = equilibrium(plant, u0)
         A, B, C, D = matrices = plant.dynamics.matrices(rest.x, rest.u)

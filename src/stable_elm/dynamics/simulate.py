@@ -6,17 +6,17 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from stable_elm._model.level import without_absurd
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, suppress_warnings, warn
 from stable_elm.dynamics.bands import band
+from stable_elm.dynamics.equilibrium import equilibrium
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.guard import absurd_limits
-from stable_elm.dynamics.linearize import equilibrium
-from stable_elm.dynamics.prepare import LONGEST_BRIDGED, flagged, prepare_inputs
-from stable_elm.dynamics.records import Record
-from stable_elm.dynamics.splits import N_SETTLING
+from stable_elm.dynamics.records.prepare import LONGEST_BRIDGED, flagged, prepare_inputs
+from stable_elm.dynamics.records.record import Record
+from stable_elm.dynamics.records.splits import N_SETTLING
+from stable_elm.models.calibration.bias_filter import without_absurd
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class FreeRun:
     def band(self, coverage: float, n_trajectories: int) -> tuple[Array, ...]:
         plant, n = self.plant, self.n_given
         edges = band(plant, self.u, self.y, n, coverage, n_trajectories)
-        if self.is_from_rest and not plant.dynamics.feeds_back and plant.spread is not None:
+        if self.is_from_rest and not plant.dynamics.feeds_back:
             # While the windows hold made-up samples, the value may be that of any other time.
             y, unknown = self.y[n : 2 * n], ndtri((1 + coverage) / 2) * np.sqrt(2) * plant.spread
             for edge, sign in zip(edges, (-1, 1), strict=True):

@@ -12,7 +12,7 @@ from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.guard import Guard, Limits, Status
 from stable_elm.dynamics.readings import HALF_WIDTH, NO_PREDICTION, Corrections, Reading
-from stable_elm.dynamics.records import in_order
+from stable_elm.dynamics.records.record import in_order
 from stable_elm.dynamics.simulate import FreeRun
 
 _NAMELESS = (float, np.float64, np.ndarray, int, tuple, list)
@@ -85,7 +85,7 @@ class Stepper:
             (self._memory, plant.dynamics.first_memory),
             (self._corrections.past[0], fresh.past[0]),
             (self._corrections.bank, fresh.bank),
-            (self._guard.kept[0][0], plant.usual_input),
+            (self._guard.kept[0][0], plant.mean_input),
         )
         if any(held.shape != wanted.shape for held, wanted in pairs):
             raise ValueError("the stepper does not match its model")

@@ -6,17 +6,13 @@ where the test could not tell, and the coefficients themselves show any bias.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.signal import lfilter
 
 from stable_elm._numerics.arrays import Array
-from stable_elm.dynamics.transfer.search import disturbance_of
 
-_N_SHAPES = 4
-_PRIOR_GAIN = 20.0  # its deviation, in the output's deviations for one of the input's
+N_SHAPES = 4
 
 
 def _shapes(u: Array, time_constant: float, dead_time: float, integrates: bool) -> Array:
@@ -42,24 +38,6 @@ class Uncertainty:
     covariances: tuple[Array, ...]  # for each output, of the error's coefficients on all the shapes
     relative: Array  # for each output: of a gain, where it varies with the operating point
 
-    @classmethod
-    def of(
-        cls,
-        lags: tuple[Array, Array, Array],
-        runs: list[tuple[Array, Array]],
-        y: Array,
-        relative: Array,
-    ) -> Self:
-        """``runs`` hold the inputs and the errors of free runs, which are NaN where unknown."""
-        blank, spread = cls(*lags, (), relative), np.nanstd(np.vstack([u for u, _ in runs]), axis=0)
-        covariances = []
-        for i, size in enumerate(np.nanstd(y, axis=0)):
-            # An input that never moved has no scale of its own.
-            scales = np.repeat(_PRIOR_GAIN * size / np.where(spread > 0, spread, 1e-3), _N_SHAPES)
-            parts = [blank._regression(i, u, errors[:, i]) for u, errors in runs]
-            covariances.append(_second_moments([part for part in parts if len(part[0])], scales))
-        return cls(*lags, tuple(covariances), relative)
-
     def shapes(self, output: int, u: Array) -> Array:
         lags = zip(
             u.T,
@@ -70,20 +48,9 @@ class Uncertainty:
         )
         return np.hstack([_shapes(*lag) for lag in lags])
 
-    def _regression(self, output: int, u: Array, errors: Array) -> tuple[Array, Array, Array]:
-        """The errors, the shapes, and what a record's unknown start could add."""
-        is_known, ages = (
-            ~np.isnan(errors),
-            np.arange(len(u))[:, None] / np.maximum(self.time_constants[output], 0.5),
-        )
-        starts = [np.ones(len(u)), np.exp(-ages), ages * np.exp(-ages), np.exp(-4 * ages)]
-        starts += [ages[:, 0] / len(u)] * bool(self.integrates[output].any())
-        shapes = self.shapes(output, np.where(np.isnan(u), np.nanmean(u, axis=0), u))
-        return errors[is_known], shapes[is_known], np.column_stack(starts)[is_known]
-
     def of_gains(self, gains: Array) -> Array:
         """Their standard errors."""
-        sums = np.repeat(np.eye(gains.shape[1]), _N_SHAPES, axis=1)
+        sums = np.repeat(np.eye(gains.shape[1]), N_SHAPES, axis=1)
         variances = np.array([np.diag(sums @ matrix @ sums.T) for matrix in self.covariances])
         return np.hypot(np.sqrt(np.maximum(variances, 0)), self.relative[:, None] * gains)
 
@@ -95,26 +62,3 @@ class Uncertainty:
             shapes = shapes[start:] - shapes[max(start - 1, 0)]
             columns.append(np.sum((shapes @ covariance) * shapes, axis=1))
         return np.sqrt(np.maximum(columns, 0)).T
-
-
-def _second_moments(parts: list[tuple[Array, Array, Array]], scales: Array) -> Array:
-    """The covariance of the coefficients on the shapes, plus any estimate beyond chance."""
-    size = float(np.sqrt(np.mean(np.concatenate([errors for errors, _, _ in parts]) ** 2))) or 1.0
-    targets, n = [errors / size for errors, _, _ in parts], len(scales)
-    blocks = [shapes * scales / size for _, shapes, _ in parts]
-    X = np.hstack([np.vstack(blocks), block_diag(*(1e3 * starts for _, _, starts in parts))])
-    rows, cuts = np.c_[X, np.concatenate(targets)], np.cumsum(list(map(len, targets)))[:-1]
-    left = rows[:, -1]
-    for _ in range(2):  # the noise is fitted again once the bias is out of it
-        noise = disturbance_of(np.split(left, cuts))
-        whitened = np.vstack([noise.whitened(part) for part in np.split(rows, cuts)])
-        # With the prior's rows below, the triangle holds the solution and its precision.
-        prior = np.eye(X.shape[1], rows.shape[1])
-        root: Any = np.linalg.qr(np.vstack([whitened / noise.deviation, prior]), "r")
-        inverse = np.linalg.inv(root[: X.shape[1], :-1])
-        coef = inverse @ root[: X.shape[1], -1]
-        left = rows[:, -1] - X[:, :n] @ coef[:n]
-    covariance = inverse[:n] @ inverse[:n].T
-    evidence = coef[:n] @ np.linalg.lstsq(covariance, coef[:n])[0]
-    bias = max(1 - n / max(evidence, 1e-12), 0) * np.outer(coef[:n], coef[:n])
-    return (covariance + bias) * np.outer(scales, scales)

@@ -1,21 +1,25 @@
-"""AutoELM: StaELM with its input scales learned by evidence."""
+"""AutoELM: StaELM with its input scales learned by evidence, and terms for what a kernel misses.
+
+This file only checks the parameters. The kernel is in `models.kernels.auto`, the terms are in
+`models.terms`, and `models.auto.fit.stages` names the steps of a fit.
+"""
 
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from stable_elm._auto.fit import fit_auto
-from stable_elm._auto.settings import SAMPLE_ROWS, AutoSettings
-from stable_elm._data.batch import Batch
-from stable_elm._data.targets import Labels
-from stable_elm._model.bounds import Bounds
 from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.checks import check_flag, check_integer
-from stable_elm._solvers.predictor import Predictor
-from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.tasks import BayesianRegression, Classification
-from stable_elm.tables.encode.encoder import TableEncoder
-from stable_elm.tables.encode.inputs import Inputs
+from stable_elm.data.batch import Batch
+from stable_elm.data.encoding.encoder import TableEncoder
+from stable_elm.data.encoding.inputs import Inputs
+from stable_elm.data.targets import Labels
+from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.estimators._base.tasks import BayesianRegression, Classification
+from stable_elm.models.auto.fit.settings import SAMPLE_ROWS, AutoSettings
+from stable_elm.models.auto.fit.stages import fit_auto
+from stable_elm.models.bounds import Bounds
+from stable_elm.models.predictor import Predictor
 
 
 @dataclass(eq=False, repr=False)

@@ -1,17 +1,26 @@
-"""The Bayesian ELM: a Gaussian prior on the output weights."""
+"""The Bayesian ELM of Soria-Olivas et al., which He et al. call BELM (Eq. 7-10).
+
+The output weights get the prior β ~ N(0, I / α), and the targets the noise σ². The posterior mean
+is ridge regression with the penalty α σ² (Eq. 8-9), and the posterior also gives each prediction a
+variance (Eq. 10). That stops the over-fitting, but the features are still one random draw, so the
+result still moves with the seed.
+
+The paper sets α = 1 and σ² by hand, and here the evidence chooses both. The solver is in
+`models.solvers.linear`, and the evidence in `models.solvers.evidence`.
+"""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._data.batch import Batch
-from stable_elm._model import attributes
 from stable_elm._runtime.checks import check_flag, check_number, given
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.training_state import MomentState
-from stable_elm.estimators.paper_family import PAPER_NOISE_VARIANCE, PaperFamily
-from stable_elm.estimators.tasks import BayesianRegression, Classification
+from stable_elm.data.batch import Batch
+from stable_elm.estimators._base import attributes
+from stable_elm.estimators._base.families import PAPER_NOISE_VARIANCE, PaperFamily
+from stable_elm.estimators._base.tasks import BayesianRegression, Classification
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.training_state import MomentState
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

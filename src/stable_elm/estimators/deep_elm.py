@@ -1,24 +1,29 @@
-"""The multi-layer ELM: autoencoders stacked beside a random layer."""
+"""The multi-layer ELM (Kasun, Zhou, Huang and Vong 2013): autoencoders beside a random layer.
+
+Each layer's weights come from an ELM that reconstructs the layer before, so depth needs no
+back-propagation. See `models.layers.autoencoders`. The read-out is ridge on all the layers at once,
+and a layer is added only while it lowers the leave-one-out error.
+"""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from stable_elm._data.batch import Batch
-from stable_elm._data.sources import InMemory
-from stable_elm._features.autoencoders import DeepLayers, autoencoder
-from stable_elm._model import attributes
 from stable_elm._numerics.arrays import Rows, read_only
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.checks import check_integer, check_number, given
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.read_out import ReadOut
-from stable_elm._solvers.training_state import MomentState
-from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.layer_family import LayerFamily
-from stable_elm.estimators.tasks import Classification, Regression
+from stable_elm.data.batch import Batch
+from stable_elm.data.sources import InMemory
+from stable_elm.estimators._base import attributes
+from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.estimators._base.families import LayerFamily
+from stable_elm.estimators._base.tasks import Classification, Regression
+from stable_elm.models.layers.autoencoders import DeepLayers, autoencoder
+from stable_elm.models.read_out import ReadOut
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.training_state import MomentState
 
 _MOST_LAYERS, _CLEAR_GAIN = 3, 0.98
 

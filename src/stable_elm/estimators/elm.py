@@ -1,17 +1,27 @@
-"""The extreme learning machine: a least-squares or ridge read-out."""
+"""The extreme learning machine (He et al., Eq. 3-6; Zhao et al., Eq. 1-5).
+
+A random hidden layer gives H, and the output weights solve H β = Y by least squares. With nearly as
+many units as rows, or nearly collinear ones, that solution follows the noise: it is the
+over-fitting that both papers start from. So by default it has a ridge penalty, chosen by GCV:
+
+    β = (HᵀH + α I)⁻¹ HᵀY
+
+`from_paper` gives α = 0. The layer is in `models.layers.layer`, and the solver in
+`models.solvers.linear`.
+"""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._data.batch import Batch
-from stable_elm._model import attributes
 from stable_elm._runtime.checks import check_number, given
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.training_state import MomentState
-from stable_elm.estimators.paper_family import PaperFamily
-from stable_elm.estimators.tasks import Classification, Regression
+from stable_elm.data.batch import Batch
+from stable_elm.estimators._base import attributes
+from stable_elm.estimators._base.families import PaperFamily
+from stable_elm.estimators._base.tasks import Classification, Regression
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.training_state import MomentState
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

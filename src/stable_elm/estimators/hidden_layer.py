@@ -6,19 +6,29 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from stable_elm._features.activations import Unit
-from stable_elm._features.random_layer import Distribution, RandomLayer
-from stable_elm._model.fitted_layer import FittedLayer
 from stable_elm._numerics.arrays import Array, read_only
+from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.products import strip_rows
 from stable_elm._numerics.projection import sparse_summary
 from stable_elm._numerics.row_pass import map_rows
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.checks import make_rng
 from stable_elm._runtime.estimator import Estimator
-from stable_elm.tables.encode.frames import column_names, finite_matrix, in_memory, time_unit
-from stable_elm.tables.encode.inputs import Inputs, feature_names_in, n_features_in
-from stable_elm.tables.encode.sparse import checked_csr, in_blocks, is_sparse, is_wide, row_blocks
+from stable_elm.data.encoding.inputs import Inputs, feature_names_in, n_features_in
+from stable_elm.io.frames import column_names, finite_matrix, in_memory, time_unit
+from stable_elm.io.sparse import checked_csr, in_blocks, is_sparse, is_wide, row_blocks
+from stable_elm.models.layers.activations import Unit
+from stable_elm.models.layers.layer import Layer
+from stable_elm.models.layers.random_layer import Distribution, RandomLayer
+
+
+@dataclass(frozen=True)
+class FittedLayer:
+    inputs: Inputs
+    layer: Layer
+
+    def verify(self) -> None:
+        self.layer(self.inputs.evaluate(NUMPY, np.zeros((1, self.inputs.n_columns))))
 
 
 @dataclass(eq=False, repr=False)

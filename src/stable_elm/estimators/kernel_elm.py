@@ -1,21 +1,36 @@
-"""The kernel ELM: a Gaussian kernel in place of the hidden layer."""
+"""The kernel ELM (Huang, Zhou, Ding and Zhang 2012): a Gaussian kernel in place of the layer.
 
-from dataclasses import dataclass
+Ridge on hidden outputs can be written as h Hᵀ (H Hᵀ + α I)⁻¹ Y, the second case of He et al.'s Eq.
+3. That uses only products of rows, which a kernel can give:
+
+    f(x) = k(x, X) (K + α I)⁻¹ Y
+
+The model claims no prior, so leave-one-out error chooses the width and the penalty.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from stable_elm._data.batch import Batch
-from stable_elm._features.gaussian import GaussianKernel
-from stable_elm._model import attributes
+from stable_elm._numerics.arrays import Rows, row_squares
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.replicates import Replicates
+from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.scaling import SCALINGS
 from stable_elm._runtime.checks import check_choice, check_integer, check_number, given
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.gaussian_width import with_best_gamma
-from stable_elm._solvers.kernel_settings import sample_size
-from stable_elm._solvers.training_state import RowState
-from stable_elm.estimators.one_read_out import OneReadOut
-from stable_elm.estimators.tasks import Classification, Regression
+from stable_elm.data.batch import Batch
+from stable_elm.estimators._base import attributes
+from stable_elm.estimators._base.families import OneReadOut
+from stable_elm.estimators._base.kernel_settings import sample_size
+from stable_elm.estimators._base.tasks import Classification, Regression
+from stable_elm.models.kernels.gaussian import GaussianKernel
+from stable_elm.models.solvers.dense import kernel_spectrum
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.training_state import RowState
+
+_COARSE_ROWS, _FINE_ROWS = 300, 1200
+_COARSE_OCTAVES, _LEAST_OCTAVE, _MOST_OCTAVE = range(-8, 5, 2), -12, 12
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -86,3 +101,33 @@ class KernelELMRegressor(Regression, _KernelELM):
 @dataclass(eq=False, repr=False)
 class KernelELMClassifier(Classification, _KernelELM):
     """`KernelELMRegressor` on one-hot targets, with calibrated probabilities."""
+
+
+def with_best_gamma(kernel: GaussianKernel, rows: Rows, prior: Prior) -> GaussianKernel:
+    """Octaves of 1 / variance: all of them on a few rows, then downhill on more."""
+    rows = Replicates.of(rows).unweighted()
+    z = kernel.scaling(rows.X)
+    variance = float(row_squares(z - z.mean(axis=0)).mean())
+    if len(rows) < 3 or variance <= 1e-24 * float(row_squares(z).max()):
+        return kernel
+
+    def at(octave: float) -> GaussianKernel:
+        return replace(kernel, gamma=2.0**octave / variance)
+
+    def error(groups: Replicates, octave: float) -> float:
+        gram = at(octave).gram(at(octave).embed(NUMPY, groups.means.X))
+        spectrum, path = kernel_spectrum(gram, groups, prior)
+        return path().best_penalty(spectrum.values, spectrum.floor, prior.penalty)[0]
+
+    few, many = (Replicates.of(subsample(rows, size)) for size in (_COARSE_ROWS, _FINE_ROWS))
+    best = min(_COARSE_OCTAVES, key=lambda octave: error(few, octave))
+    least = error(many, best)
+    for step in (1, -1):  # more rows mostly call for a narrower kernel
+        start = best
+        while _LEAST_OCTAVE <= best + step <= _MOST_OCTAVE:
+            if not (trial := error(many, best + step)) < least:
+                break
+            best, least = best + step, trial
+        if best != start:
+            break
+    return at(best)

@@ -1,16 +1,26 @@
-"""StaELM: a Gaussian process on the correlation of hidden outputs."""
+"""StaELM, the stable ELM that He et al. propose (Eq. 18-23).
+
+It is 1HNBKM with the RBF kernel replaced by a function of the correlation ρ between two rows of H:
+
+    q = ((ρ + 1) / 2)²             (Eq. 22-23)
+    mean = q (Q + σ² I)⁻¹ Y        (Eq. 18, with the variance in Eq. 19)
+
+The kernel has no width to tune, and converges as units are added. It is in
+`models.kernels.correlation`, with the exact features that make the cost linear in the rows. The
+solvers are `models.solvers.dense` and `models.solvers.linear`.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from stable_elm._data.batch import Batch
-from stable_elm._features.correlation import CorrelationKernel
 from stable_elm._runtime.warnings import ModelWarning, warn
-from stable_elm._solvers.kernel_settings import KernelSettings
-from stable_elm._solvers.training_state import RowState
-from stable_elm.estimators.paper_family import ProcessFamily
-from stable_elm.estimators.tasks import BayesianRegression, Classification
+from stable_elm.data.batch import Batch
+from stable_elm.estimators._base.families import ProcessFamily
+from stable_elm.estimators._base.kernel_settings import KernelSettings
+from stable_elm.estimators._base.tasks import BayesianRegression, Classification
+from stable_elm.models.kernels.correlation import CorrelationKernel
+from stable_elm.models.solvers.training_state import RowState
 
 
 @dataclass(eq=False, repr=False)

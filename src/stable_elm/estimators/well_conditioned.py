@@ -1,4 +1,10 @@
-"""The well-conditioned ELM: input weights chosen for the conditioning of H."""
+"""The well-conditioned ELM of Zhao et al. (Section IV): input weights chosen so that κ(H) is small.
+
+The read-out is plain least squares (Eq. 5), whose sensitivity to noise is bounded by κ(H) (Eq. 8).
+So this family chooses its layer, where the others penalise their read-out. Linear units follow
+Table 1, in `models.layers.weight_selection`, and their number Eq. 13-14. The paper stops there.
+Other units are selected from a pool, in `models.layers.forward_selection`.
+"""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -6,22 +12,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._data.batch import Batch
-from stable_elm._features.activations import Unit
-from stable_elm._features.layer import Layer
-from stable_elm._features.pruning import select_units
-from stable_elm._features.weight_selection import cross_validated_count, orthogonal_weights
-from stable_elm._model import attributes
 from stable_elm._numerics.arrays import Array, Rows
-from stable_elm._numerics.groups import Groups
+from stable_elm._numerics.replicates import Replicates
 from stable_elm._runtime.checks import check_flag, check_integer, check_number
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.warnings import ModelWarning, warn
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.training_state import MomentState
-from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.paper_family import PaperFamily
-from stable_elm.estimators.tasks import Classification, Regression
+from stable_elm.data.batch import Batch
+from stable_elm.estimators._base import attributes
+from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.estimators._base.families import PaperFamily
+from stable_elm.estimators._base.tasks import Classification, Regression
+from stable_elm.models.layers.activations import Unit
+from stable_elm.models.layers.forward_selection import select_units
+from stable_elm.models.layers.layer import Layer
+from stable_elm.models.layers.weight_selection import cross_validated_count, orthogonal_weights
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.training_state import MomentState
 
 _SELECTION_ROWS = 10_000
 
@@ -88,7 +94,7 @@ class _WellConditionedELM(PaperFamily):
         )
         select = partial(orthogonal_weights, first=first, seed=seed, minimum_norm=self.minimum_norm)
         identity = replace(layer, weights=np.eye(len(first)))
-        if wanted is None and not _is_replicated(groups := Groups.of(batch.sample)):
+        if wanted is None and not _is_replicated(groups := Replicates.of(batch.sample)):
             rows = replace(groups.members, X=identity(groups.members.X))
             wanted = cross_validated_count(rows, select, seed, self.n_folds, self.fit_intercept)
         weights = select(self._root(identity, batch))
@@ -96,7 +102,7 @@ class _WellConditionedELM(PaperFamily):
 
     def _pruned_layer(self, batch: Batch, wanted: int | None, rng: np.random.Generator) -> Layer:
         pool = self._draw_layer(batch, rng, n_hidden=self.pool_size)
-        groups = Groups.of(batch.sample)
+        groups = Replicates.of(batch.sample)
         rows = groups.members
         require_memory(48 * len(rows) * pool.width, "The pool of units", "Lower pool_size.")
         left_out = groups.observations.weights
@@ -109,7 +115,7 @@ class _WellConditionedELM(PaperFamily):
         return replace(pool, weights=pool.weights[:, units])
 
 
-def _is_replicated(groups: Groups) -> bool:
+def _is_replicated(groups: Replicates) -> bool:
     """Whether new rows will mostly repeat known inputs, so that none should be held out whole."""
     return bool(groups.repeats.sum() > len(groups.means))
 

@@ -54,7 +54,7 @@ _HELPERS = {
 }
 
 
-class Source:
+class CFile:
     """The constants and helpers that the functions of one file share."""
 
     def __init__(self, prefix: str, dtype: str) -> None:
@@ -130,7 +130,7 @@ def _loop(index: str, stop: int, start: str = "0") -> str:
 
 
 class _Body:
-    def __init__(self, source: Source, output: Node) -> None:
+    def __init__(self, source: CFile, output: Node) -> None:
         self._source, self._steps = source, steps_to([output])
         readers = Counter(source for step in self._steps for source in step.sources)
         rereading = ("columns", "times_transposed")

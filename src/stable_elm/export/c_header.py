@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import stable_elm
-from stable_elm.export.c_functions import Source
+from stable_elm.export.c_functions import CFile
 
 
 def prefix_of(path: Path) -> str:
@@ -39,7 +39,7 @@ def text_list(macro: str, texts: Iterable[object]) -> str:
     return f"#define {macro} {{ \\\n{entries}}}"
 
 
-def header(source: Source, definitions: list[str], declarations: str) -> str:
+def header(source: CFile, definitions: list[str], declarations: str) -> str:
     upper = source.prefix.upper()
     defined = "\n".join(definitions)
     return f"""/* Written by stable-elm {stable_elm.__version__}.

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._features.random_layer import precision_name
 from stable_elm._runtime.files import PathLike, atomic_output, written_together
 from stable_elm._runtime.state import state_of
 from stable_elm.dynamics.plant import Plant
-from stable_elm.export.c_functions import Source
+from stable_elm.estimators._base.pipelines import single_estimator
+from stable_elm.export.c_functions import CFile
 from stable_elm.export.c_header import header, prefix_of, text_list
 from stable_elm.export.c_stepper import add_stepper
-from stable_elm.export.pipelines import single_estimator
 from stable_elm.export.precision import check_single_precision, check_single_precision_run
 from stable_elm.export.program import Program, limited_recorder, recorded
+from stable_elm.models.layers.random_layer import precision_name
 
 
 def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str = "float64") -> None:
@@ -38,7 +38,7 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
         than 0.1% of the target's standard deviation.
     """
     path = Path(path)
-    source = Source(prefix_of(path), precision_name(dtype))
+    source = CFile(prefix_of(path), precision_name(dtype))
     if isinstance(model, Plant):
         if coverage is not None:
             raise ValueError(
@@ -65,7 +65,7 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
 
 
 def _add_prediction(
-    source: Source, program: Program, coverage: float | None
+    source: CFile, program: Program, coverage: float | None
 ) -> tuple[list[str], str]:
     ops, fitted, upper = program.outputs[0].recorder, program.fitted, source.prefix.upper()
     output, inputs, targets = ops.join(program.outputs), fitted.inputs, fitted.targets

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stable_elm._model import level
 from stable_elm._numerics.recording import Recorder
-from stable_elm._numerics.ties import APART
+from stable_elm.data.domain.collinearity import APART
 from stable_elm.dynamics import guard, readings
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.export.c_functions import Source
+from stable_elm.export.c_functions import CFile
+from stable_elm.models.calibration import bias_filter
 
 _DECLARATIONS = """
 
@@ -158,7 +158,7 @@ int {prefix}correct({prefix}service *s, const {real} *measured, long age)
 }}"""
 
 
-def add_service(source: Source, plant: FittedPlant, ops: Recorder, names: dict[str, object]) -> str:
+def add_service(source: CFile, plant: FittedPlant, ops: Recorder, names: dict[str, object]) -> str:
     """Returns the header's declarations. ``names`` are those of the stepper's templates."""
     m, k, envelope = plant.channels.n_inputs, plant.channels.n_outputs, plant.envelope
     limits, corrections = guard.Limits.of(plant), readings.Corrections.fresh(plant)
@@ -168,9 +168,9 @@ def add_service(source: Source, plant: FittedPlant, ops: Recorder, names: dict[s
         corrections.bank.shape,
     )
     bank, gap, given = ops.input(n_bank, "bank"), ops.input(1, "gap"), ops.input(3, "given")
-    source.function_of("level", [bank, gap], ops.join(level.forecast(ops, bank, gap)))
+    source.function_of("level", [bank, gap], ops.join(bias_filter.forecast(ops, bank, gap)))
     arguments = (given[:, i : i + 1] for i in range(3))
-    source.function_of("condition", [bank, given], level.conditioned(ops, bank, *arguments))
+    source.function_of("condition", [bank, given], bias_filter.conditioned(ops, bank, *arguments))
     # The templates read these columns by position.
     of_inputs = limits.low, limits.high, limits.least, limits.most, limits.move, limits.hold
     of_outputs = (
@@ -188,7 +188,7 @@ def add_service(source: Source, plant: FittedPlant, ops: Recorder, names: dict[s
         "of_inputs": np.column_stack([*of_inputs, limits.width, limits.memory]),
         "of_outputs": np.column_stack(of_outputs),
         "ties": ties,
-        "usual": plant.usual_input,
+        "usual": plant.mean_input,
         "bank": corrections.bank,
     }
     numbers = {
@@ -196,7 +196,7 @@ def add_service(source: Source, plant: FittedPlant, ops: Recorder, names: dict[s
         "tie_break": guard.TIE_BREAK,
         "held_error": guard.HELD_ERROR,
         "unknown": guard.UNKNOWN,
-        "absurd": level.ABSURD,
+        "absurd": bias_filter.ABSURD,
         "interval": corrections.interval,
         "most_drifted": sizes.most_drifted,
         "half_width": readings.HALF_WIDTH,

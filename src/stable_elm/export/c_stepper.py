@@ -7,7 +7,7 @@ import numpy as np
 
 from stable_elm._numerics.recording import Node, Recorder
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.export.c_functions import Source
+from stable_elm.export.c_functions import CFile
 from stable_elm.export.c_header import text_list
 from stable_elm.export.c_service import add_service
 
@@ -91,7 +91,7 @@ _SWAP = """
     }}"""
 
 
-class _Update(NamedTuple):
+class _MemoryUpdate(NamedTuple):
     """A new memory, as changes to the old one. A long memory is then never copied."""
 
     shifts: list[tuple[int, int, int]]  # the start and the stop of cells, and how far they come
@@ -99,7 +99,7 @@ class _Update(NamedTuple):
     cells: list[Node]
 
     @classmethod
-    def of(cls, new: Node, old: Node, may_shift: bool) -> "_Update":
+    def of(cls, new: Node, old: Node, may_shift: bool) -> "_MemoryUpdate":
         update, start = cls([], [], []), 0
         for part in _parts(new):
             positions = part.operands[1] if part.name == "columns" else np.arange(part.width)
@@ -126,18 +126,18 @@ def _parts(node: Node) -> Iterator[Node]:
         yield node
 
 
-def add_stepper(source: Source, plant: FittedPlant, ops: Recorder) -> tuple[list[str], str]:
+def add_stepper(source: CFile, plant: FittedPlant, ops: Recorder) -> tuple[list[str], str]:
     """Returns the header's definitions and declarations."""
     dynamics, envelope = plant.dynamics, plant.envelope
     m, k = dynamics.n_inputs, dynamics.n_outputs
     x, u, y = ops.input(len(dynamics.first_memory)), ops.input(m, "u"), ops.input(k, "y")
-    observed = _Update.of(dynamics.observe(ops, x, y), x, may_shift=False)
+    observed = _MemoryUpdate.of(dynamics.observe(ops, x, y), x, may_shift=False)
     source.function_of("observe", [x, y], ops.join(observed.cells or [y]))
     near, advance = dynamics.for_horizon(1), "{prefix}advance(state->memory, u, next);"
     models = {"advance": dynamics} if near is dynamics else {"advance": dynamics, "near": near}
     for name, model in models.items():
         memory, outputs = model.advance(ops, x, u)
-        advanced = _Update.of(memory, x, may_shift=True)
+        advanced = _MemoryUpdate.of(memory, x, may_shift=True)
         source.function_of(name, [x, u], ops.join([outputs, *advanced.cells]))
     if near is not dynamics:
         advance = f"if (y_previous) {{prefix}}near(state->memory, u, next);\n    else {advance}"

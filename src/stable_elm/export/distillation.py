@@ -5,35 +5,35 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.base import clone
 
-from stable_elm._data.batch import Batch
-from stable_elm._data.screening.screen import Screen
-from stable_elm._data.sources import InMemory
-from stable_elm._data.targets import Labels
-from stable_elm._features.layer import Layer, draw_weights
-from stable_elm._features.unit_training import trained_weights
-from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.row_pass import BLOCK_SIZE
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
-from stable_elm._numerics.tally import Tally
+from stable_elm._numerics.sketch import BottomKSketch
 from stable_elm._runtime.checks import check_integer, make_rng
 from stable_elm._runtime.estimator import settings_of
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.state import set_state, state_of
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
-from stable_elm._solvers.calibration import WINDOW, HeldOut
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.predictor import Predictor
-from stable_elm._solvers.read_out import ReadOut
-from stable_elm._solvers.training_state import MomentState
-from stable_elm.estimators.base import BaseELM
+from stable_elm.data.batch import Batch
+from stable_elm.data.encoding.encoder import TableEncoder
+from stable_elm.data.outliers.screen import Screen
+from stable_elm.data.sources import InMemory
+from stable_elm.data.targets import Labels
+from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.estimators._base.pipelines import single_estimator
 from stable_elm.estimators.elm import ELMClassifier, ELMRegressor
-from stable_elm.export.pipelines import single_estimator
-from stable_elm.export.transfer_rows import made_up_cells, possible_targets
-from stable_elm.tables.encode.encoder import TableEncoder
+from stable_elm.export.unit_training import trained_weights
+from stable_elm.models.calibration.held_out import WINDOW, HeldOut
+from stable_elm.models.fitted import Fitted
+from stable_elm.models.layers.layer import Layer, draw_weights
+from stable_elm.models.predictor import Predictor
+from stable_elm.models.read_out import ReadOut
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.training_state import MomentState
 
 MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
@@ -41,6 +41,8 @@ _ROWS_PER_UNIT = 60
 _FIRST_STEPS, _LAST_STEPS = 120, 50
 _PENALTY = 1e-5  # for each row; it keeps the weights moderate, for new rows and for float32
 _CHECKED_SHARE = 0.2
+
+_MOST_DISCRETE_VALUES = 10
 
 
 def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -> Any:
@@ -129,7 +131,7 @@ def _learned(rows: Rows, layer: Layer, teacher: Fitted) -> MomentState:
     weight = teacher.seen.weight
     empty = MomentState(layer, Prior(True, "gcv", _PENALTY * weight), BLOCK_SIZE)
     state = empty.learn(Batch.survey(InMemory(rows), 0, 1.0))
-    return replace(state, tally=Tally.of_unknown_rows(teacher.seen.n_rows, weight))
+    return replace(state, sketch=BottomKSketch.of_unknown_rows(teacher.seen.n_rows, weight))
 
 
 def _scored(state: MomentState, teacher: Fitted, X: Array, rng: np.random.Generator) -> HeldOut:
@@ -171,3 +173,44 @@ def agreement(large: Any, small: Any, X: Any) -> str:
         return f"It gives the same label for {np.mean(original == imitation):.1%} of them."
     gaps = np.sqrt(np.mean((original - imitation) ** 2, axis=0))
     return f"It differs from the model by an RMS of {', '.join(f'{gap:.3g}' for gap in gaps)}."
+
+
+def made_up_cells(cells: Array, kinds: list[str], n_rows: int, rng: np.random.Generator) -> Array:
+    """Given rows, each moved by a share of the gap between two others, which keeps correlations.
+
+    A discrete or missing cell is instead sometimes taken from another row.
+    """
+    step = 0.5 * len(cells) ** (-1 / (cells.shape[1] + 4))  # half of Scott's bandwidth
+    start, towards, away = (cells[rng.integers(len(cells), size=n_rows)] for _ in range(3))
+    is_discrete = np.array(
+        [
+            kind == "category" or len(np.unique(column)) <= _MOST_DISCRETE_VALUES
+            for kind, column in zip(kinds, cells.T, strict=True)
+        ]
+    )
+    moved = start + np.nan_to_num(towards - away) * step / np.sqrt(2)
+    moved = np.clip(moved, np.fmin.reduce(cells), np.fmax.reduce(cells))
+    swapped = np.where(rng.random(start.shape) < step**2, towards, start)
+    return np.where(is_discrete | np.isnan(start), swapped, moved)
+
+
+def possible_targets(teacher: Fitted, X: Array, rng: np.random.Generator) -> Array:
+    """A draw from the teacher's calibrated distribution at each row; for classes, its mean."""
+    if isinstance(teacher.targets, Labels):
+        chances = np.empty((len(X), teacher.targets.width))
+        chances[:, teacher.targets.order] = np.hstack(teacher.probabilities()(NUMPY, X))
+        return chances
+    return teacher.finished(
+        NUMPY, np.hstack([_drawn(predictor, X, rng) for predictor in teacher.predictors])
+    )
+
+
+def _drawn(predictor: Predictor, X: Array, rng: np.random.Generator) -> Array:
+    """The rows may be learned ones, so their variance is raised to that of a held-out row."""
+    mean, variance = predictor.mean_and_variance(NUMPY, X)
+    if len(usual := predictor.held_out.variance):
+        variance = np.maximum(variance, rng.choice(usual, variance.shape))
+    # Evenly through the ranks, so that the draws have the scores' own quantiles.
+    ranks = rng.permuted(np.indices(mean.shape)[0], axis=0)
+    scores = predictor.scores_like(ndtri((ranks[:, :, None] + 0.5) / len(X)), mean, True)[:, :, 0]
+    return predictor.in_user_units(NUMPY, mean + predictor.scale(NUMPY, X, mean, variance) * scores)

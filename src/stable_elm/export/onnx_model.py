@@ -8,12 +8,12 @@ import numpy as np
 
 from stable_elm._runtime.checks import missing_extra
 from stable_elm._runtime.files import PathLike, atomic_output
+from stable_elm.data.encoding.codes import UNSEEN, ColumnCode
+from stable_elm.data.encoding.inputs import Inputs
+from stable_elm.data.encoding.levels import by_loose_key, common_spellings, loose_spellings
 from stable_elm.dynamics.plant import Plant
-from stable_elm.export.pipelines import single_estimator
+from stable_elm.estimators._base.pipelines import single_estimator
 from stable_elm.export.program import Program, recorded
-from stable_elm.tables.encode.codes import UNSEEN, ColumnCode
-from stable_elm.tables.encode.inputs import Inputs
-from stable_elm.tables.encode.levels import by_loose_key, common_spellings, loose_spellings
 
 if TYPE_CHECKING:
     from stable_elm.export.onnx_graph import Graph

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.recording import replay, rows_at_once, steps_to
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.dynamics.splits import scale_of
+from stable_elm.dynamics.records.splits import scale_of
 from stable_elm.export.program import Program
+from stable_elm.models.fitted import Fitted
 
 _TOLERANCE = 1e-3
 _N_ROWS, _N_STEPS = 128, 1000

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from stable_elm._data.targets import Labels
-from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.recording import Node, Recorder, TooLargeError
 from stable_elm._runtime.state import state_of
-from stable_elm.estimators.base import BaseELM
-from stable_elm.estimators.tasks import interval_of, votes_of
+from stable_elm.data.targets import Labels
+from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.estimators._base.tasks import interval_of, votes_of
+from stable_elm.models.fitted import Fitted
 
 MOST_NUMBERS = 10_000_000
 

@@ -108,7 +108,7 @@ class ListOf(Entry):
         return tuple(entry.read(item, store) for entry, item in self._paired(node))
 
 
-class Record(Entry):
+class Struct(Entry):
     """Named entries, taken from the attributes of a value and passed to ``build``.
 
     An entry given as (attribute, entry) has another name in the file than in the code. So an
@@ -140,17 +140,17 @@ class Record(Entry):
         return self.build(**values)
 
 
-Kinds = Mapping[str, tuple[type, Record]]
+Kinds = Mapping[str, tuple[type, Struct]]
 
 
 class OneOf(Entry):
-    """A record for each class, told apart by the entry ``kind``. ``more`` finds further ones."""
+    """A struct for each class, told apart by the entry ``kind``."""
 
-    def __init__(self, kinds: Kinds, more: Callable[[], Kinds] = dict) -> None:
-        self.kinds, self._more = kinds, more
+    def __init__(self, kinds: Kinds) -> None:
+        self.kinds = kinds
 
     def write(self, value: Any, store: Store) -> Any:
-        for name, (kind, record) in {**self._more(), **self.kinds}.items():
+        for name, (kind, record) in self.kinds.items():
             if type(value) is kind:
                 return {"kind": name} | record.write(value, store)
         raise TypeError(
@@ -158,7 +158,7 @@ class OneOf(Entry):
         )
 
     def read(self, node: Any, store: Store) -> Any:
-        kinds = {**self._more(), **self.kinds}
+        kinds = self.kinds
         _require(isinstance(node, dict) and node.get("kind") in kinds, " or ".join(kinds), node)
         fields = dict(node)
         return kinds[fields.pop("kind")][1].read(fields, store)

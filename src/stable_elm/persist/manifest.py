@@ -11,11 +11,10 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.estimator import Estimator, function_name, settings_of
 from stable_elm._runtime.state import set_state, state_of
 from stable_elm.dynamics.stepper import Stepper
-from stable_elm.persist import format_2
 from stable_elm.persist.entries import Store
-from stable_elm.persist.format_1.migration import migrated
-from stable_elm.persist.old_modules import bare_class
-from stable_elm.persist.schema.models import FORMAT_VERSION, STATE, write_state
+from stable_elm.persist.migrations.chain import read_state
+from stable_elm.persist.migrations.old_modules import bare_class
+from stable_elm.persist.schema.models import FORMAT_VERSION, write_state
 
 
 def _estimator_class(name: str) -> Any:
@@ -122,13 +121,10 @@ class FileStore(Store):
         return {name: self.get(child) for name, child in nodes.items()}
 
     def _completed(self, estimator: Any, node: dict[str, Any]) -> Any:
-        if (state := node["state"]) is not None:
-            if self._version == 1:
-                set_state(estimator, migrated(self.get(state), settings_of(estimator)))
-            else:
-                read = format_2.migrated if self._version == 2 else STATE.read
-                set_state(estimator, read(state, self))
-            state_of(estimator).verify()
+        if node["state"] is not None:
+            state = read_state(node["state"], self._version, self, lambda: settings_of(estimator))
+            state.verify()
+            set_state(estimator, state)
         if node.get("output"):
             estimator.set_output(transform=node["output"])
         return estimator

@@ -9,14 +9,14 @@ from matplotlib.ticker import LogLocator
 
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import heading
+from stable_elm.evaluation.compare.protocol import Findings
+from stable_elm.evaluation.compare.significance import ADVICE
+from stable_elm.evaluation.compare.stability import INPUT_NOISE
+from stable_elm.evaluation.compare.summaries import Friedman, ranked, tests_across_sets
+from stable_elm.evaluation.compare.trials import ResultRow
 from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, drawn, picture, write_page
 from stable_elm.report.results_table import ResultsTable
-from stable_elm.studies.protocol import Findings
-from stable_elm.studies.significance import ADVICE
-from stable_elm.studies.stability import INPUT_NOISE
-from stable_elm.studies.summaries import Friedman, ranked, tests_across_sets
-from stable_elm.studies.trials import Record
 
 _PROBLEMS = ("failure", "warning")
 _SPREADS = {
@@ -56,7 +56,7 @@ def write_comparison_page(path: PathLike, found: Findings, table: ResultsTable) 
 
 
 def main_figure(
-    kind: str, summary: list[Record], folds: list[Record], sized: list[Record]
+    kind: str, summary: list[ResultRow], folds: list[ResultRow], sized: list[ResultRow]
 ) -> bytes:
     """The curves; or else the mean ranks; or else the folds' errors. Its end marks it as ours."""
     if sized:
@@ -71,12 +71,12 @@ def main_figure(
     )
 
 
-def rows_of(table: ResultsTable) -> list[Record]:
+def rows_of(table: ResultsTable) -> list[ResultRow]:
     header, *rows = table.plain()
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-def _scores(title: str, rows: list[Record], pictures: list[Picture]) -> Section:
+def _scores(title: str, rows: list[ResultRow], pictures: list[Picture]) -> Section:
     problems = [
         ": ".join(str(row[part]) for part in ("dataset", "model", "n_asked", key) if part in row)
         for row in rows
@@ -87,12 +87,12 @@ def _scores(title: str, rows: list[Record], pictures: list[Picture]) -> Section:
     return Section(title, _SEED_SPREAD, scores, pictures, problems)
 
 
-def _by_set(rows: list[Record]) -> dict[str, list[Record]]:
+def _by_set(rows: list[ResultRow]) -> dict[str, list[ResultRow]]:
     names = dict.fromkeys(row.get("dataset", "") for row in rows)
     return {name: [row for row in rows if row.get("dataset", "") == name] for name in names}
 
 
-def _curves(stability: list[Record]) -> Iterator[Picture]:
+def _curves(stability: list[ResultRow]) -> Iterator[Picture]:
     for rows in _by_set(stability).values():
         caption = "Mean errors, in bands of one standard deviation over the folds and seeds."
         yield picture(caption, curve_grid, rows, is_wide=True, grid=(1, 2))
@@ -104,7 +104,7 @@ def _curves(stability: list[Record]) -> Iterator[Picture]:
                 yield picture(caption, drawing.lines, series, settings)
 
 
-def curve_grid(axes: Any, stability: list[Record]) -> None:
+def curve_grid(axes: Any, stability: list[ResultRow]) -> None:
     """Training and test error side by side, for each data set, as in Figure 2 of He et al."""
     for pair, (name, rows) in zip(axes, _by_set(stability).items(), strict=True):
         for ax, part in zip(pair, ("train", "test"), strict=True):
@@ -114,11 +114,11 @@ def curve_grid(axes: Any, stability: list[Record]) -> None:
     axes[0, 0].figure.legend(*entries, frameon=False, ncols=4, loc="outside upper center")
 
 
-def _labels(rows: list[Record]) -> list[str]:
+def _labels(rows: list[ResultRow]) -> list[str]:
     return [drawing.label(model, 40) for model in dict.fromkeys(row["model"] for row in rows)]
 
 
-def curves(ax: Axes, rows: list[Record], parts: Sequence[str], has_legend: bool = True) -> None:
+def curves(ax: Axes, rows: list[ResultRow], parts: Sequence[str], has_legend: bool = True) -> None:
     for i, model in enumerate(dict.fromkeys(row["model"] for row in rows)):
         points = [row for row in rows if row["model"] == model]
         for part, dashes in zip(parts, ("-", ":"), strict=False):
@@ -138,7 +138,7 @@ def curves(ax: Axes, rows: list[Record], parts: Sequence[str], has_legend: bool 
         drawing.legend_above(ax, ax.get_legend_handles_labels()[0], _labels(rows))
 
 
-def critical_difference(ax: Axes, ranks: list[Record], friedman: Friedman | None) -> None:
+def critical_difference(ax: Axes, ranks: list[ResultRow], friedman: Friedman | None) -> None:
     """Demšar's diagram. Unless Friedman's test rejects, one bar joins all."""
     means, k = [row["mean_rank"] for row in ranks], len(ranks)
     least_gap = friedman.critical_difference if friedman and friedman.p_value < 0.05 else k
@@ -162,7 +162,7 @@ def critical_difference(ax: Axes, ranks: list[Record], friedman: Friedman | None
     ax.set_title(f"mean rank{gap}", fontsize=10)
 
 
-def _fold_errors(ax: Axes, summary: list[Record], folds: list[Record]) -> None:
+def _fold_errors(ax: Axes, summary: list[ResultRow], folds: list[ResultRow]) -> None:
     by_model = drawing.series_of(folds, "model", "fold", "test_error")
     errors = {
         row["model"]: by_model[row["model"]][1] for row in summary if row["test_error"] is not None

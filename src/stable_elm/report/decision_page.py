@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
-from stable_elm.decisions.shapley import with_values
+from stable_elm.evaluation.explain.shapley import with_values
 from stable_elm.report.drawing import BLUE, GREY, ORANGE, label, legend_above
 from stable_elm.report.page import Section, picture, write_page
 

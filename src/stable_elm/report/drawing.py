@@ -11,9 +11,13 @@ from scipy.stats import binom
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.text import printable
-from stable_elm.validation.events import Events
-from stable_elm.validation.outcomes import HEADLINE_COVERAGE, ClassOutcome, RegressionOutcome
-from stable_elm.validation.responses import Response
+from stable_elm.evaluation.validate.events import Events
+from stable_elm.evaluation.validate.outcomes import (
+    HEADLINE_COVERAGE,
+    ClassOutcome,
+    RegressionOutcome,
+)
+from stable_elm.evaluation.validate.responses import Response
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9711a", "#777777"
 _MOST_POINTS = 600

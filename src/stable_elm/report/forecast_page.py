@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.state import state_of
-from stable_elm.dynamics.splits import repeated
+from stable_elm.dynamics.records.splits import repeated
 from stable_elm.report.drawing import banded_run, time_axis
 from stable_elm.report.page import Section, picture, write_page
 

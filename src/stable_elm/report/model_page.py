@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
+from stable_elm.evaluation.validate.events import Costs, Events
+from stable_elm.evaluation.validate.outcomes import Outcome, RegressionOutcome, score_rows
+from stable_elm.evaluation.validate.responses import column_importances, has_columns, response
 from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, picture, write_page
-from stable_elm.validation.events import Costs, Events
-from stable_elm.validation.outcomes import Outcome, RegressionOutcome, score_rows
-from stable_elm.validation.responses import column_importances, has_columns, response
 
 _MOST_CURVES = 5
 _MOST_TARGETS_DRAWN = 8

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.files import PathLike
-from stable_elm.dynamics.prepare import runs_of
-from stable_elm.monitoring.alarms import RECENT, Alarm, running_mean
-from stable_elm.monitoring.observed import COVERAGE, Observed, ObservedOutput
+from stable_elm.dynamics.records.prepare import runs_of
+from stable_elm.evaluation.monitor.alarms import RECENT, Alarm, running_mean
+from stable_elm.evaluation.monitor.observed import COVERAGE, Observed, ObservedOutput
 from stable_elm.report.drawing import BLUE, GREY, label, time_axis
 from stable_elm.report.page import Section, picture, write_page
 

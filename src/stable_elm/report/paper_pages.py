@@ -3,13 +3,13 @@
 import numpy as np
 
 from stable_elm._runtime.files import PathLike
+from stable_elm.evaluation.papers.he2015 import MODELS, HeResults, published
+from stable_elm.evaluation.papers.he2015_data import DATA_SETS
+from stable_elm.evaluation.papers.zhao2011 import ZhaoResults
 from stable_elm.report.comparison_page import curve_grid, rows_of
 from stable_elm.report.drawing import lines, series_of
 from stable_elm.report.page import Section, picture, write_page
 from stable_elm.report.results_table import ResultsTable
-from stable_elm.studies.he2015 import MODELS, HeResults, published
-from stable_elm.studies.paper_data import DATA_SETS
-from stable_elm.studies.zhao2011 import ZhaoResults
 
 
 def _errors(heading: str, results: HeResults, is_classes: bool) -> Section:

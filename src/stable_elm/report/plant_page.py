@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.state import state_of
-from stable_elm.dynamics.checks import Run, correlations
+from stable_elm.dynamics.diagnostics import Run, correlations
 from stable_elm.report.drawing import BLUE, GREY, banded_run, time_axis
 from stable_elm.report.page import Picture, Section, picture, write_page
 from stable_elm.report.plant_responses import response_section

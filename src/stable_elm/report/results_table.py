@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from stable_elm._runtime.text import printable
-from stable_elm.studies.summaries import loss_of
-from stable_elm.studies.trials import Record
+from stable_elm.evaluation.compare.summaries import loss_of
+from stable_elm.evaluation.compare.trials import ResultRow
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -20,7 +20,7 @@ _LATEX |= {  # pdflatex has no Greek text
 }
 
 
-class Cell(NamedTuple):
+class ScoreCell(NamedTuple):
     text: str = ""
     is_best: bool = False
     is_worse: bool = False  # than the best, significantly
@@ -31,11 +31,11 @@ class ResultsTable:
     keys: list[str]  # the headings of the columns that name a row
     models: list[str]
     parts: list[str]  # the columns of each model
-    rows: list[tuple[list[str], list[Cell]]]
+    rows: list[tuple[list[str], list[ScoreCell]]]
     caption: str
 
     @classmethod
-    def of(cls, summary: list[Record], tests: list[Record], sized: list[Record]) -> Self:
+    def of(cls, summary: list[ResultRow], tests: list[ResultRow], sized: list[ResultRow]) -> Self:
         """With ``sized`` rows, each data set has a row for each size, and training errors too."""
         models = list(dict.fromkeys(row["model"] for row in (*sized, *summary)))
         measure = "score" if any("score" in row for row in summary) else "test_error"
@@ -56,7 +56,7 @@ class ResultsTable:
             ]
             typical = min((abs(r[measure]) for r in in_set if r.get(measure)), default=1)
             cells = [
-                Cell(_figures(scored.get(model), part, typical))._replace(
+                ScoreCell(_figures(scored.get(model), part, typical))._replace(
                     is_best=part == measure and model in best,
                     is_worse=part == measure and model in worse,
                 )
@@ -73,7 +73,7 @@ class ResultsTable:
         return cls(keys, models, [part.split("_")[0] for part in parts], rows, caption)
 
     def _grid(self, text: Callable[[str], str], bold: str, star: str) -> list[list[str]]:
-        def shown(cell: Cell) -> str:
+        def shown(cell: ScoreCell) -> str:
             return (bold if cell.is_best else "{}").format(cell.text) + star * cell.is_worse
 
         titles = [
@@ -128,7 +128,7 @@ class ResultsTable:
         )
 
 
-def _figures(row: Record | None, key: str, typical: float) -> str:
+def _figures(row: ResultRow | None, key: str, typical: float) -> str:
     """To four digits of the data set's least figure, so that its rows line up."""
     if row is None:
         return "failed"

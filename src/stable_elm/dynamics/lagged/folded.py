@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._features.activations import activation_of
-from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY
 from stable_elm.dynamics.base import Tracker
 from stable_elm.dynamics.lagged.features import LagFeatures
+from stable_elm.models.fitted import Fitted
+from stable_elm.models.layers.activations import activation_of
 
 # Takes the last depth + 1 samples [y | u], laid end to end and followed by 1; writes the newest y.
 Transition = Callable[[Array, Array], object]

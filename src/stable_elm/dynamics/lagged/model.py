@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from stable_elm._model.fitted import Fitted
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._runtime.state import state_of
 from stable_elm._runtime.values import cached_property
 from stable_elm.dynamics.base import Dynamics, Tracker
-from stable_elm.dynamics.lagged import folded, linear_system
+from stable_elm.dynamics.lagged import folded
 from stable_elm.dynamics.lagged.features import LagFeatures
 from stable_elm.dynamics.lagged.lags import Lags
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.record import Record
+from stable_elm.models.fitted import Fitted
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class LagModel(Dynamics):
 
     @cached_property
     def _affine(self) -> Array:
-        return linear_system.affine_map(self.regressor, self.features)
+        return affine_map(self.regressor, self.features)
 
     def coefficients(self) -> tuple[Array, Array, Array]:
         """a (lags, outputs, outputs), b (lags, outputs, inputs) and c in y = Σ a y + Σ b u + c."""
-        return *linear_system.by_lag(self._affine[:-1], self.lags, self.n_inputs), self._affine[-1]
+        return *by_lag(self._affine[:-1], self.lags, self.n_inputs), self._affine[-1]
 
     @property
     def one_step_deviation(self) -> Array:
@@ -146,8 +146,8 @@ class LagModel(Dynamics):
 
     def matrices(self, x: Array, u: Array) -> tuple[Array, ...]:
         slopes = self.slopes(x, u, outputs_only=True)[1][:, self._positions].T
-        a, b = linear_system.by_lag(slopes, self.lags, self.n_inputs)
-        return linear_system.observer_form(a, b, self.lags)
+        a, b = by_lag(slopes, self.lags, self.n_inputs)
+        return observer_form(a, b, self.lags)
 
     def examples(self, samples: Record, times: Array) -> tuple[Array, Array]:
         """The regressor's own inputs and targets at these samples."""
@@ -181,3 +181,31 @@ def regression_rows(records: list[Record], lags: Lags) -> tuple[Array, Array]:
 def _span(lags: tuple[int, ...]) -> str:
     is_range = len(lags) > 2 and lags == tuple(range(lags[0], lags[-1] + 1))
     return f"{lags[0]} to {lags[-1]}" if is_range else ", ".join(map(str, lags)) or "none"
+
+
+def affine_map(regressor: Fitted, features: LagFeatures | None) -> Array:
+    """A linear regressor's outputs are [lags | 1] times this."""
+    assert regressor.layer_and_read_out is not None
+    layer, posterior = regressor.layer_and_read_out
+    direct = posterior.affine_parts(layer)[2]
+    direct = np.vstack([direct[:-1], direct[-1] - layer.scaling.offset @ direct[:-1]])
+    return features.folded(direct) if features else direct
+
+
+def by_lag(slopes: Array, lags: Lags, n_inputs: int) -> tuple[Array, Array]:
+    """a and b, from the slopes (regressors, outputs)."""
+    k, cut = slopes.shape[1], len(lags.outputs) * slopes.shape[1]
+    a = slopes[:cut].reshape(len(lags.outputs), k, k).transpose(0, 2, 1)
+    return a, slopes[cut:].reshape(len(lags.inputs), n_inputs, k).transpose(0, 2, 1)
+
+
+def observer_form(a: Array, b: Array, lags: Lags) -> tuple[Array, ...]:
+    """The observer canonical form, with one block of states for each lag."""
+    k, m, depth = a.shape[1], b.shape[2], max(lags.depth, 1)
+    by_output, by_input = np.zeros((depth + 1, k, k)), np.zeros((depth + 1, k, m))
+    by_output[list(lags.outputs)], by_input[list(lags.inputs)] = a, b
+    feedback, through = by_output[1:].reshape(depth * k, k), by_input[0]
+    transition = np.eye(depth * k, k=k)
+    transition[:, :k] = feedback
+    drive = by_input[1:].reshape(depth * k, m) + feedback @ through
+    return transition, drive, np.eye(k, depth * k), through

@@ -8,7 +8,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.record import Record
 
 _JUMP = 8.0  # times the size that holds 80% of the changes; about 10 deviations
 _MOST_JUMPS, _MOST_SHARE = 6, 0.01  # any more are the series' own habit

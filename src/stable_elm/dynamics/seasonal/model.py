@@ -14,7 +14,7 @@ from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.dynamics.base import Dynamics, Tracker
 from stable_elm.dynamics.lagged.lags import Lags
 from stable_elm.dynamics.lagged.model import LagModel
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.seasonal.jumps import jump_notes, jumps, without
 
 _DEGREES = 8  # forecast errors have heavier tails than a normal's

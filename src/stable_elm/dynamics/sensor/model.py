@@ -13,8 +13,8 @@ from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.dynamics.lagged.features import LagFeatures
 from stable_elm.dynamics.lagged.lags import Lags
 from stable_elm.dynamics.lagged.model import LagModel
-from stable_elm.dynamics.prepare import SPARSE, unbroken
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.prepare import SPARSE, unbroken
+from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.sensor.windows import windows_in
 
 _CELLS_AT_ONCE = 2**21

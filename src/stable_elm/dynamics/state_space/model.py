@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from stable_elm._numerics.arrays import Array, slices
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.state_space.filtered import FilteredSystem
 from stable_elm.dynamics.state_space.system import System
 from stable_elm.dynamics.state_space.updating import LONGEST_OPEN, LaplacePosterior

@@ -9,7 +9,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.recording import Recorder
-from stable_elm.dynamics.state_space.shooting import Shots, Signals
+from stable_elm.dynamics.state_space.shooting import MultipleShooting, Signals
 from stable_elm.dynamics.state_space.system import System, loops, plain
 
 _WINDOW, _TUNING_SAMPLES = 250, 2000
@@ -27,7 +27,7 @@ class Observer:
     covariance: Array
 
     @classmethod
-    def tuned(cls, shots: Shots, signals: Signals, error: Array) -> "Observer":
+    def tuned(cls, shots: MultipleShooting, signals: Signals, error: Array) -> "Observer":
         """The noise is the mix of a few shapes that makes the one-step errors most likely."""
         system, states, k = shots.system, shots.states(signals), signals.y.shape[1]
         n, u = system.n_states, shots.of_segments(signals.u)

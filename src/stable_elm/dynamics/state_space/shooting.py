@@ -45,7 +45,7 @@ class Signals:
 
 
 @dataclass(frozen=True)
-class Prior:
+class SystemPrior:
     """Adds (θ - centre)ᵀ precision (θ - centre) to the cost, and |x[0]|² / state_variance."""
 
     centre: Array
@@ -59,7 +59,7 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Shots:
+class MultipleShooting:
     """A system, and the state from which it runs through each segment."""
 
     system: System
@@ -96,7 +96,7 @@ class Shots:
                 return np.vstack([x, self.system.run(x, signals.u[old.start : new.start])[0]])[-1]
         return first_state(self.system, signals, new)
 
-    def cost(self, signals: Signals, prior: Prior) -> float:
+    def cost(self, signals: Signals, prior: SystemPrior) -> float:
         weights, shift = self.of_segments(signals.weights), self.system.parameters - prior.centre
         misfit = np.sum((np.vstack(self.errors(signals)) * weights) ** 2)
         penalty = shift @ prior.precision @ shift + np.sum(self.starts**2) / prior.state_variance
@@ -105,15 +105,15 @@ class Shots:
 
 def first_state(system: System, signals: Signals, segment: slice) -> Array:
     theta, first = system.parameters, min(segment.stop, segment.start + _SAMPLES_FOR_A_STATE)
-    frozen = Prior(theta, np.zeros((len(theta),) * 2), np.zeros(len(theta), bool))
-    shots = Shots(system, [slice(segment.start, first)], np.zeros((1, system.n_states)))
+    frozen = SystemPrior(theta, np.zeros((len(theta),) * 2), np.zeros(len(theta), bool))
+    shots = MultipleShooting(system, [slice(segment.start, first)], np.zeros((1, system.n_states)))
     return refined(shots, signals, frozen, 10).starts[0]
 
 
 class NormalEquations:
     """The Gauss-Newton model of the cost."""
 
-    def __init__(self, shots: Shots, signals: Signals, prior: Prior) -> None:
+    def __init__(self, shots: MultipleShooting, signals: Signals, prior: SystemPrior) -> None:
         theta, self._free = shots.system.parameters, np.flatnonzero(prior.is_free)
         p, n, parts, free = len(theta), shots.system.n_states, shots.system.parts, self._free
         total, state_rows = np.zeros((p + n + 1,) * 2), []
@@ -141,7 +141,7 @@ class NormalEquations:
         taken = np.tensordot(self._mixed, following, ([0, 1], [0, 1]))
         return self._of_parameters + np.diag(damping * scale) - taken, inverse, following
 
-    def step(self, damping: float) -> Shots:
+    def step(self, damping: float) -> MultipleShooting:
         matrix, inverse, following = self._reduced(damping)
         change = self._descent - np.einsum("snp,sn->p", following, self._state_descent)
         if len(change):
@@ -150,7 +150,7 @@ class NormalEquations:
         theta[self._free] += change
         moves = np.einsum("sij,sj->si", inverse, self._state_descent) - following @ change
         system = shots.system.with_parameters(theta)
-        return Shots(system, shots.segments, shots.starts + moves, damping)
+        return MultipleShooting(system, shots.segments, shots.starts + moves, damping)
 
     def information(self) -> Array:
         """The precision of all the parameters, prior included, with the states unknown."""
@@ -164,7 +164,9 @@ class NormalEquations:
         return float(len(matrix) - np.trace(np.linalg.solve(matrix, self._precision)))
 
 
-def refined(shots: Shots, signals: Signals, prior: Prior, n_steps: int) -> Shots:
+def refined(
+    shots: MultipleShooting, signals: Signals, prior: SystemPrior, n_steps: int
+) -> MultipleShooting:
     """Up to ``n_steps`` steps downhill. A linear system is not let become unstable."""
     with np.errstate(all="ignore"):
         cost, n_slow = shots.cost(signals, prior), 0
@@ -192,7 +194,7 @@ def refined(shots: Shots, signals: Signals, prior: Prior, n_steps: int) -> Shots
     return shots
 
 
-def _growth(system: System, prior: Prior) -> float:
+def _growth(system: System, prior: SystemPrior) -> float:
     """The largest pole of a linear system, leaving out a first state that is held to integrate."""
     states = slice(int(not prior.is_free[0]), system.n_states)
     if not system.is_linear:

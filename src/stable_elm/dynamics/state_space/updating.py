@@ -8,10 +8,10 @@ from scipy.linalg import null_space, orth
 
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.state_space.shooting import (
+    MultipleShooting,
     NormalEquations,
-    Prior,
-    Shots,
     Signals,
+    SystemPrior,
     first_state,
     refined,
 )
@@ -40,14 +40,16 @@ class LaplacePosterior:
         older = self.forgotten(forgetting ** int(is_learned.sum()))
         return replace(older, open_weights=np.r_[older.open_weights, is_learned * forgetting**ages])
 
-    def _problem(self, system: System, u: Array, y: Array) -> tuple[Shots, Signals, Prior]:
+    def _problem(
+        self, system: System, u: Array, y: Array
+    ) -> tuple[MultipleShooting, Signals, SystemPrior]:
         whole = slice(0, len(y))
         signals = Signals(u, y, np.sqrt(self.open_weights)[:, None] * self.weight, [whole])
         start = first_state(system, replace(signals, weights=0 * y + self.weight), whole)
         return (
-            Shots(system, [whole], start[None]),
+            MultipleShooting(system, [whole], start[None]),
             signals,
-            Prior(self.centre, self.precision, self.floor > 0),
+            SystemPrior(self.centre, self.precision, self.floor > 0),
         )
 
     def fitted(self, system: System, u: Array, y: Array) -> System:

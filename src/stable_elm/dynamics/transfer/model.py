@@ -10,11 +10,11 @@ from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.scaling import Scaling
 from stable_elm._runtime.values import cached_property
 from stable_elm.dynamics.base import Dynamics
-from stable_elm.dynamics.records import Record
+from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.state_space.filtered import FilteredSystem
 from stable_elm.dynamics.state_space.observer import Observer
 from stable_elm.dynamics.transfer.equation import Equation
-from stable_elm.dynamics.transfer.prediction_error import Fit, Prior, Samples
+from stable_elm.dynamics.transfer.prediction_error import EquationFit, EquationPrior, Samples
 from stable_elm.dynamics.transfer.realisation import Drive, plant_states, realised
 
 _LONGEST_OPEN, _N_STEPS, _RUN_IN = 500, 10, 200
@@ -33,7 +33,7 @@ class TransferModel(Dynamics):
     equations: tuple[Equation, ...]
     first_mean: Array  # of the filtered system's state, as a map of [drive | 1]
     first_covariance: Array
-    priors: tuple[Prior, ...]  # for each equation, what the closed samples said
+    priors: tuple[EquationPrior, ...]  # for each equation, what the closed samples said
     open_samples: Record  # those that further learning will fit again
     open_weights: Array
 
@@ -200,10 +200,10 @@ class TransferModel(Dynamics):
         fits = (fit.improved(_N_STEPS * bool(is_learned.any())) for fit in model._open_fits())
         return replace(model, equations=tuple(fit.equation for fit in fits))
 
-    def _open_fits(self) -> list[Fit]:
+    def _open_fits(self) -> list[EquationFit]:
         samples = self.samples_of(self.open_samples, np.sqrt(self.open_weights))
         parts = zip(self.equations, samples, self.priors, strict=True)
-        return [Fit(equation, [record], prior) for equation, record, prior in parts]
+        return [EquationFit(equation, [record], prior) for equation, record, prior in parts]
 
     def _closed(self) -> Self:
         priors = tuple(fit.as_prior() for fit in self._open_fits())
@@ -214,7 +214,7 @@ class TransferModel(Dynamics):
     def without_evidence(self) -> Self:
         return replace(self, priors=self._faded(0))
 
-    def _faded(self, factor: float) -> tuple[Prior, ...]:
+    def _faded(self, factor: float) -> tuple[EquationPrior, ...]:
         pairs = zip(self.priors, self.equations, strict=True)
         return tuple(prior.faded(factor, equation) for prior, equation in pairs)
 

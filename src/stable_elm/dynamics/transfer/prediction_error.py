@@ -27,12 +27,12 @@ class Samples(NamedTuple):
     weights: Array
 
 
-class Prior(NamedTuple):
+class EquationPrior(NamedTuple):
     centre: Array
     precision: Array
 
     @classmethod
-    def vague(cls, equation: Equation) -> "Prior":
+    def vague(cls, equation: Equation) -> "EquationPrior":
         n, order = len(equation.parameters), len(equation.d)
         centre, at_pole = np.zeros((2, n))
         if equation.held_pole:  # D is 0 there, which is linear in its coefficients
@@ -40,9 +40,9 @@ class Prior(NamedTuple):
             centre[-order] = -equation.held_pole
         return cls(centre, np.eye(n) / _PRIOR_DEVIATION**2 + _FIRM * np.outer(at_pole, at_pole))
 
-    def faded(self, factor: float, equation: Equation) -> "Prior":
+    def faded(self, factor: float, equation: Equation) -> "EquationPrior":
         floor = self.vague(equation).precision
-        return Prior(self.centre, factor * self.precision + (1 - factor) * floor)
+        return EquationPrior(self.centre, factor * self.precision + (1 - factor) * floor)
 
 
 def delayed(signal: Array, n_lags: int, first: int = 1) -> Array:
@@ -123,13 +123,17 @@ class Residuals:
         return matrix, slopes.T @ (self.weights * self.innovations)
 
 
-class Fit:
+class EquationFit:
     """An equation on some records, under a prior."""
 
     def __init__(
-        self, equation: Equation, records: list[Samples], prior: Prior | None = None
+        self, equation: Equation, records: list[Samples], prior: EquationPrior | None = None
     ) -> None:
-        self.equation, self.records, self.prior = equation, records, prior or Prior.vague(equation)
+        self.equation, self.records, self.prior = (
+            equation,
+            records,
+            prior or EquationPrior.vague(equation),
+        )
         self.parts = [Residuals(equation, r) for r in records if len(r.y) > equation.depth]
         self.weight = sum(float(part.weights @ part.weights) for part in self.parts)
         self._shift = equation.parameters - self.prior.centre
@@ -150,7 +154,7 @@ class Fit:
             descent = descent + by_part / self.equation.deviation**2
         return matrix, descent
 
-    def improved(self, n_steps: int) -> "Fit":
+    def improved(self, n_steps: int) -> "EquationFit":
         fit, damping = self, _FIRST_DAMPING
         for _ in range(n_steps):
             matrix, descent = fit.normal_equations()
@@ -170,18 +174,20 @@ class Fit:
                 break
         return fit
 
-    def _moved(self, matrix: Array, descent: Array) -> "Fit | None":
+    def _moved(self, matrix: Array, descent: Array) -> "EquationFit | None":
         try:
             values = self.equation.parameters + np.linalg.solve(matrix, descent)
             equation = self.equation.with_parameters(values)
-            return Fit(equation, self.records, self.prior) if equation.is_stable else None
+            return EquationFit(equation, self.records, self.prior) if equation.is_stable else None
         except np.linalg.LinAlgError:
             return None
 
-    def as_prior(self) -> Prior:
+    def as_prior(self) -> EquationPrior:
         """For later records: Laplace's approximation of what these and the prior say."""
-        return Prior(self.equation.parameters, self.normal_equations()[0])
+        return EquationPrior(self.equation.parameters, self.normal_equations()[0])
 
-    def rescaled(self) -> "Fit":
+    def rescaled(self) -> "EquationFit":
         """With the deviation of e as measured, which also sets the priors' strength."""
-        return Fit(replace(self.equation, deviation=self.deviation), self.records, self.prior)
+        return EquationFit(
+            replace(self.equation, deviation=self.deviation), self.records, self.prior
+        )

@@ -2,18 +2,21 @@
 
 from typing import Any
 
-from stable_elm._data.screening.screen import Screen
-from stable_elm._data.targets import Labels, RealTargets
-from stable_elm._model.bounds import Bounds
-from stable_elm._model.fitted import Fitted
-from stable_elm._model.fitted_layer import FittedLayer
-from stable_elm._model.known_range import OutsideRule
-from stable_elm._model.profile import InputProfile
-from stable_elm._model.unfamiliar import UnfamiliarRule
 from stable_elm._numerics.projection import Projection
-from stable_elm._numerics.repeats import Repeats
 from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm.data.domain.known_range import OutsideRule
+from stable_elm.data.domain.profile import InputProfile
+from stable_elm.data.domain.repeats import Repeats
+from stable_elm.data.encoding.codes import ColumnCode
+from stable_elm.data.encoding.encoding import Encoding
+from stable_elm.data.encoding.inputs import FittedEncoder, Inputs
+from stable_elm.data.outliers.screen import Screen
+from stable_elm.data.targets import Labels, RealTargets
 from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.estimators.hidden_layer import FittedLayer
+from stable_elm.models.bounds import Bounds
+from stable_elm.models.calibration.extrapolation import ExtrapolationRule
+from stable_elm.models.fitted import Fitted
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
@@ -28,19 +31,16 @@ from stable_elm.persist.entries import (
     ListOf,
     Maybe,
     OneOf,
-    Record,
     Store,
+    Struct,
 )
 from stable_elm.persist.schema.features import LAYER, SCALING
 from stable_elm.persist.schema.plants import LEVEL, PLANT
 from stable_elm.persist.schema.predictors import MOMENTS, PREDICTOR
-from stable_elm.tables.encode.codes import ColumnCode
-from stable_elm.tables.encode.encoding import Encoding
-from stable_elm.tables.encode.inputs import FittedEncoder, Inputs
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
-_COLUMN = Record(
+_COLUMN = Struct(
     ColumnCode,
     name=TEXT,
     kind=TEXT,
@@ -54,24 +54,24 @@ _COLUMN = Record(
     n_tokens=WHOLE,
     n_unmarked=WHOLE,
 )
-_INPUTS = Record(
+_INPUTS = Struct(
     Inputs,
     owner=TEXT,
     n_columns=WHOLE,
     names=NAMES,
-    encoding=Maybe(Record(Encoding, columns=ListOf(_COLUMN))),
+    encoding=Maybe(Struct(Encoding, columns=ListOf(_COLUMN))),
     time_unit=Maybe(TEXT),
-    projection=Maybe(Record(Projection, scaling=SCALING, weights=MATRIX)),
+    projection=Maybe(Struct(Projection, scaling=SCALING, weights=MATRIX)),
 )
-_NUMBERS = Record(RealTargets, names=NAMES, is_flat=FLAG, width=WHOLE, time_unit=Maybe(TEXT))
-_LABELS = Record(
+_NUMBERS = Struct(RealTargets, names=NAMES, is_flat=FLAG, width=WHOLE, time_unit=Maybe(TEXT))
+_LABELS = Struct(
     Labels,
     names=NAMES,
     classes=ListOf(ArrayOf("biufUOMm", 1)),
     columns=ListOf(ListOf(WHOLE)),
     ranking=ListOf(TEXT),
 )
-_SUMMARY = Record(
+_SUMMARY = Struct(
     ColumnSummary,
     n_rows=WHOLE,
     weight=NUMBER,
@@ -80,7 +80,7 @@ _SUMMARY = Record(
     low=VECTOR,
     high=VECTOR,
 )
-PROFILE = Record(
+_PROFILE = Struct(
     InputProfile,
     is_whole=ArrayOf("b", 1),
     dependence=VECTOR,
@@ -88,11 +88,11 @@ PROFILE = Record(
     rows=MATRIX,
     holds=POSITIONS,
     repeats=Maybe(
-        Record(Repeats, digests=POSITIONS, lengths=POSITIONS, counts=POSITIONS, n_rows=WHOLE)
+        Struct(Repeats, digests=POSITIONS, lengths=POSITIONS, counts=POSITIONS, n_rows=WHOLE)
     ),
     moments=Maybe(MOMENTS),
 )
-_TABLE_MODEL = Record(
+_TABLE_MODEL = Struct(
     Fitted,
     inputs=_INPUTS,
     targets=OneOf({"numbers": (RealTargets, _NUMBERS), "labels": (Labels, _LABELS)}),
@@ -100,10 +100,10 @@ _TABLE_MODEL = Record(
     frozen_on=_SUMMARY,
     seen=_SUMMARY,
     remembered=Maybe(_SUMMARY),
-    outside_rule=Record(OutsideRule, margin=NUMBER, least_share=NUMBER, usual_share=NUMBER),
+    outside_rule=Struct(OutsideRule, margin=NUMBER, least_share=NUMBER, usual_share=NUMBER),
     unfamiliar_rule=Maybe(
-        Record(
-            UnfamiliarRule,
+        Struct(
+            ExtrapolationRule,
             n_rows=WHOLE,
             common_share=NUMBER,
             growth=NUMBER,
@@ -112,12 +112,15 @@ _TABLE_MODEL = Record(
         )
     ),
     widening=Maybe(VECTOR),
-    screen=Record(
-        Screen, targets=Maybe(_SUMMARY), strays=ListOf(ListOf(WHOLE, NUMBER)), n_far_rows=WHOLE
+    screen=Struct(
+        Screen,
+        targets=Maybe(_SUMMARY),
+        strays=("outliers", ListOf(ListOf(WHOLE, NUMBER))),
+        n_far_rows=WHOLE,
     ),
-    bounds=Maybe(Record(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
+    bounds=Maybe(Struct(Bounds.from_sides, sides=ListOf(ListOf(Maybe(NUMBER))), is_stated=FLAG)),
     mixing_across=Maybe(MATRIX),
-    profile=PROFILE,
+    profile=_PROFILE,
     class_totals=Maybe(VECTOR),
     level=LEVEL,
     settings=SETTINGS,
@@ -130,11 +133,11 @@ STATE = OneOf(
     {
         "table_model": (Fitted, _TABLE_MODEL),
         "plant": (FittedPlant, PLANT),
-        "encoder": (FittedEncoder, Record(FittedEncoder, inputs=_INPUTS)),
-        "hidden_layer": (FittedLayer, Record(FittedLayer, inputs=_INPUTS, layer=LAYER)),
+        "encoder": (FittedEncoder, Struct(FittedEncoder, inputs=_INPUTS)),
+        "hidden_layer": (FittedLayer, Struct(FittedLayer, inputs=_INPUTS, layer=LAYER)),
     }
 )
 
 
 def write_state(state: Any, store: Store) -> Any:
-    return STATE.write(state.solved() if isinstance(state, Fitted) else state, store)
+    return STATE.write(state.for_saving() if isinstance(state, Fitted) else state, store)

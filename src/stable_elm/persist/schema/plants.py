@@ -1,29 +1,24 @@
 """A fitted plant, and each kind of dynamics."""
 
-from functools import partial
-
-from stable_elm._model.level import Level
-from stable_elm.dynamics.base import Dynamics
-from stable_elm.dynamics.clock import Clock
 from stable_elm.dynamics.envelope import Envelope
-from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.fitted import FittedPlant, ResidualStats
 from stable_elm.dynamics.lagged.features import LagFeatures
 from stable_elm.dynamics.lagged.lags import Lags
 from stable_elm.dynamics.lagged.model import LagModel
-from stable_elm.dynamics.records import Channels
-from stable_elm.dynamics.records import Record as Samples
-from stable_elm.dynamics.residuals import ResidualStats
-from stable_elm.dynamics.rest import Rest
+from stable_elm.dynamics.records.clock import Clock
+from stable_elm.dynamics.records.record import Channels, Record
 from stable_elm.dynamics.seasonal.model import SeasonalModel
 from stable_elm.dynamics.sensor.model import SensorModel
 from stable_elm.dynamics.state_space.model import StateSpaceModel
 from stable_elm.dynamics.state_space.observer import Observer
 from stable_elm.dynamics.state_space.system import System
 from stable_elm.dynamics.state_space.updating import LaplacePosterior
+from stable_elm.dynamics.steady_state import SteadyStateDetector
 from stable_elm.dynamics.transfer.equation import Curve, Equation, Path
 from stable_elm.dynamics.transfer.model import TransferModel
-from stable_elm.dynamics.transfer.prediction_error import Prior
+from stable_elm.dynamics.transfer.prediction_error import EquationPrior
 from stable_elm.dynamics.uncertainty import Uncertainty
+from stable_elm.models.calibration.bias_filter import BiasFilter
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
@@ -39,17 +34,24 @@ from stable_elm.persist.entries import (
     ListOf,
     Maybe,
     OneOf,
-    Record,
+    Struct,
 )
-from stable_elm.persist.schema.features import SCALING, self_described
+from stable_elm.persist.schema.features import SCALING
 from stable_elm.persist.schema.predictors import MOMENTS
 
 LEVEL = Maybe(
-    Record(Level, offset=VECTOR, bank=Maybe(MATRIX), unit=Maybe(VECTOR), interval=NUMBER, age=WHOLE)
+    Struct(
+        BiasFilter,
+        offset=VECTOR,
+        bank=Maybe(MATRIX),
+        unit=Maybe(VECTOR),
+        interval=NUMBER,
+        age=WHOLE,
+    )
 )
 _SIZES = {"n_inputs": WHOLE, "n_outputs": WHOLE}
-_LAGS = Record(Lags, outputs=ListOf(WHOLE), inputs=ListOf(WHOLE))
-_FEATURES = Record(
+_LAGS = Struct(Lags, outputs=ListOf(WHOLE), inputs=ListOf(WHOLE))
+_FEATURES = Struct(
     LagFeatures,
     starts=POSITIONS,
     positions=POSITIONS,
@@ -58,7 +60,7 @@ _FEATURES = Record(
     n_lags=WHOLE,
     n_outputs=WHOLE,
 )
-_NARX = Record(
+_NARX = Struct(
     LagModel,
     **_SIZES,
     lags=_LAGS,
@@ -67,10 +69,10 @@ _NARX = Record(
     near_estimator=Free(),
     near_horizon=WHOLE,
 )
-_SENSOR = Record(
+_SENSOR = Struct(
     SensorModel, **_SIZES, lags=_LAGS, estimator=Free(), features=_FEATURES, labels=ListOf(TEXT)
 )
-_SEASONAL = Record(
+_SEASONAL = Struct(
     SeasonalModel,
     **_SIZES,
     season=WHOLE,
@@ -79,14 +81,14 @@ _SEASONAL = Record(
     jump_limits=Maybe(VECTOR),
     step_variance=Maybe(VECTOR),
 )
-_SYSTEM = Record(System, n_states=WHOLE, M=MATRIX, Z=MATRIX, beta=MATRIX, W=MATRIX)
-_STATE_SPACE = Record(
+_SYSTEM = Struct(System, n_states=WHOLE, M=MATRIX, Z=MATRIX, beta=MATRIX, W=MATRIX)
+_STATE_SPACE = Struct(
     StateSpaceModel,
     **_SIZES,
     inputs=SCALING,
     outputs=SCALING,
-    observer=Record(Observer, system=_SYSTEM, noise=MATRIX, mean=VECTOR, covariance=MATRIX),
-    posterior=Record(
+    observer=Struct(Observer, system=_SYSTEM, noise=MATRIX, mean=VECTOR, covariance=MATRIX),
+    posterior=Struct(
         LaplacePosterior,
         centre=VECTOR,
         precision=MATRIX,
@@ -94,12 +96,12 @@ _STATE_SPACE = Record(
         weight=VECTOR,
         open_weights=VECTOR,
     ),
-    open_samples=Record(Samples, u=MATRIX, y=MATRIX),
+    open_samples=Struct(Record, u=MATRIX, y=MATRIX),
 )
-_CURVE = Record(Curve, centres=VECTOR, width=NUMBER, weights=VECTOR)
-_EQUATION = Record(
+_CURVE = Struct(Curve, centres=VECTOR, width=NUMBER, weights=VECTOR)
+_EQUATION = Struct(
     Equation,
-    paths=ListOf(Record(Path, delay=WHOLE, b=VECTOR, f=VECTOR, curve=_CURVE)),
+    paths=ListOf(Struct(Path, delay=WHOLE, b=VECTOR, f=VECTOR, curve=_CURVE)),
     integrates=FLAG,
     curve=_CURVE,
     level=NUMBER,
@@ -108,7 +110,7 @@ _EQUATION = Record(
     deviation=NUMBER,
     held_pole=NUMBER,
 )
-_TRANSFER = Record(
+_TRANSFER = Struct(
     TransferModel,
     **_SIZES,
     inputs=SCALING,
@@ -116,11 +118,11 @@ _TRANSFER = Record(
     equations=ListOf(_EQUATION),
     first_mean=MATRIX,
     first_covariance=MATRIX,
-    priors=ListOf(Record(Prior, centre=VECTOR, precision=MATRIX)),
-    open_samples=Record(Samples, u=MATRIX, y=MATRIX),
+    priors=ListOf(Struct(EquationPrior, centre=VECTOR, precision=MATRIX)),
+    open_samples=Struct(Record, u=MATRIX, y=MATRIX),
     open_weights=VECTOR,
 )
-_UNCERTAINTY = Record(
+_UNCERTAINTY = Struct(
     Uncertainty,
     time_constants=MATRIX,
     dead_times=MATRIX,
@@ -136,13 +138,12 @@ _DYNAMICS = OneOf(
         "state_space": (StateSpaceModel, _STATE_SPACE),
         "transfer": (TransferModel, _TRANSFER),
     },
-    partial(self_described, Dynamics),
 )
-PLANT = Record(
+PLANT = Struct(
     FittedPlant,
     dynamics=_DYNAMICS,
-    channels=Record(Channels, input_names=NAMES, output_names=NAMES, **_SIZES, is_flat=FLAG),
-    envelope=Record(
+    channels=Struct(Channels, input_names=NAMES, output_names=NAMES, **_SIZES, is_flat=FLAG),
+    envelope=Struct(
         Envelope,
         labels=ListOf(TEXT),
         low=VECTOR,
@@ -156,23 +157,23 @@ PLANT = Record(
     band_factor=VECTOR,
     drift=VECTOR,
     n_held_out=WHOLE,
-    tail=Record(Samples, u=MATRIX, y=MATRIX, sample_time=Maybe(NUMBER), end_time=Maybe(NUMBER)),
+    tail=Struct(Record, u=MATRIX, y=MATRIX, sample_time=Maybe(NUMBER), end_time=Maybe(NUMBER)),
     seed=WHOLE,
     settings=SETTINGS,
     file_styles=ListOf(TEXT),
-    rest=Maybe(Record(Rest, anchor=VECTOR, bands=VECTOR, n_still=WHOLE)),
+    rest=Maybe(Struct(SteadyStateDetector, anchor=VECTOR, bands=VECTOR, n_still=WHOLE)),
     rivals=ListOf(ListOf(TEXT, NUMBER)),
-    clock=Record(Clock, unit=TEXT, step=NUMBER, last=NUMBER, zone=Maybe(TEXT), n_since=WHOLE),
+    clock=Struct(Clock, unit=TEXT, step=NUMBER, last=NUMBER, zone=Maybe(TEXT), n_since=WHOLE),
     usual=(
         "residuals",
-        Maybe(Record(ResidualStats, is_free_run=FLAG, deviation=VECTOR, correlation_time=VECTOR)),
+        Maybe(Struct(ResidualStats, is_free_run=FLAG, deviation=VECTOR, correlation_time=VECTOR)),
     ),
-    holds=Maybe(POSITIONS),
-    moves=Maybe(VECTOR),
-    spread=Maybe(VECTOR),
+    holds=POSITIONS,
+    moves=VECTOR,
+    spread=VECTOR,
     moments=Maybe(MOMENTS),
     is_count=Maybe(ArrayOf("b", 1)),
     level=LEVEL,
-    mean_input=Maybe(VECTOR),
+    mean_input=VECTOR,
     uncertainty=Maybe(_UNCERTAINTY),
 )

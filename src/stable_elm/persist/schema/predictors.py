@@ -2,33 +2,33 @@
 
 from typing import Any
 
-from stable_elm._auto.blend import Blend, LinearModel
-from stable_elm._auto.cells import Cells
-from stable_elm._auto.curves import CurvePredictor, Smoothing
-from stable_elm._auto.effects import Lookup, ValueEffects
-from stable_elm._auto.ensemble import Kernels
-from stable_elm._auto.few_runs import FewRunsPredictor
-from stable_elm._auto.late_levels import LateLevels
-from stable_elm._auto.links import Links, Tokens
-from stable_elm._auto.local import LocalExperts
-from stable_elm._auto.noise import InputNoise
-from stable_elm._auto.ordinal import OrdinalPredictor
-from stable_elm._auto.predictor import AutoPredictor
-from stable_elm._auto.warps import TargetWarp
 from stable_elm._numerics.arrays import Rows
-from stable_elm._numerics.groups import Groups
 from stable_elm._numerics.moments import Moments
-from stable_elm._numerics.tally import Tally
-from stable_elm._solvers import glm
-from stable_elm._solvers.calibration import HeldOut, Link
-from stable_elm._solvers.dense import DensePosterior
-from stable_elm._solvers.errors import Shape
-from stable_elm._solvers.evidence import Prior
-from stable_elm._solvers.linear import LinearPosterior
-from stable_elm._solvers.posterior import Tuning
-from stable_elm._solvers.predictor import Predictor
-from stable_elm._solvers.read_out import ReadOut, Streak
-from stable_elm._solvers.training_state import MomentState, RowState, TrainingState
+from stable_elm._numerics.replicates import Replicates
+from stable_elm._numerics.sketch import BottomKSketch
+from stable_elm.models.auto.curves import CurvePredictor, Smoothing
+from stable_elm.models.auto.ensemble import Kernels
+from stable_elm.models.auto.few_runs import FewRunsPredictor
+from stable_elm.models.auto.model import AutoPredictor
+from stable_elm.models.auto.ordinal import OrdinalPredictor
+from stable_elm.models.calibration.conformal import Pooling
+from stable_elm.models.calibration.held_out import HeldOut
+from stable_elm.models.calibration.temperature import TemperatureScaling
+from stable_elm.models.layers.warps import TargetWarp
+from stable_elm.models.predictor import Predictor
+from stable_elm.models.read_out import ReadOut, Streak
+from stable_elm.models.solvers import glm
+from stable_elm.models.solvers.dense import DensePosterior
+from stable_elm.models.solvers.evidence import Prior
+from stable_elm.models.solvers.linear import LinearPosterior
+from stable_elm.models.solvers.posterior import Tuning
+from stable_elm.models.solvers.training_state import MomentState, RowState, TrainingState
+from stable_elm.models.terms.design_matrix import DesignMatrix, Tokens
+from stable_elm.models.terms.input_noise import InputNoise
+from stable_elm.models.terms.late_levels import LateLevels
+from stable_elm.models.terms.local_experts import Cells, LocalExperts
+from stable_elm.models.terms.random_effects import RandomEffect, RandomEffects
+from stable_elm.models.terms.stack import LinearModel, Stack
 from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
@@ -42,7 +42,7 @@ from stable_elm.persist.entries import (
     ListOf,
     Maybe,
     OneOf,
-    Record,
+    Struct,
 )
 from stable_elm.persist.schema.features import (
     AUTO_KERNEL,
@@ -54,15 +54,15 @@ from stable_elm.persist.schema.features import (
 )
 
 _HASHES = ArrayOf("u", 2)
-_ROWS = Record(
+_ROWS = Struct(
     Rows,
     inputs=("X", MATRIX),
     targets=("Y", MATRIX),
     weights=VECTOR,
     copies=Maybe(VECTOR),
-    hashes=("prints", Maybe(_HASHES)),
+    hashes=Maybe(_HASHES),
 )
-_PRIOR = Record(
+_PRIOR = Struct(
     Prior,
     fit_intercept=FLAG,
     criterion=TEXT,
@@ -71,9 +71,9 @@ _PRIOR = Record(
     signal=Maybe(NUMBER),
     least_penalty=NUMBER,
 )
-_TALLY = Record(
-    Tally,
-    hashes=("prints", _HASHES),
+_SKETCH = Struct(
+    BottomKSketch,
+    hashes=_HASHES,
     weights=VECTOR,
     copies=VECTOR,
     freshness=VECTOR,
@@ -83,7 +83,7 @@ _TALLY = Record(
     unknown_count=NUMBER,
     unknown_weight=NUMBER,
 )
-MOMENTS = Record(
+MOMENTS = Struct(
     Moments,
     count=NUMBER,
     weight=NUMBER,
@@ -92,7 +92,7 @@ MOMENTS = Record(
     is_root=FLAG,
     target_squares=VECTOR,
 )
-_KEPT_MOMENTS = Record(
+_KEPT_MOMENTS = Struct(
     lambda moments, **others: MomentState(earlier=moments, **others),
     features=FEATURES,
     prior=_PRIOR,
@@ -100,9 +100,9 @@ _KEPT_MOMENTS = Record(
     dtype=TEXT,
     keeps_root=FLAG,
     moments=MOMENTS,
-    tally=_TALLY,
+    tally=("sketch", _SKETCH),
 )
-_KEPT_ROWS = Record(
+_KEPT_ROWS = Struct(
     RowState,
     kernel=KERNEL,
     prior=_PRIOR,
@@ -116,15 +116,15 @@ _KEPT_ROWS = Record(
     dtype=TEXT,
 )
 
-_TUNING = Record(Tuning, penalty=NUMBER, jitter=NUMBER, noise=VECTOR, unit=NUMBER, is_raised=FLAG)
-_GROUPS = Record(
-    Groups, means=_ROWS, members=_ROWS, group_of_member=POSITIONS, scatter=MATRIX, counts=VECTOR
+_TUNING = Struct(Tuning, penalty=NUMBER, jitter=NUMBER, noise=VECTOR, unit=NUMBER, is_raised=FLAG)
+_GROUPS = Struct(
+    Replicates, means=_ROWS, members=_ROWS, group_of_member=POSITIONS, scatter=MATRIX, counts=VECTOR
 )
-_LINEAR = Record(
+_LINEAR = Struct(
     dict, tuning=_TUNING, coef=MATRIX, offset=VECTOR, centre=VECTOR, root=MATRIX, weight=NUMBER
 )
-_DENSE = Record(dict, tuning=_TUNING, coef=MATRIX, offset=VECTOR, groups=_GROUPS)
-_HELD_OUT = Record(
+_DENSE = Struct(dict, tuning=_TUNING, coef=MATRIX, offset=VECTOR, groups=_GROUPS)
+_HELD_OUT = Struct(
     HeldOut,
     targets=MATRIX,
     means=MATRIX,
@@ -133,44 +133,48 @@ _HELD_OUT = Record(
     observations=VECTOR,
     loudness=("variance_factor", Maybe(VECTOR)),
 )
-_LOCAL = Record(
+LOCAL_EXPERTS = Struct(
     LocalExperts,
     kernel=AUTO_KERNEL,
     penalty=NUMBER,
     residuals=_ROWS,
-    cells=Record(Cells, axes=MATRIX, centres=MATRIX, members=ArrayOf("iu", 2), n_blended=WHOLE),
+    cells=Struct(Cells, axes=MATRIX, centres=MATRIX, members=ArrayOf("iu", 2), n_blended=WHOLE),
     coef=ArrayOf("f", 3),
     usual_variance=NUMBER,
     strength=NUMBER,
 )
-_EFFECTS = Record(
-    ValueEffects,
-    lookups=ListOf(Record(Lookup, column=WHOLE, values=VECTOR, table=MATRIX)),
+_EFFECTS = Struct(
+    RandomEffects,
+    lookups=ListOf(Struct(RandomEffect, column=WHOLE, values=VECTOR, table=MATRIX)),
     keys=ArrayOf("u", 1),
     left_out=MATRIX,
     strength=NUMBER,
 )
-_NOISE = Record(
+_NOISE = Struct(
     InputNoise, steps=STEPS, coef=MATRIX, level=NUMBER, usual_variance=NUMBER, strength=NUMBER
 )
 
 
-_LINK = Record(Link, linear=NUMBER, logarithmic=NUMBER, offset=NUMBER, below=NUMBER)
-_WARP = Record(
+_LINK = Struct(TemperatureScaling, linear=NUMBER, logarithmic=NUMBER, offset=NUMBER, below=NUMBER)
+_WARP = Struct(
     TargetWarp, centre=NUMBER, width=NUMBER, low=NUMBER, high=NUMBER, smearing=NUMBER, shift=NUMBER
 )
-_TOKENS = Record(Tokens, start=WHOLE, stop=WHOLE, vocabulary=VECTOR, rarities=VECTOR)
-_LINEAR_MODEL = Record(
+_TOKENS = Struct(Tokens, start=WHOLE, stop=WHOLE, vocabulary=VECTOR, rarities=VECTOR)
+_LINEAR_MODEL = Struct(
     LinearModel,
-    links=Record(
-        Links, warp=INPUT_WARP, raw=Maybe(SCALING), features=Maybe(FEATURES), tokens=ListOf(_TOKENS)
+    links=Struct(
+        DesignMatrix,
+        warp=INPUT_WARP,
+        raw=Maybe(SCALING),
+        features=Maybe(FEATURES),
+        tokens=ListOf(_TOKENS),
     ),
-    family=Record(glm.Family, link=TEXT, power=NUMBER),
+    family=Struct(glm.Likelihood, link=TEXT, power=NUMBER),
     posteriors=ListOf(
-        Record(
-            glm.Posterior,
+        Struct(
+            glm.GlmPosterior,
             coef=VECTOR,
-            precision=Record(glm.Precision, dense=MATRIX, sparse=VECTOR),
+            precision=Struct(glm.Precision, dense=MATRIX, sparse=VECTOR),
             penalties=VECTOR,
         )
     ),
@@ -179,8 +183,8 @@ _LINEAR_MODEL = Record(
     highest=NUMBER,
     unit=NUMBER,
 )
-_BLEND = Record(
-    Blend,
+_STACK = Struct(
+    Stack,
     model=_LINEAR_MODEL,
     share=NUMBER,
     warp=Maybe(_WARP),
@@ -198,7 +202,7 @@ def _read_out(state: TrainingState, solution: dict[str, Any], **others: Any) -> 
     return ReadOut(state, solution=LinearPosterior(features=state.features, **solution), **others)
 
 
-_READ_OUT = Record(
+_READ_OUT = Struct(
     _read_out,
     kept=(
         "state",
@@ -206,25 +210,25 @@ _READ_OUT = Record(
     ),
     solution=OneOf({"linear": (LinearPosterior, _LINEAR), "dense": (DensePosterior, _DENSE)}),
     effects=Maybe(_EFFECTS),
-    blend=Maybe(_BLEND),
+    blend=("stack", Maybe(_STACK)),
     by_group=Maybe(_HELD_OUT),
-    local=Maybe(_LOCAL),
+    local=Maybe(LOCAL_EXPERTS),
     noise_level=Maybe(_NOISE),
     calibration=Maybe(_HELD_OUT),
     scored=Maybe(_HELD_OUT),
     unscored=Maybe(_ROWS),
     is_closed=FLAG,
-    streak=Maybe(Record(Streak, n_batches=WHOLE, fade=NUMBER, weight=NUMBER, first_weight=NUMBER)),
+    streak=Maybe(Struct(Streak, n_batches=WHOLE, fade=NUMBER, weight=NUMBER, first_weight=NUMBER)),
 )
 _SHARED: dict[str, Entry] = {
     "read_out": _READ_OUT,
     "fewest_to_lead": WHOLE,
     "link_offset": NUMBER,
     "links": ListOf(ListOf(ListOf(WHOLE), _LINK)),
-    "shapes": ListOf(Record(Shape, is_symmetric=FLAG, knots=ListOf(NUMBER), step=NUMBER)),
+    "shapes": ListOf(Struct(Pooling, is_symmetric=FLAG, knots=ListOf(NUMBER), step=NUMBER)),
 }
 _AUTO = _SHARED | {
-    "late": ListOf(Record(LateLevels, column=WHOLE, first=WHOLE, observed=MATRIX, expected=MATRIX)),
+    "late": ListOf(Struct(LateLevels, column=WHOLE, first=WHOLE, observed=MATRIX, expected=MATRIX)),
     "column": Maybe(WHOLE),
     "warp": Maybe(_WARP),
     "interval_inflation": NUMBER,
@@ -232,23 +236,23 @@ _AUTO = _SHARED | {
     "level_variances": ListOf(ListOf(WHOLE, WHOLE, NUMBER)),
     "fewest_residuals": WHOLE,
 }
-_SMOOTHING = Record(Smoothing, centre=VECTOR, into=MATRIX, shapes=MATRIX, level=VECTOR)
+_SMOOTHING = Struct(Smoothing, centre=VECTOR, into=MATRIX, shapes=MATRIX, level=VECTOR)
 PREDICTOR = OneOf(
     {
-        "plain": (Predictor, Record(Predictor, **_SHARED)),
-        "auto": (AutoPredictor, Record(AutoPredictor, **_AUTO)),
+        "plain": (Predictor, Struct(Predictor, **_SHARED)),
+        "auto": (AutoPredictor, Struct(AutoPredictor, **_AUTO)),
         "few_runs": (
             FewRunsPredictor,
-            Record(
+            Struct(
                 FewRunsPredictor,
                 **_AUTO,
-                kernels=Record(
+                kernels=Struct(
                     Kernels, scales=MATRIX, linear=VECTOR, quadratic=VECTOR, noise=VECTOR
                 ),
                 scaling=SCALING,
             ),
         ),
-        "ordinal": (OrdinalPredictor, Record(OrdinalPredictor, **_AUTO, ranks=VECTOR, cuts=VECTOR)),
-        "curve": (CurvePredictor, Record(CurvePredictor, **_AUTO, smoothing=_SMOOTHING)),
+        "ordinal": (OrdinalPredictor, Struct(OrdinalPredictor, **_AUTO, ranks=VECTOR, cuts=VECTOR)),
+        "curve": (CurvePredictor, Struct(CurvePredictor, **_AUTO, smoothing=_SMOOTHING)),
     }
 )

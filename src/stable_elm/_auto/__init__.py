@@ -1,1 +1,0 @@
-"""All of AutoELM. ``fit.py`` names its stages."""

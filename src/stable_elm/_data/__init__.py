@@ -1,1 +1,0 @@
-"""What a fit consumes: sources of rows, batches and targets."""

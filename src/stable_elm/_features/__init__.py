@@ -1,1 +1,0 @@
-"""Hidden layers, kernels, feature maps, and the selection of units."""

@@ -1,1 +1,0 @@
-"""A fitted model as one value, and the questions that are put to it."""

@@ -1,1 +1,0 @@
-"""From what was learned of the rows to predictions and their uncertainty."""

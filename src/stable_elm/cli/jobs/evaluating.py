@@ -1,0 +1,76 @@
+"""Scoring a saved model on a file whose targets are known."""
+
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.state import state_of
+from stable_elm.cli.jobs.matching import labelled_for, open_for
+from stable_elm.cli.jobs.sparse_files import SparseRows
+from stable_elm.data.folds import make_splits
+from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.evaluation.validate import cautions
+from stable_elm.evaluation.validate.baselines import baseline_outcomes
+from stable_elm.evaluation.validate.cross_validation import Folds
+from stable_elm.evaluation.validate.outcomes import COVERAGES, outcomes_of, pooled
+from stable_elm.evaluation.validate.screened import (
+    bad_targets,
+    learned_share,
+    screens_targets,
+    sound_rows,
+)
+from stable_elm.io.table_file import ReadOptions
+from stable_elm.validation import Validation, recall_note
+
+_MOST_ROWS_FOR_BASELINES = 25_000
+_LEAST_LEARNED_SHARE = 0.1
+
+
+def evaluate_file(
+    model: BaseELM,
+    path: Path,
+    options: ReadOptions,
+    targets: tuple[str, ...],
+    weight: str | None,
+    is_for_page: bool,
+) -> Validation:
+    file, name = open_for(model, path, options), type(model).__name__
+    coverages = COVERAGES if is_for_page else COVERAGES[-1:]
+    if rows := SparseRows.for_model(model, file, options, targets, weight, is_for_page):
+        results = {name: outcomes_of(model, rows.X, rows.typed_for(model), coverages)}
+        method = f"The saved model on {len(rows.y):,} rows:"
+        return Validation(method, (), results, np.arange(len(rows.y)), len(rows.y), model, rows.X)
+    table = labelled_for(model, file, targets, options, weight)
+    some = table.subsample(_MOST_ROWS_FOR_BASELINES)
+    X, y = some.in_hand()
+    if bad := bad_targets(X, y) if screens_targets(model) else {}:
+        codes = listing(np.concatenate(list(bad.values())).tolist())
+        options.note(f"Rows whose target is {codes} are not scored: that is no measurement.")
+    parts = []
+    for read in table.readers():
+        for (inputs, truth, weights), _ in read():
+            if len(at := sound_rows(truth, bad)):
+                weights = None if weights is None else weights[at]
+                parts.append(
+                    outcomes_of(model, inputs.take(at), truth.take(at), coverages, weights)
+                )
+    results = {name: pooled(parts)}
+    n_rows = len(results[name][0].truth)
+    method = f"The saved model on {n_rows:,} rows"
+    if len(at := sound_rows(y, bad)) > 1:
+        splits = make_splits(y.take(at), is_classifier(model), 5, np.random.default_rng(0))
+        folds = Folds(X, y, [(at[train], at[test]) for train, test in splits], None, some.weights)
+        results |= baseline_outcomes(folds, model)
+        method += f", beside baselines cross-validated on {len(at):,} of them"
+    elif is_for_page:
+        raise ValueError("A report needs at least two rows.")
+    if (share := learned_share(state_of(model), X, y)) > _LEAST_LEARNED_SHARE:
+        method = (
+            f"The model has learned {share:.0%} of these rows, so this is its training error, and "
+            f"not its error on new rows. {method}"
+        )
+    concerns = *cautions.about_results(model, X, results, n_rows, True), *cautions.about_rows(X)
+    method += f"{recall_note(results)}:"
+    return Validation(method, concerns, results, np.arange(n_rows), n_rows, model, X)

@@ -1,0 +1,192 @@
+"""From a file to a fitted model and its validation."""
+
+import ast
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._runtime.state import set_state, state_of
+from stable_elm.cli.jobs.learning import training_data
+from stable_elm.cli.jobs.sparse_files import SparseRows, is_wide, lacks_names
+from stable_elm.data.encoding.encoder import TableEncoder
+from stable_elm.data.folds import time_numbers
+from stable_elm.data.labelled_table import LabelledTable
+from stable_elm.data.roles import Roles
+from stable_elm.data.subjects import group_numbers
+from stable_elm.data.targets import target_columns
+from stable_elm.data.training_file import training_table
+from stable_elm.estimators.registry import BY_FLAG
+from stable_elm.evaluation.validate.structure import Structure
+from stable_elm.io.reading import find_columns, open_table
+from stable_elm.io.table_file import ReadOptions, TableFile
+from stable_elm.validation import Validation, validated
+
+_MOST_ROWS_TO_VALIDATE = 25_000
+_STRETCHES_TO_CALIBRATE, _MOST_RUNS = 3, 1000
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    family: str | None = None
+    settings: Sequence[str] = ()  # each as NAME=VALUE
+    class_weight: str | None = None
+    threshold: float | None = None
+    seed: int = 0
+
+    def build(self, family: str, task: str, as_given: Sequence[str] = ()) -> Any:
+        kind = BY_FLAG[family].estimator(task == "classification")
+        model = kind(encoder=TableEncoder(use=tuple(as_given) or None), random_state=self.seed)
+        model.set_params(**parsed_settings(self.settings))
+        for name in ("class_weight", "threshold"):
+            if (value := getattr(self, name)) is not None:
+                if task != "classification":
+                    also = ", as is --cost" * (name == "threshold")
+                    raise ValueError(
+                        f"--{name.replace('_', '-')} is for classes{also}; see --task."
+                    )
+                model.set_params(**{name: value})
+        return model
+
+
+def parsed_settings(settings: Sequence[str]) -> dict[str, Any]:
+    return {
+        name: _value(text) for name, _, text in (setting.partition("=") for setting in settings)
+    }
+
+
+def _value(text: str) -> Any:
+    """As JSON or Python would write it, or else the text itself."""
+    with suppress(ValueError):
+        return json.loads(text if "{" in text else text.lower())
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    return text
+
+
+@dataclass(frozen=True)
+class FileFit:
+    model: Any
+    facts: dict[str, Any]  # the task, the columns and the family
+    validation: Validation | None
+
+
+def fit_file(
+    path: Path,
+    options: ReadOptions,
+    roles: Roles,
+    choice: ModelChoice,
+    n_folds: int,
+    scheduler: str | None,
+    needs_columns: bool,
+) -> FileFit:
+    """``n_folds`` may be 0. A wide LIBSVM file stays sparse unless the job ``needs_columns``."""
+    needs_columns |= bool(scheduler) or roles != Roles(task=roles.task, shuffle=roles.shuffle)
+    needs_columns |= any(
+        "direct_links" in setting or "rbf" in setting for setting in choice.settings
+    )
+    family, rng = choice.family, np.random.default_rng(choice.seed)
+    keeps_sparse = not needs_columns and (family is None or BY_FLAG[family].takes_wide_rows)
+    options = replace(options, keeps_sparse=keeps_sparse, skips_words=True)
+    options = replace(options, keeps_unmeasured=family in (None, "auto") and not scheduler)
+    file = open_table(path, options)
+    is_set_for_auto = bool(choice.settings) and family is None
+    if keeps_sparse and (lacks_names(file) if is_set_for_auto else is_wide(file)):
+        rows, task = SparseRows.for_training(file, roles.task, options)
+        rows.fit(model := choice.build(family := family or "elm", task))
+        n_rows, n_inputs = rows.X.shape
+        options.note(
+            f"Fitted {type(model).__name__} to {n_rows:,} sparse rows of {n_inputs:,} inputs."
+        )
+        facts = {
+            "task": task,
+            "n_rows": n_rows,
+            "targets": ["label"],
+            "inputs": [],
+            "model": family,
+        }
+        if not n_folds or n_rows < 2:
+            return FileFit(model, facts, None)
+        return FileFit(model, facts, validated(model, rows.X, rows.y, None, None, n_folds, rng))
+
+    table, task = training_table(file, roles, options)
+    table = table.whole() if roles.group else table
+    if roles.ranking and family not in (None, "auto"):
+        raise ValueError("Only the model 'auto' uses --order.")
+    stated = stated_structure(table, roles)  # so that a bad column is refused before the fit
+    model = choice.build(family := family or "auto", task, table.as_given)
+    _fit(model, file, table, scheduler, stated and stated.groups, options)
+    facts = {"task": task, "n_rows": table.n_rows, "targets": list(table.targets)}
+    facts |= {"inputs": table.inputs, "model": family}
+
+    if len((complete := table.complete()).sample) < len(table.sample) and n_folds:
+        n = len(complete.sample)
+        options.note(f"Only rows with every target can estimate the error, and there are {n:,}.")
+    table = complete.subsample(_MOST_ROWS_TO_VALIDATE)
+    X, y = table.in_hand()
+    if len(y) < 2:
+        return FileFit(model, facts, None)
+    first = next(iter(target_columns(y).values()))
+    structure = stated_structure(table, roles) or Structure.found_in(X, first, task != "regression")
+    if not n_folds and structure.times is None:
+        return FileFit(model, facts, None)
+    result = validated(
+        model, X, y, table.weights, structure, n_folds or _STRETCHES_TO_CALIBRATE, rng
+    )
+    if structure.finding and structure.name != "distinct row":
+        options.note("For the error of filling in among rows like these, pass --shuffle.")
+    if (factors := result._widening) is not None and factors.max() > 1:
+        set_state(model, replace(state_of(model), widening=factors))
+        what = "intervals are widened" if task == "regression" else "log odds are divided"
+        options.note(f"Errors grow on later rows, so the model's {what} by {factors.max():.2g}.")
+    return FileFit(model, facts, result if n_folds else None)
+
+
+def _fit(
+    model: Any,
+    file: TableFile,
+    table: LabelledTable,
+    scheduler: str | None,
+    groups: Any,
+    options: ReadOptions,
+) -> None:
+    with training_data(table, scheduler) as data:
+        model.fit(*data, groups=groups)
+    layout = None if file.omits_zero_columns else tuple(file.names)
+    set_state(model, state_of(model).as_read_from_file(layout, file.styles))
+    fitted = state_of(model)
+    # So that `suggest` does not propose them again. A model that holds no rows gets none.
+    if table.n_skipped and table.n_rows + table.n_skipped <= _MOST_RUNS and len(fitted.stored_rows):
+        cells = fitted.inputs.decoded(fitted.inputs.read(table.unlabelled()).matrix)
+        set_state(model, replace(fitted, pending=cells))
+    solver = f", with the {model.solver_} solver" if hasattr(model, "solver_") else ""
+    options.note(
+        f"Fitted {type(model).__name__} to {model.n_samples_seen_:,} rows of "
+        f"{len(table.inputs):,} inputs{solver}."
+    )
+    if getattr(model, "threshold", None):
+        rare = model.classes_.tolist()[state_of(model).rare_class]
+        options.note(f"It predicts {rare!r} wherever its probability is above {model.threshold:g}.")
+
+
+def stated_structure(table: LabelledTable, roles: Roles) -> Structure | None:
+    """Of the rows in memory; None if it is left to be found."""
+
+    def column(name: str, flag: str) -> pa.Table:
+        (name,) = find_columns([name], table.sample.column_names)
+        return pa.table({name: table.complete_column(name, flag)})
+
+    n_rows = len(table.sample)
+    if roles.group:
+        return Structure(
+            group_numbers(column(roles.group, "--group"), n_rows), name=repr(roles.group)
+        )
+    if roles.time:
+        times = time_numbers(column(roles.time, "--time"), n_rows, f"--time {roles.time!r}")
+        return Structure(times=times, name=repr(roles.time))
+    return Structure() if roles.shuffle else None

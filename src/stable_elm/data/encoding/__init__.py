@@ -1,0 +1,1 @@
+"""Turning a table's columns into numbers, the same way in a fit and ever after."""

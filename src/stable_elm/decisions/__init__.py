@@ -1,1 +1,0 @@
-"""Questions to a fitted model: the best inputs, the next experiments, and the reasons."""

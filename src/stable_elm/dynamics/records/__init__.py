@@ -1,0 +1,1 @@
+"""A plant's records: their time stamps, their gaps, and the samples to hold out."""

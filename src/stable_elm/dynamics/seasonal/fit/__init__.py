@@ -1,0 +1,1 @@
+"""The first fit of a seasonal model: its season and its members."""

@@ -1,0 +1,1 @@
+"""The first fit of a soft sensor: its windows and its regressor."""

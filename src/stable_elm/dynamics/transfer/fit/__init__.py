@@ -1,0 +1,1 @@
+"""The first fit of transfer functions: their delays, orders and curves."""

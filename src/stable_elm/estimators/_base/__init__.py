@@ -1,0 +1,1 @@
+"""What every family shares: the fit sequence, the two tasks, and the common parameters."""

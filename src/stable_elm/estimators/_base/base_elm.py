@@ -1,0 +1,477 @@
+"""The fit sequence that every family shares: describe, freeze, accumulate, solve."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from itertools import starmap
+from operator import add
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from stable_elm._numerics import devices
+from stable_elm._numerics.arrays import Array, all_finite, pad_columns, read_only
+from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.products import strip_rows
+from stable_elm._numerics.projection import Projection
+from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._runtime import compiled
+from stable_elm._runtime.checks import RowError, check_flag, check_integer, check_number, make_rng
+from stable_elm._runtime.estimator import Estimator, settings_of
+from stable_elm._runtime.locks import lock_of
+from stable_elm._runtime.values import changed
+from stable_elm.data.batch import Batch, NoRowsError
+from stable_elm.data.cluster import dask_source, map_lazily
+from stable_elm.data.domain.known_range import warn_of_drift
+from stable_elm.data.domain.profile import InputProfile
+from stable_elm.data.encoding.encoder import TableEncoder
+from stable_elm.data.encoding.inputs import Inputs, feature_names_in, n_features_in
+from stable_elm.data.ingest import (
+    Chunk,
+    Targets,
+    describe,
+    refuse_extremes,
+    row_count,
+    source_of,
+    source_summary,
+    surveyed,
+    warn_of_labels,
+    with_new_classes,
+    with_new_levels,
+    without_identifiers,
+)
+from stable_elm.data.outliers.bad_cells import BadValues
+from stable_elm.data.outliers.screen import Screen, ScreenedColumns, first_bad_values, without
+from stable_elm.data.sources import Source
+from stable_elm.data.subjects import GroupedRows, subjects_of
+from stable_elm.data.targets import Labels, RealTargets
+from stable_elm.data.unmeasured import Unmeasured
+from stable_elm.io.frames import column_names, in_memory, is_dask, select_by_name
+from stable_elm.io.sparse import WIDEST_EXPANDED, in_blocks, is_wide
+from stable_elm.models.bounds import Bounds
+from stable_elm.models.by_group import calibrated_by_group
+from stable_elm.models.calibration.extrapolation import ExtrapolationRule
+from stable_elm.models.calibration.held_out import WINDOW
+from stable_elm.models.fitted import Fitted
+from stable_elm.models.joint import mixing_across
+from stable_elm.models.predictor import Predictor
+
+_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "device", "drop_outliers", "threshold")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseELM(Estimator):
+    # A family supplies `_check_parameters` and `_first_predictors`; a task does the rest.
+    encoder: TableEncoder | None = None
+    drop_outliers: bool = True
+    block_size: int = BLOCK_SIZE
+    random_state: int | np.random.Generator | np.random.RandomState | None = None
+
+    _target_kind: ClassVar[type[Targets]]
+    _takes_tokens: ClassVar[bool] = False  # numbers of levels and of n-grams, among its inputs
+    _takes_unmeasured: ClassVar[bool] = False  # NaN in some of a row's targets
+    # With metadata routing, the groups that a splitter gets also calibrate the model.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    n_features_in_ = n_features_in
+    feature_names_in_ = feature_names_in
+
+    def _check_parameters(self) -> None:
+        check_integer("block_size", self.block_size, 1)
+        check_flag("drop_outliers", self.drop_outliers)
+        if not (self.encoder is None or isinstance(self.encoder, TableEncoder)):
+            raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
+
+    def _first_predictors(
+        self, batch: Batch, inputs: Inputs, rng: np.random.Generator
+    ) -> tuple[Predictor, ...]:
+        """Freeze the hidden layer and learn the first batch."""
+        raise NotImplementedError
+
+    def _predictor_of(
+        self, target: int, batch: Batch, inputs: Inputs, rng: np.random.Generator
+    ) -> Predictor:
+        """Of one target alone, for a family that `_takes_unmeasured`."""
+        raise NotImplementedError
+
+    def _projection(self, summary: ColumnSummary, rng: np.random.Generator) -> Projection:
+        raise ValueError(
+            f"{type(self).__name__} takes at most {WIDEST_EXPANDED:,} sparse columns, and X has "
+            f"{len(summary.mean):,}. Use ELM, BayesianELM, StaELM or HNBKM, which take any number."
+        )
+
+    def _on_device(self) -> AbstractContextManager[None]:
+        return devices.using(getattr(self, "device", None))
+
+    @property
+    def _solved_state(self) -> Fitted:
+        """With any solve that `partial_fit` put off done now, on the model's device."""
+        if getattr(self, "device", None):
+            with self._on_device():
+                _ = self._state.predictors[0].read_out.posterior
+        return self._state
+
+    def _encoder(self) -> TableEncoder | None:
+        return self.encoder
+
+    def _sample_size(self) -> int:
+        """Rows that the family needs in hand to freeze its layer and to calibrate."""
+        return WINDOW
+
+    def _cells_per_row(self) -> int:
+        """The activations that each row will cost, as far as the parameters tell."""
+        n_hidden = getattr(self, "n_hidden", 0)
+        return 0 if isinstance(n_hidden, str) else n_hidden
+
+    def _weighted(
+        self, source: Source[Chunk], targets: Any, totals: Array | None
+    ) -> tuple[Source[Chunk], Array | None]:
+        """With any weights by class, and the classes' totals on which those rest."""
+        return source, None
+
+    def _first_bounds(self, batch: Batch) -> Bounds | None:
+        return None
+
+    def _check_fitted(self, fitted: Fitted) -> None:
+        """Warnings and refusals, of a model that is about to be accepted."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Learn from scratch.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_inputs), in memory or on Dask
+        y : array, series or data frame of shape (n_rows,) or (n_rows, n_targets)
+        sample_weight : array of shape (n_rows,), optional
+            How much each row's error matters. A weight of 3 equals three copies of the row,
+            and neither makes the model surer of it.
+        groups : array of shape (n_rows,), optional
+            The subject, batch or site of each row. Intervals and probabilities are then calibrated
+            for rows of new groups.
+        """
+        with lock_of(self), self._on_device():
+            fitted = self._started(X, y, sample_weight, 1.0, groups=groups)
+            self._fitted = fitted.finalise_scores()
+        return self
+
+    def _fit_derived(self, X: Array, y: Array, forgetting: float = 1.0) -> Self:
+        """As `fit`, for inputs such as lags, which are no user's table and are taken as given."""
+        with lock_of(self), self._on_device():
+            fitted = self._started(X, y, None, forgetting, is_derived=True)
+            self._fitted = fitted.finalise_scores() if forgetting == 1 else fitted
+        return self
+
+    def _partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        forgetting: float,
+        classes: Any = None,
+        is_derived: bool = False,
+    ) -> Self:
+        check_number("forgetting", forgetting, "(0, 1]")
+        if forgetting != 1 and is_dask(X):
+            raise ValueError("forgetting needs rows in time order, so it cannot be used with Dask.")
+        with lock_of(self), self._on_device():
+            learn = self._continued if self.__sklearn_is_fitted__() else self._started
+            self._fitted = learn(X, y, sample_weight, float(forgetting), classes, is_derived)
+        return self
+
+    def _started(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        forgetting: float,
+        classes: Any = None,
+        is_derived: bool = False,
+        groups: Any = None,
+    ) -> Fitted:
+        self._check_parameters()
+        rng, owner = make_rng(self.random_state), type(self).__name__
+        source = source_of(owner, X, y, sample_weight, is_wide(X), groups is not None)
+        encoder = self._encoder()
+        if encoder and is_derived:
+            encoder = TableEncoder(use=[f"x{i}" for i in range(X.shape[1])])
+        inputs, targets = describe(owner, source, self._target_kind, encoder, self._takes_tokens)
+        warn_of_labels(targets := _with_classes(targets, classes))
+        (source, totals), unmeasured = self._weighted(source, targets, None), None
+        if self._takes_unmeasured and isinstance(targets, RealTargets):
+            source, unmeasured = Unmeasured.filled(source, targets, None)
+        if is_wide(X):
+            inputs = changed(inputs, projection=self._projection(source_summary(source), rng))
+        with compiled.for_work(self._cells_per_row() * row_count(X)):
+            inputs, batch, bad = self._screened(source, inputs, targets, forgetting, is_derived)
+        batch, grouped = changed(batch, is_projected=bool(inputs.projection)), None
+        if groups is not None:
+            grouped = GroupedRows.of(source, inputs, targets, groups).without(bad)
+            batch = changed(batch, n_groups=grouped.n_groups)
+        elif batch.is_complete and not is_derived:
+            grouped = subjects_of(batch.sample, inputs)
+        screen, bounds = Screen(), None
+        if isinstance(targets, RealTargets):
+            screen = screen.after(batch)
+            if bounds := self._first_bounds(batch):
+                bounds.check(batch.target_range, targets)
+        if isinstance(targets, Labels):
+            batch = changed(batch, labels=targets)
+        batch = changed(batch, has_subjects=grouped is not None)
+        complete, columns = batch.sample, range(targets.width)
+        if unmeasured:
+            complete = unmeasured.measured(complete, *columns)
+            predictors = tuple(
+                self._predictor_of(
+                    j, unmeasured.batch_of(batch, j, self._sample_size()), inputs, rng
+                )
+                for j in columns
+            )
+        else:
+            predictors = self._first_predictors(batch, inputs, rng)
+        for predictor in predictors:
+            _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
+        if grouped:
+            predictors = tuple(
+                calibrated_by_group(
+                    predictor,
+                    unmeasured.groups_of(grouped, j) if unmeasured else grouped,
+                    may_stiffen=groups is not None,
+                )
+                for j, predictor in enumerate(predictors)
+            )
+        if totals is None and isinstance(targets, Labels):
+            totals = _class_totals(batch)
+        keeps_rows = predictors[0].read_out.state.kernel is not None
+        summary, remembered = batch.summary, batch.aged_summary if forgetting != 1 else None
+        fitted = Fitted(
+            inputs,
+            targets,
+            summary,
+            summary,
+            predictors,
+            settings_of(self),
+            InputProfile.of(batch, inputs.spans, keeps_rows),
+            remembered,
+            screen,
+            bounds=bounds,
+            mixing_across=mixing_across(predictors, complete)
+            if predictors[1:] and len(complete)
+            else None,
+            class_totals=totals,
+            unfamiliar_rule=None if is_derived else ExtrapolationRule(),
+        ).without_spare_rows()
+        self._check_fitted(fitted)
+        return fitted
+
+    def _screened(
+        self,
+        source: Source[Chunk],
+        inputs: Inputs,
+        targets: Targets,
+        forgetting: float,
+        is_derived: bool,
+    ) -> tuple[Inputs, Batch, BadValues]:
+        """The first batch without identifiers and bad values, and those that cost their rows."""
+
+        def survey(inputs: Inputs) -> Batch:
+            return surveyed(source, inputs, targets, self._sample_size(), forgetting)
+
+        batch, bad = survey(inputs), BadValues()
+        if (useful := without_identifiers(inputs, batch.sample)) is not inputs:
+            batch = survey(inputs := useful)
+        if self.drop_outliers:
+            bad = first_bad_values(
+                batch, columns := ScreenedColumns(inputs, targets, not is_derived)
+            )
+            if (blanking := columns.with_blanks_for(bad, batch)) is not inputs:
+                batch = survey(inputs := blanking)
+                bad = first_bad_values(batch, columns := ScreenedColumns(inputs, targets, False))
+            if (kept := without(batch, bad, columns)) is None:
+                raise ValueError(f"Every row holds a code for no data: {columns.described(bad)}.")
+            batch = kept
+        refuse_extremes(batch, inputs)
+        return inputs, batch, bad
+
+    def _continued(
+        self, X: Any, y: Any, sample_weight: Any, forgetting: float, classes: Any, is_derived: bool
+    ) -> Fitted:
+        old: Fitted = self._state
+        self._refuse_changed_settings(old.settings, _FREE_BETWEEN_BATCHES)
+        source = source_of(old.inputs.owner, X, y, sample_weight, bool(old.inputs.projection))
+        targets = with_new_classes(source, _with_classes(old.targets, classes))
+        source = self._weighted(source, targets, old.class_totals)[0]
+        if (inputs := with_new_levels(source, old.inputs)) is not old.inputs:
+            old = changed(old, inputs=inputs)
+        unmeasured = None
+        if self._takes_unmeasured and len(old.predictors) > 1:
+            source, unmeasured = Unmeasured.filled(source, old.targets, old)
+        batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
+        screen, predictors, bounds = old.screen, old.predictors, old.bounds
+        check_flag("drop_outliers", self.drop_outliers)
+        if self.drop_outliers:
+            columns = ScreenedColumns(old.inputs, targets, not is_derived)
+            kept, screen = screen.passed(batch, old.seen, columns, old.mean)
+            if kept is None:
+                return changed(self._state, screen=screen)
+            batch = kept
+        refuse_extremes(batch, old.inputs)
+        if not is_derived:  # a plant names its own signals, when they leave their range
+            warn_of_drift(old.inputs, old.frozen_on, batch.summary)
+        totals = old.class_totals
+        if totals is not None and getattr(self, "class_weight", None) is None:
+            totals = pad_columns(totals, targets.width) + _class_totals(batch)
+        if isinstance(targets, RealTargets):
+            if bounds:
+                bounds.check(batch.target_range, targets)
+            screen, bounds = screen.after(batch), bounds and bounds.lifted(batch)
+        elif targets.width > old.targets.width:
+            predictors = tuple(
+                p.with_classes(targets.width, targets.ranks if p.is_ranked else None)
+                for p in predictors
+            )
+        if self.block_size != predictors[0].read_out.state.block_size:
+            check_integer("block_size", self.block_size, 1)
+            predictors = tuple(
+                predictor.with_block_size(self.block_size) for predictor in predictors
+            )
+
+        def learned(target: int, predictor: Predictor) -> Predictor:
+            with suppress(NoRowsError):
+                rows = (
+                    unmeasured.batch_of(batch, target, self._sample_size()) if unmeasured else batch
+                )
+                return predictor.learn(rows.shifted(-old.level.offset) if old.level else rows)
+            return predictor
+
+        remembered = None
+        if forgetting != 1 or old.remembered:
+            remembered = (old.remembered or old.seen).faded(batch.fade).merge(batch.aged_summary)
+        fitted = changed(
+            old,
+            targets=targets,
+            seen=old.seen.merge(batch.summary),
+            predictors=tuple(starmap(learned, enumerate(predictors))),
+            remembered=remembered,
+            screen=screen,
+            bounds=bounds,
+            class_totals=totals,
+            profile=old.profile.after(batch, old.inputs.spans),
+        )
+        self._check_fitted(fitted)
+        return fitted
+
+    def _apply(
+        self, function: Callable[[Array, Any], tuple[Array, ...]], X: Any, is_joint: bool = False
+    ) -> tuple[Any, ...]:
+        """``function`` of the checked, encoded X and of its cells; lazily if X is on Dask."""
+        fitted, device = self._solved_state, getattr(self, "device", None)
+
+        def checked(part: Any) -> tuple[Array, ...]:
+            cells, encoded, *_ = fitted.inputs(part)
+            fitted.known_range.warn_of(encoded)
+            with devices.using(device):
+                return tuple(map(refuse_overflow, function(encoded, cells)))
+
+        if is_dask(X):  # the example also solves the model before it is sent
+            return map_lazily(checked, X, examples=function(fitted.seen.mean[None], None))
+        return checked(X) if is_joint else in_blocks(checked, X, bool(fitted.inputs.projection))
+
+    def _scored(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
+        """``metric`` of the predictions, with the targets matched by name and by partition."""
+        names = self._state.targets.names
+
+        def beside_truth(chunk: tuple[Any, ...], start: int = 0) -> list[tuple[Any, ...]]:
+            rows, truth, weights = map(in_memory, chunk)
+            if set(names or ()) <= set(column_names(truth) or ()):
+                truth = select_by_name(truth, names, "y")
+            return [(truth, self.predict(rows), weights)]
+
+        if not is_dask(X):
+            truth, predicted, weights = beside_truth((X, y, sample_weight))[0]
+        else:
+            parts = dask_source(X, y, sample_weight).fold(beside_truth, add, "Scoring") or []
+            truth, predicted, weights = (
+                None if pieces[0] is None else np.concatenate(pieces)
+                for pieces in zip(*parts, strict=True)
+            )
+        return float(metric(truth, predicted, sample_weight=weights))
+
+    def hidden_output(self, X: Any) -> Array:
+        """Return H, one row per row of X. Direct links, if any, are the last columns."""
+        layers = self._layers()
+
+        def hidden(encoded: Array, _: Any) -> tuple[Array]:
+            parts = [map_rows(layer, encoded, strip_rows(layer.width)) for layer in layers]
+            return (parts[0] if len(parts) == 1 else np.hstack(parts),)
+
+        return self._apply(hidden, X)[0]
+
+    def outside_training(self, X: Any) -> Array:
+        """Flag the rows on which the model would be extrapolating.
+
+        A row is flagged if an input lies well outside its training range or where the model has
+        forgotten its rows, if a category is new, if a cell is missing where none was, or if the
+        model is less sure of it than of 99.5% of the training rows.
+        """
+        fitted: Fitted = self._state
+        outside = fitted.outside()
+
+        def flags(part: Any) -> tuple[Array]:
+            encoded = fitted.inputs.read(part)
+            return (outside(NUMPY, encoded.matrix)[0][:, 0] | encoded.is_novel,)
+
+        if is_dask(X):
+            return map_lazily(flags, X, (np.empty(0, bool),))[0]
+        return in_blocks(flags, X, bool(fitted.inputs.projection))[0]
+
+    @property
+    def hidden_weights_(self) -> Any:
+        """W, of shape (encoded inputs, units). It acts on the scaled inputs."""
+        return read_only(self._hidden_weights()[:-1])
+
+    @property
+    def hidden_biases_(self) -> Any:
+        """b, of shape (units,)."""
+        return read_only(self._hidden_weights()[-1])
+
+    def _hidden_weights(self) -> Array:
+        if projection := self._state.inputs.projection:
+            return projection.weights
+        return np.hstack([layer.weights for layer in self._layers()])
+
+    def _layers(self) -> list[Any]:
+        return [predictor.read_out.state.layer for predictor in self._state.predictors]
+
+    @property
+    def n_hidden_(self) -> int:
+        """Number of hidden units in use."""
+        return sum(layer.n_units for layer in self._layers())
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """Rows learned, over ``fit`` and later calls of ``partial_fit``."""
+        return int(self._state.seen.n_rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = self._encoder() is not None
+        tags.target_tags.multi_output = tags.input_tags.sparse = True
+        return tags
+
+
+def _class_totals(batch: Batch) -> Array:
+    return batch.sample.weights @ batch.sample.Y * (len(batch) / len(batch.sample))
+
+
+def _with_classes(targets: Any, classes: Any) -> Any:
+    if classes is None:
+        return targets
+    per_output = [classes] if len(targets.classes) == 1 else classes
+    return targets.with_classes([Labels.of(labels).classes[0] for labels in per_output])
+
+
+def refuse_overflow(result: Array) -> Array:
+    if result.dtype.kind == "f" and not all_finite(result):
+        row = np.argwhere(~np.isfinite(result))[0, 0]
+        raise RowError("Row ", int(row), " of X is so extreme that its prediction overflows.")
+    return result

@@ -1,0 +1,93 @@
+"""Reasons to distrust a model or its figures, in plain words, for the terminal and the report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import listing
+from stable_elm.evaluation.validate.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome
+from stable_elm.evaluation.validate.responses import column_importances, has_columns
+from stable_elm.io.columns import plain_table
+from stable_elm.io.sparse import is_sparse
+
+_FEW_IN_A_CLASS = 10
+
+
+def about_results(
+    model: Any, X: Any, results: dict[str, list[Outcome]], n_independent: int, is_saved: bool
+) -> Iterator[str]:
+    """``results`` holds the outcomes of the model, then of the naive and the linear baseline.
+
+    A saved model meets rows from elsewhere, so its failings there need not be the inputs' fault.
+    """
+    for outcome, *baselines in zip(*results.values(), strict=True):
+        if len(baselines) == 2:
+            yield from _against_baselines(model, X, outcome, *baselines, is_saved=is_saved)
+        if isinstance(outcome, RegressionOutcome):
+            yield from _about_coverage(outcome, min(n_independent, len(outcome.truth)), is_saved)
+        elif (
+            outcome.scores()["recall"] < 0.5
+            and np.sum(outcome.truth == outcome.rare_class) >= _FEW_IN_A_CLASS
+        ):
+            remedy = (
+                "--cost MISS:ALARM or --threshold"
+                if len(outcome.chances) == 2
+                else "--class-weight balanced"
+            )
+            yield (
+                f"Only {outcome.scores()['recall']:.0%} of the rows of {outcome.rare_class!r} "
+                f"are found. To find more, at the cost of false alarms, fit with {remedy}."
+            )
+
+
+def _against_baselines(
+    model: Any, X: Any, outcome: Outcome, naive: Outcome, linear: Outcome, *, is_saved: bool
+) -> Iterator[str]:
+    name = repr(outcome.target)
+    # Weights by class give up the log loss on purpose.
+    is_weak = outcome.loss >= 0.95 * naive.loss and outcome.scores().get("auc", 0.5) < 0.65
+    if is_weak and naive.loss > 0:
+        cause = (
+            ""
+            if is_saved or linear.loss < 0.95 * naive.loss
+            else " The inputs say little about it."
+        )
+        yield f"For {name} the model is hardly better than a constant guess.{cause}"
+    elif is_saved and linear.loss < 0.7 * outcome.loss:
+        yield f"For {name} a linear fit to these rows does much better: the model may be stale."
+    elif not is_saved and outcome.loss >= linear.loss > 0:
+        yield f"For {name} a linear model does as well, and is easier to explain."
+    if outcome.error < 0.02 * naive.error and has_columns(model):
+        (leader, share), *others = column_importances(model, X).items()
+        if share > 0.95 and others:
+            yield f"{leader!r} alone all but gives {name}. Will it be known when you predict?"
+
+
+def _about_coverage(outcome: RegressionOutcome, n: int, is_saved: bool) -> Iterator[str]:
+    achieved = outcome.scores().get("coverage", 1.0)
+    if achieved < HEADLINE_COVERAGE - 3 * np.sqrt(0.95 * 0.05 / n):
+        yield (
+            f"The 95% intervals for {outcome.target!r} held only {achieved:.0%} of the values. "
+            f"Treat them as too narrow{': these rows differ from those learned' * is_saved}."
+        )
+
+
+def about_rows(X: Any) -> Iterator[str]:
+    X = pa.table({}) if is_sparse(X) else plain_table(X)
+    pairs = zip(X.column_names, X.columns, strict=True)
+    if sparse := [
+        n for n, column in pairs if column.is_null(nan_is_null=True).to_numpy().mean() > 0.3
+    ]:
+        yield f"Over 30% of the cells are missing in {listing(sparse)}."
+
+
+def about_classes(y: Array) -> Iterator[str]:
+    classes, counts = np.unique(y, return_counts=True)
+    if len(rare := classes[counts < _FEW_IN_A_CLASS]):
+        yield (
+            f"Classes with fewer than {_FEW_IN_A_CLASS} rows will often be missed: "
+            f"{listing(rare.tolist())}."
+        )

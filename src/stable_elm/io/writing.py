@@ -1,0 +1,147 @@
+"""Writing predictions as CSV, Parquet or Excel, one chunk at a time."""
+
+import csv
+import re
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime, time, timedelta
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from stable_elm._runtime.checks import listing
+from stable_elm._runtime.file_kinds import refusal
+from stable_elm._runtime.files import atomic_output, holds_content, naming_failures
+from stable_elm._runtime.text import printable
+from stable_elm.io.sheets import holds_more_than_values
+from stable_elm.io.spellings import inert
+
+# Every table that we write has one of these columns, perhaps after a target's name.
+_RESULT = r"(.+_)?(prediction|simulated)|chance|baseline|alarm|first_order|test_error|Data set"
+_DETAIL = r"(.+_)?(lower|upper|probability_.+|quantile_.+|bias|coverage)|outside(_training)?"
+_LONGEST_HEADER = 2**24
+_PARQUET = (".parquet", ".pq")
+_FORMATS = {
+    date: "yyyy-mm-dd",
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
+
+
+class _Lines(list[str]):
+    """The csv module quotes a carriage return only if its own line end has one."""
+
+    def write(self, line: str) -> None:
+        self.append(line.removesuffix("\r\n") + "\n")
+
+
+def write_csv(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
+    shown = printable if output.isatty() else str
+
+    def cells(column: pa.ChunkedArray) -> list[str | None]:
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            return pc.cast(column, pa.string()).to_pylist()
+        return [None if cell is None else inert(shown(cell)) for cell in column.to_pylist()]
+
+    for position, table in enumerate(tables):
+        writer = csv.writer(lines := _Lines())
+        if position == 0:
+            writer.writerow(inert(shown(name)) for name in table.column_names)
+        writer.writerows(zip(*map(cells, table.columns), strict=True))
+        output.write("".join(lines).encode())
+
+
+def write_parquet(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
+    writer = None
+    try:
+        for table in tables:
+            writer = writer or pq.ParquetWriter(output, table.schema)
+            writer.write_table(table.cast(writer.schema))
+    finally:
+        if writer is not None:
+            writer.close()
+
+
+def write_workbook(rows: Iterable[Sequence[Any]], output: IO[bytes]) -> None:
+    """Text is written as text, so that none becomes a formula."""
+    from xlsxwriter import Workbook
+
+    with Workbook(
+        output, dict.fromkeys(("in_memory", "nan_inf_to_errors", "remove_timezone"), True)
+    ) as book:
+        sheet = book.add_worksheet()
+        formats = {kind: book.add_format({"num_format": form}) for kind, form in _FORMATS.items()}
+        for i, row in enumerate(rows):
+            for j, cell in enumerate(row):
+                if isinstance(cell, datetime) and cell.time() == time():
+                    cell = cell.date()
+                if cell in (None, ""):
+                    continue
+                write = sheet.write_string if isinstance(cell, str) else sheet.write
+                if write(i, j, cell, formats.get(type(cell))):
+                    raise ValueError(
+                        f"Excel cannot hold the cell in row {i + 1:,}, column {j + 1}."
+                    )
+        sheet.autofit()
+
+
+def _header(path: Path) -> list[str]:
+    """Empty for a file that we could not have written."""
+    try:
+        if path.suffix.lower() in _PARQUET:
+            return list(pq.read_schema(path).names)
+        if path.suffix.lower() == ".xlsx":
+            if holds_more_than_values(path.read_bytes()):
+                return []
+            sheet = CalamineWorkbook.from_path(str(path)).get_sheet_by_index(
+                0, load_merged_cells=False
+            )
+            return list(map(str, chain(*sheet.to_python(nrows=1))))
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            return next(csv.reader([stream.readline(_LONGEST_HEADER)]))
+    except (ValueError, csv.Error, CalamineError):
+        return []
+
+
+def _check_nothing_is_lost(path: Path, names: Collection[str]) -> None:
+    """Only our own results may be replaced, and not once measurements were added to them."""
+    header, known = _header(path), {*names, *map(inert, names)}
+    if not any(re.fullmatch(_RESULT, name) for name in header):
+        raise refusal(path, "it is no table of results that stable-elm wrote")
+    others = [name for name in header if not re.fullmatch(f"{_RESULT}|{_DETAIL}", name)]
+    if lost := [name for name in others if name not in known]:
+        raise refusal(path, f"its column{'s' * (len(lost) > 1)} {listing(lost)} would be lost")
+
+
+def write_tables(
+    tables: Iterable[pa.Table], path: Path | None, held_elsewhere: Collection[str] = ()
+) -> None:
+    """To a file, in the format that its name gives, or as CSV to standard output.
+
+    ``held_elsewhere`` names columns that the file being replaced may have had as copies.
+    """
+    if path is None or str(path) == "-":
+        with naming_failures("standard output"):
+            write_csv(tables, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        return
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".gz", ".json", ".tsv"):
+        raise ValueError(f"Cannot write {path}: the output formats are .csv, .xlsx and .parquet.")
+    with atomic_output(path, "table") as stream:
+        first = next(rest := iter(tables))
+        if holds_content(path):
+            _check_nothing_is_lost(path, [*first.column_names, *held_elsewhere])
+        if suffix == ".xlsx":
+            parts = (
+                zip(*table.to_pydict().values(), strict=True) for table in chain([first], rest)
+            )
+            write_workbook(chain([first.column_names], chain.from_iterable(parts)), stream)
+        else:
+            (write_parquet if suffix in _PARQUET else write_csv)(chain([first], rest), stream)

@@ -1,0 +1,1 @@
+"""From held-out errors to intervals and probabilities that hold."""

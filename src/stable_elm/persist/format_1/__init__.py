@@ -1,1 +1,0 @@
-"""Files and pickles of the first release."""

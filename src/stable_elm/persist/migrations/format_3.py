@@ -1,0 +1,43 @@
+"""From the tree of format 3 to that of format 4.
+
+A model that was saved again from an earlier format kept its gaps in format 3, as empty entries.
+Format 4 has none, so each gets the value under which the model answers as it did.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from stable_elm._numerics.arrays import whole_columns
+from stable_elm.persist.entries import Store
+
+_ANY_MOVE = 1e24  # beside this no change is a jump, and it still fits single precision in C
+
+
+def upgraded(tree: dict[str, Any], store: Store) -> dict[str, Any]:
+    if tree["kind"] == "plant":
+        return _plant(tree, store)
+    if tree["kind"] == "table_model" and not tree["profile"]["n_rows"]:
+        return tree | {"profile": tree["profile"] | {"is_whole": _are_whole(tree, store)}}
+    return tree
+
+
+def _plant(tree: dict[str, Any], store: Store) -> dict[str, Any]:
+    n_inputs, n_outputs = (tree["channels"][size] for size in ("n_inputs", "n_outputs"))
+    low, high = (store.get(tree["envelope"][end]) for end in ("low", "high"))
+    neutral = {
+        "holds": np.zeros(n_inputs, int),  # no input is ever taken for frozen
+        "moves": np.full(n_inputs, _ANY_MOVE),
+        "spread": np.zeros(n_outputs),
+        "mean_input": (low + high)[n_outputs:] / 2,
+    }
+    return tree | {name: store.put(array) for name, array in neutral.items() if tree[name] is None}
+
+
+def _are_whole(tree: dict[str, Any], store: Store) -> Any:
+    """Which columns hold whole numbers, as far as the rows that a kernel model holds can tell."""
+    kept = tree["predictors"][0]["read_out"]["kept"]
+    rows = kept["rows"]["inputs"] if "rows" in kept else kept["features"].get("basis")
+    return (
+        tree["profile"]["is_whole"] if rows is None else store.put(whole_columns(store.get(rows)))
+    )

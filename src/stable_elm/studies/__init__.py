@@ -1,1 +1,0 @@
-"""Validation, fair comparison, and the papers' experiments."""

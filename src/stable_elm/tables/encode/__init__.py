@@ -1,1 +1,0 @@
-"""From frames and arrays to numbers."""

@@ -1,0 +1,217 @@
+"""``validate``, and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import is_classifier
+
+from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.checks import check_flag, check_integer, make_rng
+from stable_elm._runtime.files import PathLike
+from stable_elm._runtime.text import text_table
+from stable_elm.data.cluster import computed_together
+from stable_elm.data.folds import Split, restricted, time_numbers
+from stable_elm.data.subjects import group_numbers
+from stable_elm.data.targets import target_columns
+from stable_elm.evaluation.validate import cautions, margins
+from stable_elm.evaluation.validate.baselines import baseline_outcomes
+from stable_elm.evaluation.validate.cross_validation import Folds
+from stable_elm.evaluation.validate.events import Costs, Events
+from stable_elm.evaluation.validate.outcomes import (
+    HEADLINE_COVERAGE,
+    ClassOutcome,
+    Outcome,
+    pooled,
+    score_rows,
+)
+from stable_elm.evaluation.validate.screened import bad_targets, screens_targets, sound_rows
+from stable_elm.evaluation.validate.structure import Structure
+from stable_elm.evaluation.validate.widening import cross_widened, widening
+from stable_elm.io.frames import as_table, row_weights, shape_of, table_of
+from stable_elm.io.sparse import is_sparse
+
+_MOST_ROWS_TO_CROSS_VALIDATE = 3000
+_STRETCHES_OF_MANY_ROWS = 3
+
+
+@dataclass(frozen=True, repr=False)
+class Validation:
+    """The result of `validate`. Print it, or take its Arrow tables.
+
+    Attributes
+    ----------
+    method : str
+        How the rows were split, and what the scores therefore mean.
+    scores : pyarrow.Table
+        One row per target and model: the estimator, a constant, and a linear model.
+    predictions : pyarrow.Table
+        One row per tested row: its position ``row``, and for each target the measured value, its
+        ``_predicted`` value, and any 95% interval as ``_lower`` and ``_upper``.
+    cautions : tuple of str
+        Reasons to distrust the model.
+    """
+
+    method: str
+    cautions: tuple[str, ...]
+    _results: dict[str, list[Outcome]]
+    _tested: Array
+    _n_independent: int
+    _model: Any  # fitted, to show what drives the predictions
+    _X: Any
+    _widening: Array | None = None
+    _costs: Costs | None = None  # as the user gave them
+
+    @property
+    def _known_costs(self) -> Costs | None:
+        threshold = getattr(self._model, "threshold", None)
+        return self._costs or (Costs.implied_by(threshold) if threshold else None)
+
+    @property
+    def scores(self) -> pa.Table:
+        return table_of(score_rows(self._results))
+
+    @property
+    def predictions(self) -> pa.Table:
+        columns = {"row": self._tested}
+        for outcome in self._outcomes:
+            name = outcome.target
+            columns |= {name: outcome.truth, f"{name}_predicted": outcome.predicted}
+            if ends := getattr(outcome, "intervals", {}).get(HEADLINE_COVERAGE):
+                columns |= {f"{name}_lower": ends[0], f"{name}_upper": ends[1]}
+        return pa.table(columns).take(np.argsort(self._tested))
+
+    @property
+    def _outcomes(self) -> list[Outcome]:
+        return next(iter(self._results.values()))
+
+    @property
+    def _intervals(self) -> list[dict[str, Any]]:
+        return margins.score_intervals(self._outcomes, self._n_independent)
+
+    def _as_dict(self) -> dict[str, Any]:
+        scores = score_rows(self._results)
+        return {"validation": self.method, "scores": scores, "intervals": self._intervals}
+
+    def __repr__(self) -> str:
+        table, costs = text_table(score_rows(self._results)), self._known_costs
+        events = filter(None, (Events.of(outcome, bool(costs)) for outcome in self._outcomes))
+        lines = self.method, *(each.in_words(costs) for each in events), table
+        return "\n".join(filter(None, (*lines, margins.in_words(self._intervals))))
+
+    def to_html(self, path: PathLike) -> None:
+        """Write everything as one self-contained page."""
+        self._write_page(path, self._model, (), self.cautions)
+
+    def _write_page(
+        self, path: PathLike, model: Any, notes: Sequence[str], warnings: Sequence[str]
+    ) -> None:
+        from stable_elm.report.model_page import write_model_page
+
+        method = f"{self.method.removesuffix(':')}. {margins.in_words(self._intervals)}"
+        write_model_page(
+            path, model, self._X, self._results, method, notes, warnings, self._known_costs
+        )
+
+
+def validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    time: Any = None,
+    *,
+    sample_weight: Any = None,
+    n_folds: int = 5,
+    shuffle: bool = False,
+    random_state: int | None = 0,
+) -> Validation:
+    """Score an estimator on rows that it has not seen, beside a constant and a linear model.
+
+    Where the rows are repeated measurements of subjects, the score is for new subjects. Where they
+    are in a time order, it is for later rows. Both are found if they are not stated.
+
+    Parameters
+    ----------
+    estimator : scikit-learn regressor or classifier
+        It is cloned, not fitted.
+    X, y : a table and its targets
+    groups, time : array of shape (n_rows,), optional
+        Each row's subject, or its date or other time. Pass one at most.
+    sample_weight : array of shape (n_rows,), optional
+    n_folds : int, default=5
+        Beyond 3,000 rows only one fold is tested, or three stretches of time.
+    shuffle : bool, default=False
+        Use random folds, whatever is found. The score is then for filling in among known rows.
+    random_state : int or None, default=0
+    """
+    check_integer("n_folds", n_folds, 2)
+    check_flag("shuffle", shuffle)
+    if (groups is not None) + (time is not None) + shuffle > 1:
+        raise ValueError("Pass only one of groups, time and shuffle.")
+    X, y = computed_together(X, y)
+    X = X if is_sparse(X) else as_table(X)
+    n_rows = len(next(iter(target_columns(y).values())))
+    if not shape_of(X)[0] == n_rows >= 2:
+        raise ValueError(f"X has {shape_of(X)[0]} rows and y {n_rows}; both need the same, from 2.")
+    stated = Structure() if shuffle else None
+    if groups is not None:
+        stated = Structure(groups=group_numbers(groups, n_rows), name="group")
+    elif time is not None:
+        stated = Structure(times=time_numbers(time, n_rows), name="time")
+    weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
+    return validated(estimator, X, y, weights, stated, n_folds, make_rng(random_state))
+
+
+def validated(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    weights: Array | None,
+    stated: Structure | None,
+    n_folds: int,
+    rng: np.random.Generator,
+) -> Validation:
+    """`validate`, of checked arguments."""
+    is_classes, columns = is_classifier(estimator), list(target_columns(y).values())
+    structure = stated or Structure.found_in(X, columns[0], is_classes)
+    is_large, is_timed = len(columns[0]) > _MOST_ROWS_TO_CROSS_VALIDATE, structure.times is not None
+    n_folds = min(n_folds, _STRETCHES_OF_MANY_ROWS) if is_large and is_timed else n_folds
+    splits = structure.splits(y, is_classes, n_folds, rng)[
+        : 1 if is_large and not is_timed else None
+    ]
+    sound = sound_rows(y, bad_targets(X, y) if screens_targets(estimator) else {})
+    splits = restricted(splits, sound)
+
+    folds = Folds(X, y, splits, structure.stated_groups, weights)
+    parts, model = folds.run(estimator)
+    factors = widening(pooled(parts)) if is_timed else None
+    results = {type(estimator).__name__: pooled(cross_widened(parts) if is_timed else parts)}
+    results |= baseline_outcomes(folds, estimator)
+    tested = np.concatenate([test for _, test in splits])
+    n_independent = len(tested if structure.groups is None else np.unique(structure.groups[tested]))
+    concerns = [*cautions.about_results(model, X, results, n_independent, False)]
+    concerns += cautions.about_rows(X)
+    for column in columns if is_classes and not is_large else ():
+        concerns += cautions.about_classes(column)
+    method = _method(structure, splits, len(sound)) + recall_note(results)
+    method = f"{structure.finding}. " * bool(structure.finding) + f"{method}:"
+    return Validation(method, tuple(concerns), results, tested, n_independent, model, X, factors)
+
+
+def _method(structure: Structure, splits: list[Split], n_rows: int) -> str:
+    if structure.times is not None:
+        return f"Tested on {len(splits)} stretches of {structure.name}, fitting earlier rows"
+    by = "" if structure.groups is None else f" by {structure.name}"
+    if len(splits) > 1:
+        return f"{len(splits)}-fold cross-validation{by} on {n_rows:,} rows"
+    n_train, n_test = map(len, splits[0])
+    return f"Tested{by} on {n_test:,} rows, after a fit to {n_train:,} others"
+
+
+def recall_note(results: dict[str, list[Outcome]]) -> str:
+    outcomes = next(iter(results.values()))
+    rare = [repr(outcome.rare_class) for outcome in outcomes if isinstance(outcome, ClassOutcome)]
+    return f" (recall is of {' and '.join(rare)})" if rare else ""

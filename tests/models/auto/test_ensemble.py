@@ -1,0 +1,25 @@
+import numpy as np
+from numpy.testing import assert_allclose
+from sklearn.gaussian_process.kernels import Matern
+
+from stable_elm._numerics.ops import NUMPY
+from stable_elm.models.auto.ensemble import Ensemble, Kernels
+
+
+def test_the_ensemble_is_a_mixture_of_gaussian_processes():
+    rng = np.random.default_rng(0)
+    Z, y, members = rng.random((13, 2)), rng.normal(size=9), rng.uniform(0.1, 2, (3, 5))
+    means, covariances = [], []
+    for *scales, a, b, noise in members:
+        u = Z * scales
+        t = 6 * u @ u.T / np.dot(scales, scales)
+        K = Matern(nu=2.5)(u) + a * t + b * t**2 + 3
+        inverse, centred = np.linalg.inv(K[:9, :9] + noise * np.eye(9)), y - y.mean()
+        means.append(K[9:, :9] @ inverse @ centred + y.mean())
+        signal = centred @ inverse @ centred / 6
+        covariances.append(signal * (K[9:, 9:] - K[9:, :9] @ inverse @ K[:9, 9:]))
+    covariance = np.mean(covariances, axis=0) + np.cov(np.transpose(means), bias=True)
+    ensemble = Ensemble(Kernels(members[:, :2], *members[:, 2:].T), Z[:9], y, np.ones(9))
+    found = np.hstack(ensemble.mean_and_variance(NUMPY, Z[9:]))
+    assert_allclose(found, np.c_[np.mean(means, axis=0), covariance.diagonal()], rtol=1e-6)
+    assert_allclose(ensemble.covariance(Z[9:], Z[9:]), covariance, atol=1e-7)
