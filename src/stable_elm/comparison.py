@@ -1,7 +1,8 @@
 """``compare``, and its result."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,7 @@ class Comparison:
     ranks: pa.Table = field(default_factory=lambda: pa.table({}))
     friedman: Friedman | None = None
     _size_tests: tuple[ResultRow, ...] = ()
+    _folds_made: str = ""
 
     @property
     def overall_tests(self) -> pa.Table:
@@ -89,7 +91,9 @@ class Comparison:
     @property
     def _table(self) -> ResultsTable:
         tests = [*self.tests.to_pylist(), *self._size_tests]
-        return ResultsTable.of(self.summary.to_pylist(), tests, self.stability.to_pylist())
+        return ResultsTable.of(
+            self.summary.to_pylist(), tests, self.stability.to_pylist(), self._folds_made
+        )
 
     def to_latex(self) -> str:
         """Return data sets by models, as mean ± deviation, in a ``tabular`` for booktabs.
@@ -127,12 +131,14 @@ def compare(
     datasets: Mapping[str, tuple[Any, ...]] | None = None,
     cv: Any = None,
     groups: Any = None,
+    time: Any = None,
     scoring: Any = None,
     task: str | None = None,
     n_folds: int = 5,
     n_repeats: int = 2,
     n_seeds: int = 3,
     shuffle: bool = False,
+    drop_outliers: bool = True,
     stability: bool | Iterable[int] = False,
     n_jobs: int = -1,
     random_state: int | None = 0,
@@ -150,8 +156,10 @@ def compare(
         In place of X and y. The models are then ranked across the data sets.
     cv : int, scikit-learn splitter or list of (train, test), optional
         In place of the repeated random folds.
-    groups : array of shape (n_rows,), optional
+    groups : str or array of shape (n_rows,), optional
         The folds keep each group whole, and this package's models calibrate by group.
+    time : str or array of shape (n_rows,), optional
+        Later stretches are tested, each after a fit to all before it.
     scoring : scikit-learn scorer or its name, optional
         It adds a column ``score``, where more is better, and sets the order and the tests.
     task : {"regression", "classification"}, optional
@@ -161,8 +169,10 @@ def compare(
         Refits that measure the spread of predictions over seeds: on the first fold, and for
         ``stability`` on every fold. 0 skips them.
     shuffle : bool, default=False
-        Without ``cv`` or ``groups``, repeated subjects and a time order are looked for, and the
-        folds follow them. True uses random folds all the same.
+        Without ``cv``, ``groups`` or ``time``, the folds follow a column that names a time or the
+        subjects. True uses random folds all the same.
+    drop_outliers : bool, default=True
+        Leave out rows whose target is a code such as -9999, so that no model learns or meets them.
     stability : bool or list of int, default=False
         Layer sizes, at which to study each estimator that has ``n_hidden``, inside a pipeline too.
         True means 10, 30, 100, 300 and 1,000, for those whose size is not "auto".
@@ -176,29 +186,37 @@ def compare(
     _check_estimators(estimators, task)
     if (datasets is None) == (X is None and y is None) or (datasets and groups is not None):
         raise ValueError("Pass either X and y, with any groups, or datasets.")
+    if groups is not None and time is not None:
+        raise ValueError("Pass only one of groups and time.")
     cv, seed = list(cv) if isinstance(cv, Iterator) else cv, make_rng(random_state).integers(2**31)
     counts, sizes = (n_folds, n_repeats, n_seeds), _checked_sizes(stability)
     protocol = ComparisonProtocol(
-        estimators, task, cv, scoring, *counts, shuffle, sizes, n_jobs, int(seed)
+        estimators, task, cv, scoring, *counts, shuffle, sizes, n_jobs, int(seed), drop_outliers
     )
     if isinstance(sizes, list) and estimators and not protocol.sized(estimators):
         raise ValueError("Layer sizes were given, but none of the models has n_hidden.")
     if datasets is None:
-        method, *tables, size_tests = protocol.findings(protocol.trials(X, y, groups))
+        method, *tables, size_tests = protocol.findings(one := protocol.trials(X, y, groups, time))
         summary, tests, folds, curves = map(table_of, tables)
-        return Comparison(method, summary, tests, folds, curves, _size_tests=tuple(size_tests))
+        result = Comparison(method, summary, tests, folds, curves, _size_tests=tuple(size_tests))
+        return replace(result, _folds_made=protocol.folds_in_words(one))
     if not (isinstance(datasets, Mapping) and datasets):
         raise ValueError("datasets must be a dict of name to (X, y).")
-    trials = {str(name): _trials_of(protocol, name, data) for name, data in datasets.items()}
-    return _across({name: protocol.findings(scored) for name, scored in trials.items()})
+    trials = {str(name): _trials_of(protocol, name, data, time) for name, data in datasets.items()}
+    result = _across({name: protocol.findings(scored) for name, scored in trials.items()})
+    by_kind = defaultdict[str, list[str]](list)
+    for name, scored in trials.items():
+        by_kind[protocol.folds_in_words(scored)].append(name)
+    parts = [f"{how} for {', '.join(names)}" for how, names in by_kind.items()]
+    return replace(result, _folds_made="; ".join(parts if parts[1:] else by_kind))
 
 
-def _trials_of(protocol: ComparisonProtocol, name: Any, data: Any) -> Trials:
+def _trials_of(protocol: ComparisonProtocol, name: Any, data: Any, time: Any) -> Trials:
     try:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
             raise ValueError("it must be (X, y) or (X, y, groups).")
         with collect_warnings() as said:
-            trials = protocol.trials(*data)
+            trials = protocol.trials(data[0], data[1], data[2] if data[2:] else None, time)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
     for warning in said:

@@ -1,7 +1,7 @@
 """``validate``, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from stable_elm._runtime.checks import check_flag, check_integer, make_rng
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import text_table
 from stable_elm.data.cluster import computed_together
-from stable_elm.data.folds import Split, restricted, time_numbers
-from stable_elm.data.subjects import group_numbers
-from stable_elm.data.targets import target_columns
+from stable_elm.data.folds import Split, restricted
+from stable_elm.data.structure import Structure
+from stable_elm.data.subjects import without_column
+from stable_elm.data.targets import target_columns, without_slips
 from stable_elm.evaluation.validate import cautions, margins
 from stable_elm.evaluation.validate.baselines import baseline_outcomes
 from stable_elm.evaluation.validate.cross_validation import Folds
@@ -24,12 +25,9 @@ from stable_elm.evaluation.validate.outcomes import (
     HEADLINE_COVERAGE,
     ClassOutcome,
     Outcome,
-    pooled,
     score_rows,
 )
 from stable_elm.evaluation.validate.screened import bad_targets, screens_targets, sound_rows
-from stable_elm.evaluation.validate.structure import Structure
-from stable_elm.evaluation.validate.widening import cross_widened, widening
 from stable_elm.io.frames import as_table, row_weights, shape_of, table_of
 from stable_elm.io.sparse import is_sparse
 
@@ -61,7 +59,7 @@ class Validation:
     _n_independent: int
     _model: Any  # fitted, to show what drives the predictions
     _X: Any
-    _widening: Array | None = None
+    _second: dict[str, list[Outcome]] = field(default_factory=dict)  # for suspected subjects
     _costs: Costs | None = None  # as the user gave them
 
     @property
@@ -70,8 +68,12 @@ class Validation:
         return self._costs or (Costs.implied_by(threshold) if threshold else None)
 
     @property
+    def _rows(self) -> list[dict[str, Any]]:
+        return score_rows(self._results | self._second)
+
+    @property
     def scores(self) -> pa.Table:
-        return table_of(score_rows(self._results))
+        return table_of(self._rows)
 
     @property
     def predictions(self) -> pa.Table:
@@ -92,11 +94,10 @@ class Validation:
         return margins.score_intervals(self._outcomes, self._n_independent)
 
     def _as_dict(self) -> dict[str, Any]:
-        scores = score_rows(self._results)
-        return {"validation": self.method, "scores": scores, "intervals": self._intervals}
+        return {"validation": self.method, "scores": self._rows, "intervals": self._intervals}
 
     def __repr__(self) -> str:
-        table, costs = text_table(score_rows(self._results)), self._known_costs
+        table, costs = text_table(self._rows), self._known_costs
         events = filter(None, (Events.of(outcome, bool(costs)) for outcome in self._outcomes))
         lines = self.method, *(each.in_words(costs) for each in events), table
         return "\n".join(filter(None, (*lines, margins.in_words(self._intervals))))
@@ -112,7 +113,15 @@ class Validation:
 
         method = f"{self.method.removesuffix(':')}. {margins.in_words(self._intervals)}"
         write_model_page(
-            path, model, self._X, self._results, method, notes, warnings, self._known_costs
+            path,
+            model,
+            self._X,
+            self._results,
+            self._rows,
+            method,
+            notes,
+            warnings,
+            self._known_costs,
         )
 
 
@@ -130,16 +139,17 @@ def validate(
 ) -> Validation:
     """Score an estimator on rows that it has not seen, beside a constant and a linear model.
 
-    Where the rows are repeated measurements of subjects, the score is for new subjects. Where they
-    are in a time order, it is for later rows. Both are found if they are not stated.
+    Where the rows have subjects, the score is for new subjects. Where they have a time, it is for
+    later rows. Either may be stated, or come from a column that names it. Subjects that only the
+    numbers suggest leave the folds alone, and get a second score.
 
     Parameters
     ----------
     estimator : scikit-learn regressor or classifier
         It is cloned, not fitted.
     X, y : a table and its targets
-    groups, time : array of shape (n_rows,), optional
-        Each row's subject, or its date or other time. Pass one at most.
+    groups, time : str or array of shape (n_rows,), optional
+        Each row's subject, or its time; or the column that holds it. Pass one at most.
     sample_weight : array of shape (n_rows,), optional
     n_folds : int, default=5
         Beyond 3,000 rows only one fold is tested, or three stretches of time.
@@ -156,11 +166,8 @@ def validate(
     n_rows = len(next(iter(target_columns(y).values())))
     if not shape_of(X)[0] == n_rows >= 2:
         raise ValueError(f"X has {shape_of(X)[0]} rows and y {n_rows}; both need the same, from 2.")
-    stated = Structure() if shuffle else None
-    if groups is not None:
-        stated = Structure(groups=group_numbers(groups, n_rows), name="group")
-    elif time is not None:
-        stated = Structure(times=time_numbers(time, n_rows), name="time")
+    stated = Structure() if shuffle else Structure.stated(X, groups, time, n_rows)
+    X = without_column(X, groups)
     weights = None if sample_weight is None else row_weights(sample_weight, n_rows)
     return validated(estimator, X, y, weights, stated, n_folds, make_rng(random_state))
 
@@ -177,28 +184,35 @@ def validated(
     """`validate`, of checked arguments."""
     is_classes, columns = is_classifier(estimator), list(target_columns(y).values())
     structure = stated or Structure.found_in(X, columns[0], is_classes)
-    is_large, is_timed = len(columns[0]) > _MOST_ROWS_TO_CROSS_VALIDATE, structure.times is not None
-    n_folds = min(n_folds, _STRETCHES_OF_MANY_ROWS) if is_large and is_timed else n_folds
-    splits = structure.splits(y, is_classes, n_folds, rng)[
-        : 1 if is_large and not is_timed else None
-    ]
+    is_large = len(columns[0]) > _MOST_ROWS_TO_CROSS_VALIDATE
     sound = sound_rows(y, bad_targets(X, y) if screens_targets(estimator) else {})
-    splits = restricted(splits, sound)
 
-    folds = Folds(X, y, splits, structure.stated_groups, weights)
-    parts, model = folds.run(estimator)
-    factors = widening(pooled(parts)) if is_timed else None
-    results = {type(estimator).__name__: pooled(cross_widened(parts) if is_timed else parts)}
-    results |= baseline_outcomes(folds, estimator)
-    tested = np.concatenate([test for _, test in splits])
+    def folds_by(by: Structure) -> Folds:
+        is_timed = by.times is not None
+        n = min(n_folds, _STRETCHES_OF_MANY_ROWS) if is_large and is_timed else n_folds
+        splits = by.splits(columns[0], is_classes, n, rng)[
+            : 1 if is_large and not is_timed else None
+        ]
+        return Folds(X, y, restricted(splits, sound), structure, weights)
+
+    name, folds = type(estimator).__name__, folds_by(structure)
+    outcomes, model = folds.outcomes(estimator)
+    results, second = {name: outcomes} | baseline_outcomes(folds, estimator), {}
+    tested = np.concatenate([test for _, test in folds.splits])
     n_independent = len(tested if structure.groups is None else np.unique(structure.groups[tested]))
     concerns = [*cautions.about_results(model, X, results, n_independent, False)]
     concerns += cautions.about_rows(X)
     for column in columns if is_classes and not is_large else ():
-        concerns += cautions.about_classes(column)
-    method = _method(structure, splits, len(sound)) + recall_note(results)
-    method = f"{structure.finding}. " * bool(structure.finding) + f"{method}:"
-    return Validation(method, tuple(concerns), results, tested, n_independent, model, X, factors)
+        concerns += cautions.about_classes(without_slips(column))
+    method = structure.finding + _method(structure, folds.splits, len(sound)) + recall_note(results)
+    if subjects := structure.suspected:
+        second[f"{name}, new subjects"] = folds_by(Structure(subjects.numbers)).outcomes(estimator)[
+            0
+        ]
+        method += f". Since {subjects.sign}, a second score keeps those rows together"
+    return Validation(
+        f"{method}:", tuple(concerns), results, tested, n_independent, model, X, second
+    )
 
 
 def _method(structure: Structure, splits: list[Split], n_rows: int) -> str:

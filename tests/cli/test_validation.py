@@ -28,12 +28,13 @@ def test_folds_by_group_do_not_flatter(cli):
         cli("fit", "plain.csv", "--shuffle", *ELM),
         cli("fit", "d.csv", "--group", "Patient", *ELM),
     )
-    assert "for new subjects" in found.stdout and "repeated" not in honest.output
-    assert scores(found)["r2"] < 0 and scores(found)["coverage"] > 0.85
+    second = json.loads(found.stdout)["scores"][-1]
+    assert "new subjects" in second["model"] and "repeated" not in honest.output + flattered.output
+    assert second["r2"] < 0 and second["coverage"] > 0.85
     assert scores(flattered)["r2"] > 0.8 and scores(honest)["r2"] < 0
     assert scores(honest)["coverage"] > 0.85 and load("m.elm").n_features_in_ == 5
     quick = "--model", "elm", "--repeats", 1, "--jobs", 1
-    assert "repeated measurements" in cli("compare", "plain.csv", *quick).stdout
+    assert "consider passing groups" in cli("compare", "plain.csv", *quick).stdout
     assert "in 30 groups" in cli("compare", "d.csv", "--group", "patient", *quick).stdout
 
 
@@ -46,14 +47,12 @@ def test_folds_in_time_do_not_flatter_and_the_terminal_says_what_the_report_does
         "d.csv", index=False
     )
     flattered = cli("fit", "plain.csv", "--shuffle", *ELM)
-    series = cli("fit", "plain.csv", *ELM, "--report", "r.html")
-    assert "look like a time series" in series.stdout
+    assert scores(cli("fit", "plain.csv", *ELM))["rmse"] == scores(flattered)["rmse"]
     assert "dated by 'day'" in cli("fit", "d.csv", "--target", "y", *ELM).stdout
-    honest = cli("fit", "d.csv", "--time", "day", "--drop", "day", *ELM)
+    honest = cli("fit", "d.csv", "--time", "day", "--drop", "day", *ELM, "--report", "r.html")
     assert scores(honest)["rmse"] > 2 * scores(flattered)["rmse"]
-    assert scores(series)["rmse"] == pytest.approx(scores(honest)["rmse"], rel=1e-3)
     page = html.unescape((tmp_path / "r.html").read_text())
-    said = [line[9:] for line in series.stderr.splitlines() if line.startswith("Warning: ")]
+    said = [line[9:] for line in honest.stderr.splitlines() if line.startswith("Warning: ")]
     assert page.count("<li>") == len(said) and all(line in page for line in said)
 
 

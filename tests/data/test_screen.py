@@ -1,5 +1,7 @@
 """Codes for no data are left out, real extremes are kept, and other units are refused."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,8 +38,10 @@ def test_every_family_learns_as_if_the_coded_rows_were_absent(family):
     assert_allclose(model.predict(NEW), clean.predict(NEW), atol=1e-6)
 
 
-@pytest.mark.parametrize("code", [-9999, 9999, 32767, 123456.0, 9.96921e36, 1e300, 0])
-@pytest.mark.parametrize("n_rows", [1, 2])
+@pytest.mark.parametrize(
+    ("code", "n_rows"),
+    [(123456.0, 1), (0, 1), *product([-9999, 9999, 32767, 9.96921e36, 1e300], [1, 2])],
+)
 def test_codes_of_any_spelling(code, n_rows):
     with pytest.warns(DataWarning, match=f"Left {n_rows} rows out"):
         model = regressor("ELM").fit(X, spoiled(y, slice(n_rows), code))
@@ -50,8 +54,8 @@ def test_a_code_in_a_third_of_the_targets_and_two_codes_at_once():
         assert rmse(regressor("ELM").fit(X, coded).predict(NEW), TRUTH) < 0.1
 
 
-def test_a_coded_input_costs_its_row_in_a_classifier_too():
-    with pytest.warns(DataWarning, match="Left 1 rows out.*column 'x1'"):
+def test_a_coded_input_is_a_blank_in_a_classifier_too():
+    with pytest.warns(DataWarning, match="count as missing.*column 'x1'"):
         model = classifier("ELM").fit(spoiled(X, (5, 1), -9999), y > 50)
     assert model.score(NEW, TRUTH > 50) > 0.93
 

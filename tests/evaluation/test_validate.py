@@ -33,8 +33,11 @@ def test_subjects_are_found(sign):
     X = X[["load"]].assign(machine_id=machine) if sign == "name" else X
     model = KNeighborsRegressor(2)
     found, stated = validate(model, X, y), validate(model, X, y, groups=machine)
-    assert "for new subjects" in found.method
-    assert scores(found)["r2"] < 0 and scores(stated)["r2"] < 0
+    if sign == "name":
+        assert "for new subjects" in found.method and len(found.scores) == 3
+    else:  # the folds stay random, and a second score is added
+        assert scores(found)["r2"] > 0.7 and scores(found, 3)["model"].endswith("new subjects")
+    assert scores(found, 0 if sign == "name" else 3)["r2"] < 0 and scores(stated)["r2"] < 0
     assert scores(validate(model, X, y, shuffle=True))["r2"] > 0.7
 
 
@@ -54,10 +57,10 @@ def test_independent_rows_get_random_folds_and_each_is_predicted_once():
     assert scores(result)["rmse"] == pytest.approx(np.sqrt(np.mean((table.y_predicted - y) ** 2)))
 
 
-def test_copies_stay_in_one_fold_and_codes_are_not_scored():
+def test_copies_get_a_second_score_and_codes_are_not_scored():
     X, y = surface(80, noise=1)
     twice = validate(KNeighborsRegressor(1), np.tile(X, (2, 1)), np.tile(y, 2))
-    assert "copy another" in twice.method and scores(twice)["rmse"] > 1
+    assert "copy another" in twice.method and scores(twice, 3)["rmse"] > 1
     coded = validate(regressor("ELM"), X, np.r_[-9999, y[1:]])
     assert len(coded.predictions) == 79 and scores(coded)["rmse"] < 2
 

@@ -21,7 +21,7 @@ def summary(label, statistic, rows=slice(None)):
 
 SECTIONS = [slice(start, start + 6) for start in range(0, 24, 6)]
 SUMMED_UP = {
-    **{f"sum as {label!r}": BODY + summary(label, np.sum) for label in ("", "合計", "N", "All")},
+    **{f"sum as {label!r}": BODY + summary(label, np.sum) for label in ("", "合計", "Σ", "All")},
     "mean": BODY + summary("Mittel", np.mean),
     "statistics": BODY + "".join(summary(f.__name__, f) for f in (np.sum, np.mean, np.min, np.std)),
     "set apart": BODY + "\n,,\n" + summary("Total", np.sum),
@@ -114,3 +114,18 @@ def test_a_stale_total_is_refused(read):
     rows = "".join(f"shop {i},{10 + i % 7},{3 + i % 5}\n" for i in range(20))
     with pytest.raises(ValueError, match=r"labelled 'Total'.*--skip-line 22"):
         read(f"name,sales,staff\n{rows}Total,411,160\n")
+
+
+def test_a_row_with_a_valid_label_is_data_whatever_it_holds(read):
+    assert read(HEADER + BODY + summary("N", np.sum))["site"][-1] == "N"
+    names = "".join(f"shop {i},{a},{b}\n" for i, (a, b) in enumerate(COSTS))
+    assert len(read(HEADER + names + summary("shop 99", np.sum))["site"]) == 25
+    assert len(read(HEADER + names + summary("Total", np.sum))["site"]) == 24
+    dated = "".join(f"2024-05-{i + 1:02},{a},{b}\n" for i, (a, b) in enumerate(COSTS))
+    for statistic in (np.sum, np.min):
+        assert len(read(HEADER + dated + summary("2024-05-25", statistic))["site"]) == 25
+        assert len(read(HEADER + dated + summary("Overall", statistic))["site"]) == 24
+
+
+def test_totals_can_be_kept(read):
+    assert read(HEADER + BODY + summary("Total", np.sum), keep_totals=True)["site"][-1] == "Total"

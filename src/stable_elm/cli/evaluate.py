@@ -18,6 +18,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 @options.threshold
 @options.cost
 @options.require_targets
+@options.keep_outliers
 @options.report
 @options.as_json
 @options.reading

@@ -83,7 +83,12 @@ def command(
     if roles.group and scheduler:
         raise click.UsageError("--group needs the rows in memory, so it cannot use --scheduler.")
     choice = ModelChoice(
-        family, settings, class_weight, options.threshold_of(threshold, cost), seed
+        family,
+        settings,
+        class_weight,
+        options.threshold_of(threshold, cost),
+        seed,
+        read_options.keep_outliers,
     )
     fit = fit_file(data, read_options, roles, choice, folds, scheduler, bool(report))
     if output:

@@ -99,7 +99,10 @@ def command(
     from stable_elm.cli.jobs.identifying import PlantChoice, PlantTest, structure_of
     from stable_elm.cli.jobs.plant_files import PlantColumns, open_record
 
-    paths, choice = [*data, *filter(None, [test])], PlantChoice(**flags)
+    paths, choice = (
+        [*data, *filter(None, [test])],
+        PlantChoice(**flags, drop_outliers=not read_options.keep_outliers),
+    )
     if choice.structure == "state-space" and (choice.is_lagged or choice.season):
         raise click.UsageError("Lags, --dead-time, --season and --model are for --structure narx.")
     if choice.kind == "sensor" and (choice.is_lagged or choice.structure != "auto"):

@@ -43,7 +43,11 @@ coverage = click.option(
     default=0.95,
     help="Share of new values that the intervals should hold.",
 )
+keep_outliers = click.option(
+    "--keep-outliers", is_flag=True, help="Take far values, such as -9999, as measurements."
+)
 _RECORD = (
+    keep_outliers,
     click.option("--time", metavar="COL", help="Time stamps. Default: dates, or a name like time."),
     click.option("--every", metavar="STEP", help="Resample a plant's log to this, such as 1min."),
     click.option("--tag", metavar="COL", help="For one row per tag and time: the tags' names."),
@@ -91,7 +95,7 @@ time_order = click.option(
     "--time", metavar="COL", help="Column of times: test on later rows than those fitted."
 )
 shuffle = click.option(
-    "--shuffle", is_flag=True, help="Test on random rows, even of known subjects or earlier times."
+    "--shuffle", is_flag=True, help="Take the rows as independent, with no subjects or time order."
 )
 table_output = click.option(
     "--output",
@@ -125,6 +129,7 @@ _READING = (
         help="Ignore this line; repeatable.",
     ),
     repeatable("--missing", help="Treat this text as missing.", metavar="TEXT"),
+    click.option("--keep-totals", is_flag=True, help="Read rows that sum up the others as data."),
 )
 require_targets = click.option(
     "--require-targets", is_flag=True, help="Stop at rows with no target, instead of skipping them."
@@ -132,13 +137,16 @@ require_targets = click.option(
 _ROLES = (
     target,
     require_targets,
+    keep_outliers,
     click.option(
         "--task",
         type=click.Choice(["regression", "classification"]),
         help="Default: judged from the target.",
     ),
     drop,
-    repeatable("--use", help="Use this column though it looks like an identifier."),
+    repeatable(
+        "--use", help="Take this column as it is: no identifier, and every spelling a level."
+    ),
     repeatable("--categorical", help="Read this column as categories."),
 )
 

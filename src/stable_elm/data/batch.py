@@ -84,8 +84,9 @@ class Batch:
     target_range: Array  # (2, t), of the targets as given
     forgetting: float = 1.0
     n_groups: int = 0  # where the user gave each row a group
-    has_subjects: bool = False  # such groups, or ones that were found
+    has_subjects: bool = False  # such groups, or ones that a column names
     labels: "Labels | None" = None  # that the targets' columns stand for
+    is_used: Array | None = None  # of each encoded column, if some are ignored
     is_projected: bool = False  # whether its inputs are already the hidden units' z W + b
 
     @classmethod
@@ -137,6 +138,21 @@ class Batch:
     def n_distinct(self) -> int:
         """Exact for a complete sample, and otherwise all the rows."""
         return len(self.sample) if self.is_complete else len(self)
+
+    @property
+    def n_given(self) -> int:
+        """With all their copies, which the source of a complete batch holds as one row."""
+        return int(self.sample.n_copies.sum()) if self.is_complete else len(self)
+
+    def without(self, is_left_out: Callable[[Rows], Array]) -> Self | None:
+        """None if no row is left."""
+        source = self.source.map(lambda rows: rows[~is_left_out(rows)])
+        try:
+            kept = self.survey(source, len(self.sample), self.forgetting)
+        except NoRowsError:
+            return None
+        summary = changed(kept.summary, n_rows=kept.n_given)
+        return changed(kept, summary=summary, is_projected=self.is_projected)
 
     @property
     def fade(self) -> float:

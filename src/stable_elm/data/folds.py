@@ -1,30 +1,32 @@
-"""Ways to split rows into those that are fitted and those that are tested."""
+"""The one builder of folds: which rows are fitted, and which are tested.
 
-from typing import Any
+Independent rows are dealt out at random. Rows of one subject stay in one fold, since a model may
+know a subject again. Rows in a time order are tested only after a fit to earlier ones.
+"""
 
 import numpy as np
-import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
-from stable_elm.data.subjects import one_column
-from stable_elm.data.targets import target_columns
-from stable_elm.io.columns import as_times, plain, value_numbers
 
 Split = tuple[Array, Array]
 
 
-def make_splits(y: Any, is_classes: bool, n_folds: int, rng: np.random.Generator) -> list[Split]:
-    """Shuffled folds. Rows are dealt out class by class, which works for a class of any size."""
-    first = next(iter(target_columns(y).values()))
-    order = rng.permutation(len(first))
-    if is_classes:
-        order = order[np.argsort(first[order], kind="stable")]
-    fold_of = np.empty(len(order), dtype=int)
-    fold_of[order] = np.arange(len(order)) % n_folds
-    return [
-        (np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k))
-        for k in range(min(n_folds, len(order)))
-    ]
+def splits_of(fold_of: Array) -> list[Split]:
+    """From each row's fold, numbered from 0."""
+    folds = range(fold_of.max() + 1)
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in folds]
+
+
+def random_splits(
+    classes: Array | None, n_rows: int, n_folds: int, rng: np.random.Generator
+) -> list[Split]:
+    """Rows are dealt out class by class, which works for a class of any size."""
+    order = rng.permutation(n_rows)
+    if classes is not None:
+        order = order[np.argsort(classes[order], kind="stable")]
+    fold_of = np.empty(n_rows, dtype=int)
+    fold_of[order] = np.arange(n_rows) % n_folds
+    return splits_of(fold_of)
 
 
 def group_splits(groups: Array, n_folds: int, rng: np.random.Generator) -> list[Split]:
@@ -34,29 +36,13 @@ def group_splits(groups: Array, n_folds: int, rng: np.random.Generator) -> list[
     for group in rng.permutation(len(sizes)):
         fold_of[group] = fold = np.argmin(filled)
         filled[fold] += sizes[group]
-    row_folds = fold_of[groups]
-    return [
-        (np.flatnonzero(row_folds != k), np.flatnonzero(row_folds == k)) for k in range(len(filled))
-    ]
+    return splits_of(fold_of[groups])
 
 
 def restricted(splits: list[Split], rows: Array) -> list[Split]:
     """To these rows. A split with an empty side is dropped."""
     kept = ((train[np.isin(train, rows)], test[np.isin(test, rows)]) for train, test in splits)
     return [split for split in kept if all(map(len, split))]
-
-
-def time_numbers(time: Any, n_rows: int, name: str = "time") -> Array:
-    """The rank of each row's date or number."""
-    column = plain(one_column(time, n_rows, name))
-    if column.type == pa.string():
-        try:
-            column = as_times(column)
-        except pa.ArrowInvalid:
-            raise ValueError(
-                f"{name} must hold dates or numbers, but has {column[0].as_py()!r}."
-            ) from None
-    return value_numbers(pa.chunked_array([column]))
 
 
 def time_splits(times: Array, n_folds: int) -> list[Split]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from stable_elm._numerics.arrays import Rows, whole_columns
+from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.fingerprints import position_keys
 from stable_elm._numerics.projection import sparse_summary
 from stable_elm._numerics.sampling import Sample, smallest
@@ -16,13 +16,10 @@ from stable_elm.data.batch import Batch, NoRowsError, Survey
 from stable_elm.data.cluster import ClusterSource, dask_source, refuse_lone_shuffles
 from stable_elm.data.encoding.codes import ColumnCode
 from stable_elm.data.encoding.encoder import TableEncoder
-from stable_elm.data.encoding.identifiers import identifiers
 from stable_elm.data.encoding.inputs import Inputs
 from stable_elm.data.encoding.notices import (
     Novelty,
-    warn_of_identifiers,
     warn_of_novelties,
-    warn_of_twins,
 )
 from stable_elm.data.sources import InMemory, Source, Streamed, merge_present
 from stable_elm.data.table_rows import TableRows
@@ -244,24 +241,3 @@ def refuse_extremes(batch: Batch, inputs: Inputs) -> None:
                 f"{role} holds a value of size {size:.3g}, and the limit is {_LARGEST:g}. Remove "
                 "it if it is a code for no data, or else rescale."
             )
-
-
-def without_identifiers(inputs: Inputs, sample: Rows) -> Inputs:
-    """For a frame of numbers that has no encoder to do this."""
-    if inputs.encoding or not inputs.has_text_names or not whole_columns(sample.X[:20]).any():
-        return inputs
-    table = pa.table(list(sample.X.T), names=inputs.labels)
-    warn_of_identifiers(names := identifiers(table, plain_targets(sample.Y, len(sample))))
-    if not names:
-        return inputs
-    return inputs.with_codes(
-        ColumnCode(code.name, "identifier") if code.name in names else code
-        for code in inputs.codes(sample.X)
-    )
-
-
-def warn_of_labels(targets: Targets) -> None:
-    if isinstance(targets, Labels):
-        for position, classes in enumerate(targets.classes):
-            if classes.dtype.kind in "OU":
-                warn_of_twins(targets.names[position] if targets.names else "y", classes.tolist())

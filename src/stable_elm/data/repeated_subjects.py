@@ -24,6 +24,7 @@ _N_PROBES, _FAR_RANK, _CLOSE = 32, 25, 0.04
 class Subjects(NamedTuple):
     numbers: Array  # of each row's subject, from 0
     sign: str  # how they were recognised, in words
+    column: str = ""  # that names them, in quotes
 
 
 def named_subjects(X: Array, names: Sequence[str], Y: Array) -> Subjects | None:
@@ -33,7 +34,7 @@ def named_subjects(X: Array, names: Sequence[str], Y: Array) -> Subjects | None:
             numbers = np.unique(column, return_inverse=True)[1]
             are_repeated = _FEWEST_NAMED_SUBJECTS <= numbers.max() + 1 <= len(X) / 1.2
             if are_repeated and _likeness(numbers, Y) > _LEAST_NAMED_LIKENESS:
-                return Subjects(numbers, f"rows share their {name!r}")
+                return Subjects(numbers, f"rows share their {name!r}", repr(name))
     return None
 
 

@@ -1,6 +1,6 @@
 """Rows that come in groups, such as a subject's visits: as the user says, or as they look."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +9,21 @@ import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.sampling import shuffled_positions
+from stable_elm._runtime.checks import suggestion
 from stable_elm._runtime.warnings import SubjectsWarning, warn
 from stable_elm.data.encoding.inputs import Inputs
 from stable_elm.data.ingest import Chunk, Targets
-from stable_elm.data.outliers.bad_cells import BadValues, is_spoiled
 from stable_elm.data.repeated_subjects import MOST_COLUMNS, named_subjects, unnamed_subjects
 from stable_elm.data.sources import InMemory, Source
 from stable_elm.io.columns import arrow_columns
-from stable_elm.io.frames import as_frame, in_memory, row_weights, take_rows
+from stable_elm.io.frames import (
+    as_frame,
+    column_names,
+    in_memory,
+    row_weights,
+    select_by_name,
+    take_rows,
+)
 
 _MOST_GROUPS = 500
 
@@ -53,25 +60,20 @@ class GroupedRows:
 
     groups: list[Rows]
     n_groups: int  # in all
+    is_suspected: bool = False  # whether only the numbers suggest them
 
     @classmethod
     def of(cls, source: Source[Chunk], inputs: Inputs, targets: Targets, given: Any) -> Self:
         if not isinstance(source, InMemory):
             raise ValueError("groups needs the rows in memory, not on Dask or in a stream.")
-        X, y, sample_weight = source.chunk
-        Y = targets.encode(y)
-        weights, numbers = row_weights(sample_weight, len(Y)), group_numbers(given, len(Y))
+        n_rows = len(targets.encode(source.chunk[1]))
+        weights, numbers = row_weights(source.chunk[2], n_rows), group_numbers(given, n_rows)
         present = np.unique(numbers[weights > 0])
         if len(present) < 2:
             raise ValueError("Only one of the groups has any weight, so none can be held out.")
         at = _of_some_groups(numbers, present)
-        at = at[weights[at] > 0]
-        table = X if as_frame(X) is not None or hasattr(X, "shape") else np.array(X, object)
-        rows = Rows(inputs.read(take_rows(table, at)).matrix, Y[at].astype(float), weights[at])
+        rows = encoded_rows(source.chunk, inputs, targets, at := at[weights[at] > 0])
         return cls(_by_group(rows, numbers[at]), len(present))
-
-    def without(self, bad: BadValues) -> Self:
-        return replace(self, groups=[rows[~is_spoiled(rows, bad)] for rows in self.groups])
 
 
 def _of_some_groups(numbers: Array, present: Array) -> Array:
@@ -96,10 +98,38 @@ def subjects_of(rows: Rows, inputs: Inputs) -> GroupedRows | None:
     table = rows.X[:, [spans[j].start for j in numbers]], [labels[j] for j in numbers], rows.Y
     if not (subjects := named_subjects(*table) or unnamed_subjects(*table)):
         return None
+    is_suspected = not subjects.column
+    effect = "Intervals are" if is_suspected else "Intervals and probabilities are"
     warn(
-        f"The rows are repeated measurements: {subjects.sign}. Intervals and probabilities are "
-        "calibrated for new subjects. To fit the model for them too, pass groups= (--group).",
+        f"The rows seem to be repeated measurements: {subjects.sign}. "
+        f"{effect} calibrated for new subjects. To fit the model for them, pass groups= (--group); "
+        "if the rows are independent, pass groups=False (--shuffle).",
         SubjectsWarning,
     )
     at = _of_some_groups(subjects.numbers, present := np.unique(subjects.numbers))
-    return GroupedRows(_by_group(rows[at], subjects.numbers[at]), len(present))
+    return GroupedRows(_by_group(rows[at], subjects.numbers[at]), len(present), is_suspected)
+
+
+def column_or_values(X: Any, given: Any, role: str) -> Any:
+    """``given`` itself, or the column of X that it names."""
+    if not isinstance(given, str):
+        return given
+    if given not in (names := column_names(X) or ()):
+        raise ValueError(f"{role} names {given!r}, which X lacks.{suggestion(given, names)}")
+    return select_by_name(X, [given])
+
+
+def encoded_rows(chunk: Chunk, inputs: Inputs, targets: Targets, at: Array) -> Rows:
+    """Those at these positions."""
+    X, y, sample_weight = chunk
+    Y = targets.encode(y)
+    table = X if as_frame(X) is not None or hasattr(X, "shape") else np.array(X, object)
+    weights = row_weights(sample_weight, len(Y))
+    return Rows(inputs.read(take_rows(table, at)).matrix, Y[at].astype(float), weights[at])
+
+
+def without_column(X: Any, groups: Any) -> Any:
+    """A column that names the groups is no input, since every new row has a new name."""
+    if not isinstance(groups, str):
+        return X
+    return select_by_name(X, [name for name in column_names(X) or () if name != groups])

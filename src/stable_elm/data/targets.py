@@ -1,5 +1,6 @@
 """Targets as a matrix for the read-out, and predictions back in the user's form."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
-from stable_elm.data.encoding.levels import by_loose_key, loose_key
+from stable_elm.data.encoding.levels import by_plain_key, plain_key
+from stable_elm.data.encoding.spellings import slips
 from stable_elm.data.roles import MOST_CLASSES
 from stable_elm.io.columns import arrow_columns, level_name
 from stable_elm.io.frames import (
@@ -172,13 +174,13 @@ class Labels:
 
 
 def respelled(labels: Array, classes: Array) -> Array:
-    """A new label that differs from just one class, and only in case or spaces, is that class."""
+    """A new plain word that differs from just one class, and only in case or spaces, is that."""
     if not (labels.dtype.kind in "OU" and classes.dtype.kind in "OU"):
         return labels
     cells, known = labels.tolist(), classes.tolist()
     new = [label for label in set(cells).difference(known) if isinstance(label, str)]
-    positions = by_loose_key(known) if new else {}
-    meant = {label: known[at] for label in new if (at := positions.get(loose_key(label), -1)) >= 0}
+    positions = by_plain_key(known) if new else {}
+    meant = {label: known[at] for label in new if (at := positions.get(plain_key(label), -1)) >= 0}
     return np.array([meant.get(cell, cell) for cell in cells], object) if meant else labels
 
 
@@ -248,3 +250,11 @@ def target_columns(y: Any) -> dict[str, Array]:
     if array.ndim == 1:
         return {str(getattr(y, "name", None) or "y"): array}
     return {f"y{j}": column for j, column in enumerate(array.T)}
+
+
+def without_slips(labels: Array) -> Array:
+    """With a rare spelling of a plain word, such as one "YES" among "yes", put right."""
+    if labels.dtype.kind not in "OU" or not all(isinstance(x, str) for x in set(labels.tolist())):
+        return labels
+    usual = slips(Counter(cells := labels.tolist()))
+    return np.array([usual.get(cell, cell) for cell in cells], labels.dtype) if usual else labels

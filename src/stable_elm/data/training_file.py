@@ -1,11 +1,13 @@
 """Deciding the role of each column of a training file."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.warnings import DataWarning, suppress_warnings
 from stable_elm.data import roles as judge
 from stable_elm.data.encoding.identifiers import identifiers
 from stable_elm.data.encoding.text import text_widths
@@ -14,6 +16,7 @@ from stable_elm.data.roles import MOST_CLASSES, Roles
 from stable_elm.io.columns import plain_table, plain_targets
 from stable_elm.io.reading import find_columns, gather
 from stable_elm.io.table_file import INDEX, ReadOptions, TableError, TableFile
+from stable_elm.io.text_columns import typed
 
 
 def training_table(
@@ -94,6 +97,8 @@ def training_table(
         if task == "regression" or len(targets) > 1:
             raise TableError("--order is for one target that holds classes.")
         types[targets[0]] = _ordered(roles.ranking, types[targets[0]])
+    with suppress_warnings(DataWarning), suppress(ValueError):  # the fit will say it
+        candidates = typed(candidates, asked)[0]
     texts = text_widths(candidates, known := plain_targets(measured, len(measured)))
     naming = identifiers(candidates, known, {*asked, *texts})
     empty = [n for n in table.inputs if table.is_whole and not len(judge.present(table.sample[n]))]

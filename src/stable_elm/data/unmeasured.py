@@ -39,7 +39,10 @@ class Unmeasured:
         return InMemory((X, Y, weights)), cls([np.setdiff1d(y[at], y[~at]) for y, at in pairs])
 
     def measured(self, rows: Rows, *targets: int) -> Rows:
-        return rows[~np.any([np.isin(rows.Y[:, j], self.stand_ins[j]) for j in targets], axis=0)]
+        return rows[self.is_measured(rows, *targets)]
+
+    def is_measured(self, rows: Rows, *targets: int) -> Array:
+        return ~np.any([np.isin(rows.Y[:, j], self.stand_ins[j]) for j in targets], axis=0)
 
     def batch_of(self, batch: Batch, target: int, sample_size: int) -> Batch:
         source = batch.source.map(lambda rows: self.measured(rows, target))

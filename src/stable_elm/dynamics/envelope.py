@@ -1,29 +1,23 @@
 """The range that a model was identified on, and what is said when a run leaves it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import ExtrapolationWarning, warn
+from stable_elm.data.domain.domain import Domain
 
 
 @dataclass(frozen=True)
-class Envelope:
-    """Per channel, outputs first."""
+class Envelope(Domain):
+    """A plant's domain, by channel with the outputs first, and the limits of its runs."""
 
-    labels: tuple[str, ...]
-    low: Array
-    high: Array
-    # In widths of the range.
-    margin: float = 0.1  # beyond this a run extrapolates
+    margin: float = 0.1
+    labels: tuple[str, ...] = field(kw_only=True)
     held_within: float = 10.0  # sampled trajectories go no further
     diverged: float = 1e4
-
-    def including(self, signals: Array) -> Self:
-        low, high = np.fmin.reduce(signals), np.fmax.reduce(signals)
-        return replace(self, low=np.fmin(self.low, low), high=np.fmax(self.high, high))
 
     def widened(self, n_outputs: int, margin: float) -> Self:
         low, high = (
@@ -31,15 +25,6 @@ class Envelope:
             for wide, edge in zip(self.limits(margin), (self.low, self.high), strict=True)
         )
         return replace(self, low=low, high=high)
-
-    @property
-    def widths(self) -> Array:
-        """A signal that never moved may yet move by its own size, or by 1."""
-        return np.where(self.high > self.low, self.high - self.low, np.maximum(abs(self.high), 1))
-
-    def limits(self, margin: float) -> tuple[Array, Array]:
-        width = np.where(self.high > self.low, self.high - self.low, np.abs(self.high) + 1e-12)
-        return self.low - margin * width, self.high + margin * width
 
     def held(self, y: Array) -> Array:
         low, high = (limit[: y.shape[-1]] for limit in self.limits(self.held_within))

@@ -80,7 +80,9 @@ class FittedPlant:
         return cls(
             dynamics=dynamics,
             channels=channels,
-            envelope=Envelope(channels.labels, np.fmin.reduce(signals), np.fmax.reduce(signals)),
+            envelope=Envelope(
+                np.fmin.reduce(signals), np.fmax.reduce(signals), labels=channels.labels
+            ),
             sample_time=sample_time,
             tail=dynamics.kept(records[-1]),
             clock=records[-1].clock or Clock.of_rows(len(records[-1].y)),
@@ -191,14 +193,14 @@ class FittedPlant:
             )
         return self.clock.ending_at(end)
 
-    def continued(self, record: Record, new_record: bool, forgetting: float) -> Self:
+    def continued(self, record: Record, new_record: bool, forgetting: float, screens: bool) -> Self:
         clock, dynamics = self.clock_after(record, new_record), self.dynamics
         record = on_the_wall(record, clock, dynamics.period)[0]
         if not len(record.y):
             return replace(self, clock=clock)
         past, policy = self.tail.last(0) if new_record else self.tail, dynamics.gap_policy
         past = past if dynamics.reads_outputs else replace(past, y=past.y * np.nan)
-        record = self.screened(record)
+        record = self.screened(record) if screens else record
         if policy == REFUSE:  # gaps are bridged or split the record, as in a first fit
             fills = not (self.channels.n_inputs and dynamics.has_equilibrium)
             policy = replace(BRIDGE, bridges_outputs=True, season=dynamics.period * fills)

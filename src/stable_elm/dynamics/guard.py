@@ -10,7 +10,6 @@ from stable_elm._numerics.arrays import Array
 from stable_elm.data.domain.collinearity import APART, CollinearityCheck
 from stable_elm.data.domain.repeats import frozen_after
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.models.calibration.bias_filter import ABSURD
 
 _JUMP = 1.5  # times the largest move in training
 _LONG_AGO = -1e9
@@ -61,9 +60,9 @@ class Limits:
 
 
 def absurd_limits(plant: FittedPlant) -> tuple[Array, Array]:
-    envelope, k = plant.envelope, plant.channels.n_outputs
-    margin = ABSURD * envelope.widths[k:]
-    return envelope.low[k:] - margin, envelope.high[k:] + margin
+    """Of the inputs."""
+    least, most = plant.envelope.plausible
+    return least[plant.channels.n_outputs :], most[plant.channels.n_outputs :]
 
 
 class Guard:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stable_elm._numerics.arrays import root_mean_square
-from stable_elm._runtime.checks import check_choice, check_integer
+from stable_elm._runtime.checks import check_choice, check_flag, check_integer
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings, warn
 from stable_elm.dynamics.lagged.fit.selection import POOR_FREE_RUN, LagChoices
 from stable_elm.dynamics.lagged.fit.stages import UNSTABLE
@@ -54,6 +54,7 @@ def identify(
     time: Any = None,
     every: str | float | None = None,
     kind: str = "auto",
+    drop_outliers: bool = True,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
 ) -> Plant:
     """Return the `NARX` or `StateSpaceELM`, linear or not, that does best on held-out samples.
@@ -79,6 +80,8 @@ def identify(
         The step of that grid, such as "1min", or a number in the stamps' own unit.
     kind : {"auto", "plant", "sensor"}, default="auto"
         "auto" makes a soft sensor where y is mostly blank, or is held between laboratory values.
+    drop_outliers : bool, default=True
+        False takes codes and gross errors as measurements.
     random_state : int, Generator, RandomState or None
     """
     if season is not None:
@@ -86,11 +89,13 @@ def identify(
     check_choice("kind", kind, ("auto", "plant", "sensor"))
     channels, records = read_resampled(u, y, time, every, kind)
     check_measured(records, channels)
-    narx = partial(NARX, horizon=horizon, random_state=random_state)
+    check_flag("drop_outliers", drop_outliers)
+    narx = partial(NARX, horizon=horizon, drop_outliers=drop_outliers, random_state=random_state)
     is_given = not (season is None or isinstance(season, str))
     if kind == "sensor" and (is_given or not channels.n_inputs):
         raise ValueError("A soft sensor needs inputs, and takes no season.")
-    records, n_given = screened(records, channels), len(longest(records).y)
+    n_given = len(longest(records).y)
+    records = screened(records, channels) if drop_outliers else records
     if not channels.n_inputs:
         records = list(map(since_launch, records))
         if isinstance(season, int) and len(longest(records).y) < fewest_samples(season) <= n_given:
@@ -99,6 +104,7 @@ def identify(
     if channels.n_inputs and not is_given and kind != "plant":
         sparse = without_held_outputs(records, channels, kind == "sensor")
         if kind == "sensor" or is_seldom_measured(sparse):
+            sparse = screened(sparse, channels, policy=SPARSE) if drop_outliers else sparse
             sensor, sparse = narx(output_lags=0), prepare(sparse, channels, SPARSE)
             choices = LagChoices((), None, 0)
             trial = sensor_trial(None, choices, channels, sparse, 1.0, sensor._seed())
@@ -160,7 +166,8 @@ def _kind(trial: Trial, family: str) -> str:
 
 def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[Record]) -> Plant:
     """The cheapest rivals first. The search ends once one leaves nothing to find."""
-    horizon, state_space = narx.horizon, StateSpaceELM(random_state=narx.random_state)
+    horizon = narx.horizon
+    state_space = StateSpaceELM(drop_outliers=narx.drop_outliers, random_state=narx.random_state)
     if len(longest(records).y) < 2 * FEWEST_SAMPLES:
         return narx._accept(lagged or narx._trial(channels, records, 1.0), records)
     transfer = TransferFit.of(channels, records, state_space._seed(), may_curve=True)

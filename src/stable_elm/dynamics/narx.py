@@ -41,6 +41,8 @@ class NARX(Plant):
     season : int, optional
         The samples in a season, or 1 for a trend alone. The model is then the mean of four linear
         ones on seasonal differences, which set their own lags. `identify` finds the season.
+    drop_outliers : bool, default=True
+        False takes codes and gross errors as measurements.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -55,6 +57,7 @@ class NARX(Plant):
     dead_time: int = 0
     horizon: int | None = None
     season: int | None = None
+    drop_outliers: bool = True
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     def _gap_policy(self, records: list[Record]) -> GapPolicy:

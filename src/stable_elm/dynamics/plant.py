@@ -46,6 +46,7 @@ class Plant(Estimator):
     """Signals are arrays, series or data frames with one row per sample."""
 
     random_state: Any
+    drop_outliers = True
 
     def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
         raise NotImplementedError
@@ -80,7 +81,9 @@ class Plant(Estimator):
         self, channels: Channels, records: list[Record], forgetting: float = 1.0
     ) -> Self:
         """As `fit`, but gaps that the model cannot have are bridged, or split the records."""
-        records = screened(records, channels)
+        check_flag("drop_outliers", self.drop_outliers)
+        if self.drop_outliers:
+            records = screened(records, channels, policy=self._gap_policy(records))
         if getattr(self, "season", None) and not channels.n_inputs:
             records = list(map(since_launch, records))
         if (policy := self._gap_policy(records)) == REFUSE:
@@ -121,10 +124,13 @@ class Plant(Estimator):
             if not (offset_only or self.__sklearn_is_fitted__()):
                 return self._started(u, y, time, forgetting)
             plant: FittedPlant = self._state
-            self._refuse_changed_settings(plant.settings)
+            self._refuse_changed_settings(plant.settings, ("drop_outliers",))
             for number, parts in enumerate(split_records(u, y, time)):
                 batch = plant.channels.record(*parts), new_record or number > 0, forgetting
-                plant = corrected(plant, *batch) if offset_only else plant.continued(*batch)
+                if offset_only:
+                    plant = corrected(plant, *batch)
+                else:
+                    plant = plant.continued(*batch, self.drop_outliers)
             self._fitted = plant
         return self
 

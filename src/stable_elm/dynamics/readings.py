@@ -45,9 +45,10 @@ class ErrorSizes:
         drift, most = plant.drift, float(plant.n_held_out)
         if not plant.dynamics.has_equilibrium:  # its held-out forecasts were about so long
             drift, most = unit**2 / max(plant.dynamics.period, 8), 1e9
-        envelope, widths = plant.envelope, plant.envelope.widths[:k]
-        margin = bias_filter.ABSURD * widths
-        plausible = envelope.low[:k] - margin, envelope.high[:k] + margin
+        widths, plausible = (
+            plant.envelope.widths[:k],
+            tuple(e[:k] for e in plant.envelope.plausible),
+        )
         return cls(unit, plant.one_step_error, drift, most, widths, plausible)
 
 

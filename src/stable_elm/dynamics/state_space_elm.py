@@ -51,6 +51,8 @@ class StateSpaceELM(Plant):
         held-out error.
     n_starts : int, default=48
         Random starts. The time grows in proportion.
+    drop_outliers : bool, default=True
+        False takes codes and gross errors as measurements.
     random_state : int, Generator, RandomState or None
 
     Attributes
@@ -62,6 +64,7 @@ class StateSpaceELM(Plant):
     _: KW_ONLY
     n_hidden: int = 24
     n_starts: int = 48
+    drop_outliers: bool = True
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:

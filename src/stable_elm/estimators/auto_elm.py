@@ -4,7 +4,9 @@ This file only checks the parameters. The kernel is in `models.kernels.auto`, th
 `models.terms`, and `models.auto.fit.stages` names the steps of a fit.
 """
 
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from stable_elm.models.auto.fit.settings import SAMPLE_ROWS, AutoSettings
 from stable_elm.models.auto.fit.stages import fit_auto
 from stable_elm.models.bounds import Bounds
 from stable_elm.models.predictor import Predictor
+
+_TRIAL_STEPS = 8
 
 
 @dataclass(eq=False, repr=False)
@@ -44,6 +48,10 @@ class _AutoELM(BaseELM):
 
     def _sample_size(self) -> int:
         return SAMPLE_ROWS
+
+    def _for_trials(self) -> Self:
+        steps = _TRIAL_STEPS if isinstance(self.evidence_steps, str) else self.evidence_steps
+        return copy(self).set_params(evidence_steps=min(steps, _TRIAL_STEPS), drop_outliers=False)
 
     def _first_predictors(
         self, batch: Batch, inputs: Inputs, rng: np.random.Generator

@@ -4,6 +4,7 @@ import numpy as np
 
 from stable_elm._numerics.recording import Recorder
 from stable_elm.data.domain.collinearity import APART
+from stable_elm.data.domain.domain import ABSURD
 from stable_elm.dynamics import guard, readings
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.export.c_functions import CFile
@@ -196,7 +197,7 @@ def add_service(source: CFile, plant: FittedPlant, ops: Recorder, names: dict[st
         "tie_break": guard.TIE_BREAK,
         "held_error": guard.HELD_ERROR,
         "unknown": guard.UNKNOWN,
-        "absurd": bias_filter.ABSURD,
+        "absurd": ABSURD,
         "interval": corrections.interval,
         "most_drifted": sizes.most_drifted,
         "half_width": readings.HALF_WIDTH,

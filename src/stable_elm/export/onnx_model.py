@@ -10,7 +10,7 @@ from stable_elm._runtime.checks import missing_extra
 from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm.data.encoding.codes import UNSEEN, ColumnCode
 from stable_elm.data.encoding.inputs import Inputs
-from stable_elm.data.encoding.levels import by_loose_key, common_spellings, loose_spellings
+from stable_elm.data.encoding.levels import by_plain_key, common_spellings, loose_spellings
 from stable_elm.dynamics.plant import Plant
 from stable_elm.estimators._base.pipelines import single_estimator
 from stable_elm.export.program import Program, recorded
@@ -82,11 +82,12 @@ def _level_positions(graph: "Graph", text: str, code: ColumnCode) -> str:
             "cannot tell apart. Replace one of them and fit again, or export to C."
         )
     # Exact names come last, so that they win.
-    distinct = by_loose_key(code.levels).values()
+    distinct = by_plain_key(code.levels).values()
     positions = {name: i for i in distinct for name in loose_spellings(code.levels[i])}
     positions |= {
         name: i for i, level in enumerate(code.levels) for name in common_spellings(level)
     }
+    positions |= {name: code.levels.index(level) for name, level in code.aliases}
     positions |= {"": _MISSING} | {name: i for i, name in enumerate(code.levels)}
     level = graph.node(
         "LabelEncoder",

@@ -125,6 +125,8 @@ def as_times(array: pa.Array) -> pa.Array:
     """Time stamps in UTC. Each cell of ISO text may name its own zone."""
     if array.type != pa.string():
         return array.cast(TIME)
+    with suppress(pa.ArrowInvalid):
+        return array.cast(TIME)
     # Arrow takes no digits beyond microseconds, no space before a zone, and no name for one.
     for spelling, plainer in (
         (r"(\.\d{6})\d+", r"\1"),

@@ -79,7 +79,7 @@ class _DataRows:
 
 def _survey(grid: Grid, options: ReadOptions, look: Callable[[Block], None]) -> _DataRows:
     """Show ``look`` the rows of data, and say which others there are."""
-    place, summaries, skipped = grid.place.lower(), TotalRows(grid.layout, options.missing), []
+    place, totals, skipped = grid.place.lower(), TotalRows(grid.layout, options.missing), []
     empty, blank, last_line = list[int](), list[int](), 0
 
     def filled_blocks() -> Iterator[Block]:
@@ -92,16 +92,17 @@ def _survey(grid: Grid, options: ReadOptions, look: Callable[[Block], None]) -> 
 
     for block, following in pairwise(chain(filled_blocks(), [None])):
         assert block is not None
-        skipped += summaries.lines_in(block, is_last=following is None)
+        if not options.keep_totals:
+            skipped += totals.lines_in(block, is_last=following is None)
         last_line, block = int(block.lines[-1]), block.kept(~np.isin(block.lines, skipped))
         if options.rows_are_consecutive:
             _refuse_gaps(block.lines, grid.place, options)
         look(block)
-        if following is None and len(block.lines) > 2:
-            _check_a_false_total(block, summaries, place)
+        if following is None and len(block.lines) > 2 and not options.keep_totals:
+            _check_a_false_total(block, totals, place)
     dropped = [line for line in empty if line > last_line or not options.keeps_empty_rows]
     for lines, what in (
-        (sorted(skipped), "as a summary of other rows"),
+        (sorted(skipped), "as a summary of other rows (keep with --keep-totals)"),
         (sorted([*dropped, *(line for line in blank if line < last_line)]), "as empty"),
     ):
         if lines:
@@ -109,14 +110,14 @@ def _survey(grid: Grid, options: ReadOptions, look: Callable[[Block], None]) -> 
     return _DataRows(last_line, skipped, options.keeps_empty_rows)
 
 
-def _check_a_false_total(block: Block, summaries: TotalRows, place: str) -> None:
+def _check_a_false_total(block: Block, totals: TotalRows, place: str) -> None:
     column = next(column for column in block.columns if column[-1].as_py())
     label, line = column[-1].as_py(), block.lines[-1]
     if _TOTAL.fullmatch(label) and pc.sum(pc.equal(column, label)).as_py() == 1:
-        sizes = np.nan_to_num(np.abs(summaries.values(block)))
+        sizes = np.nan_to_num(np.abs(totals.values(block)))
         finding = f"The last {place} is labelled {label!r}, but does not sum up the others"
         if 2 * np.sum(sizes[-1] > 2 * sizes[:-1].max(axis=0)) > np.count_nonzero(sizes[-1]):
-            raise TableError(f"{finding}. Pass --skip-line {line}, or rename it if it is data.")
+            raise TableError(f"{finding}. Pass --skip-line {line}, or --keep-totals if it is data.")
         warn(
             f"{finding}, so it is read as data. If it is not, pass --skip-line {line}.",
             DataWarning,

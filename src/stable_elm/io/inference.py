@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from stable_elm._runtime.checks import listing
 from stable_elm.io.layout import Block
-from stable_elm.io.numbers_in_text import FEWEST_NUMBERS, MOST_WORDS, is_word
 from stable_elm.io.spellings import (
     CURRENCY,
     MISSING_TEXT,
@@ -27,7 +26,7 @@ _DATE_ORDERS = "ymd", "dmy", "mdy"
 _OF_KIND = {"number": (".", ",", "boolean", "clock"), "date": _DATE_ORDERS, None: tuple(READINGS)}
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _NOUN = dict.fromkeys(_DATE_ORDERS, "a date") | {"boolean": "true or false", "clock": "a time"}
-_FEW = 10
+_FEW = 10  # different words may be strays; so few different numbers may be categories
 _ABBREVIATION = re.compile(r"(?!(YES|NO|TRUE|FALSE)$)[A-Z][A-Z&/-]{1,5}")
 _PLAIN_FRACTION = re.compile(r"-?\d*\.(\d\d?|\d{4,})")
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,][^\d]{0,11}[23]?)")
@@ -130,6 +129,7 @@ class ColumnEvidence:
     kind: str | None
     options: ReadOptions
     n_present: int = 0
+    n_blank_words: int = 0  # cells such as "?" and "n/a"
     has_text: bool = False
     readings: list[str] | None = None
     n_failed: Counter[str] = field(default_factory=Counter)
@@ -156,6 +156,9 @@ class ColumnEvidence:
         if self.kind not in _OF_KIND:
             return
         cells = _values(block, position, self.options.missing)
+        self.n_blank_words += (
+            cells.null_count - pc.sum(pc.equal(block.columns[position], ""), min_count=0).as_py()
+        )
         if cells.null_count == len(cells):
             text = without(block.columns[position], (*MISSING_TEXT, *self.options.missing))
             self.has_text |= text.null_count < len(text)
@@ -225,6 +228,11 @@ class ColumnEvidence:
         return allowed[:1] if self.kind or contradicted else []
 
     @property
+    def is_many(self) -> bool:
+        """Whether it has too many different cells to be a few categories."""
+        return len(self.examples) > _FEW + 1
+
+    @property
     def flawless(self) -> list[str]:
         return [reading for reading in self.readings or () if not self.n_failed[reading]]
 
@@ -274,13 +282,13 @@ class ColumnEvidence:
 
     def _forgave_words(self) -> bool:
         """Let stray words among numbers count as missing, as they do in a data frame."""
-        is_measured = self.kind == "number" or len(self.examples) > FEWEST_NUMBERS
+        is_measured = self.kind == "number" or self.is_many
         if not (self.options.skips_words and is_measured):
             return False
         for reading in {".", ","}.intersection(self.readings or ()):
             words, (place, _) = sorted(self.failures[reading]), self.first_failure[reading]
-            are_stray = len(words) <= MOST_WORDS and 2 * self.n_failed[reading] < self.n_present
-            if are_stray and all(is_word(word) and word != self.name for word in words):
+            are_stray = len(words) <= _FEW and 2 * self.n_failed[reading] < self.n_present
+            if are_stray and all(_is_word(word) and word != self.name for word in words):
                 self.n_failed[reading] = 0
                 self.options.note(
                     f"Column {self.name!r} holds numbers, so {listing(words)} counts as missing "
@@ -329,3 +337,8 @@ class ColumnEvidence:
                 f"Column {self.name!r} holds numbers with units, such as {min(self.examples)!r}. "
                 f"Remove the units, or pass --categorical {self.name!r} to read it as text."
             )
+
+
+def _is_word(cell: str) -> bool:
+    """Text such as "<0.1" or "inf" says something of the value, so it is no mere blank."""
+    return not re.search(r"\d|(?i:^\W*inf)", cell)

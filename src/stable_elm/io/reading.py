@@ -57,6 +57,7 @@ def read_table(
     skip_lines: Sequence[int] = (),
     missing: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    keep_totals: bool = False,
 ) -> pa.Table:
     """Read CSV, TSV, spaced text, Excel, Parquet, ARFF, KEEL, LIBSVM or MATLAB into Arrow.
 
@@ -82,6 +83,8 @@ def read_table(
         Further spellings of a missing value.
     categorical : sequence of str
         Columns to read as text, whatever they hold.
+    keep_totals : bool, default=False
+        Read rows that sum up the others as data.
 
     Returns
     -------
@@ -98,6 +101,7 @@ def read_table(
         tuple(skip_lines),
         (missing,) if isinstance(missing, str) else tuple(missing),
         logging.getLogger("stable_elm").info,
+        keep_totals=keep_totals,
     )
     file = open_table(path, options)
     if file.matrix is not None:

@@ -12,7 +12,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stable_elm.io.columns import TIME
+from stable_elm.io.columns import TIME, as_times
 
 MISSING_TEXT = (
     "",
@@ -46,6 +46,8 @@ _MOMENT = re.compile(
     r"(?:(?:[-/.]|[,.]? |(?<=[a-z]))(?P<c>\d{1,4}))?"
     rf"(?:(?:[t:]|,? ){_CLOCK}\s*(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
 )
+# ISO 8601's basic form, such as 20230131T084500. Without its time it would be a plain number.
+_BASIC = re.compile(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)?(\d\d(?:[.,]\d+)?)?(Z|[-+][\d:]+)?")
 CURRENCY = r"(?:[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY)"
 
 
@@ -100,7 +102,7 @@ def read_booleans(cells: pa.Array) -> pa.Array:
 
 def read_dates(cells: pa.Array, order: str) -> pa.Array:
     try:
-        return cells.cast(TIME)
+        return as_times(cells)
     except pa.ArrowInvalid:
         return each_distinct(cells, partial(_date, order=order), TIME)
 
@@ -130,6 +132,8 @@ def each_distinct(cells: pa.Array, read: Callable[[str], object], kind: pa.DataT
 
 
 def _date(cell: str, order: str) -> datetime | None:
+    if basic := _BASIC.fullmatch(cell):
+        cell = "{}-{}-{}T{}:{}:{}".format(*basic.groups("00")) + (basic[7] or "")
     match = _MOMENT.fullmatch(cell.lower())
     if match is None:
         return None

@@ -37,6 +37,8 @@ class ReadOptions:
     missing: Sequence[str] = ()
     note: Callable[[str], None] = lambda message: None  # told of each decision
     require_targets: bool = False
+    keep_totals: bool = False
+    keep_outliers: bool = False
     keeps_unmeasured: bool = False  # whether a small file's rows may lack some of their targets
     rows_are_consecutive: bool = False  # samples in time, where an empty row is a gap
     keeps_empty_rows: bool = False  # for predictions, which must line up with the file

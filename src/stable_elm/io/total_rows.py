@@ -1,4 +1,10 @@
-"""Rows that sum up the others, known by their arithmetic and not by their label."""
+"""Rows that sum up the others, which are no data.
+
+Such a row must show it twice. Its label says so, or it has no valid label: a word or a blank stands
+where the others have a number, a date or one of a few names. And it holds the sums of the rows
+above, or at the end of the table another of their statistics. A row with a date or a name like the
+others' is data, whatever its numbers are.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,6 +20,10 @@ from stable_elm._numerics.arrays import Array
 from stable_elm.io.layout import Block, Layout
 from stable_elm.io.spellings import MISSING_VALUE, is_value, read_numbers
 
+_TOTAL = re.compile(
+    r"(?i)(.* )?((sub-?)?tota+l(s|e|es|en|t)?|sum(s|a|me|ma)?|somme|(ins)?gesamt|all|overall"
+    r"|mean|average|avg|итого|всего|合計|合计|总计|합계)( .*)?:?"
+)
 _MOST_COLUMNS = 8
 _ROWS_AT_ONCE = 2048
 _CLOSING_ROWS = 8
@@ -71,15 +81,12 @@ class _Totals:
             chances, values
         )
 
-    def statistic_chance(self, row: Array, tolerances: Array, is_marked: bool) -> float:
-        """The chance of lying so near the means or, for a marked row, another statistic."""
+    def statistic_chance(self, row: Array, tolerances: Array) -> float:
+        """The chance of lying so near the means, or another statistic."""
         mean = self.sum / self.count
         deviation = np.sqrt(np.maximum(self.squares / self.count - mean**2, 0))
-        # A designed experiment has a run at the middle of every range.
-        if not is_marked and not np.any(np.abs(mean - (self.low + self.high) / 2) > tolerances):
-            return 1.0
         unbiased = deviation * np.sqrt(self.count / (self.count - 1))
-        statistics = [mean, self.low, self.high, deviation, unbiased] if is_marked else [mean]
+        statistics = [mean, self.low, self.high, deviation, unbiased]
         chances = np.where(np.abs(row - statistics) <= tolerances, tolerances / deviation, 1)
         is_all = ((chances < 1) | np.isnan(row)).all(axis=1)
         return float(chances.prod(axis=1)[is_all].min(initial=1))
@@ -108,7 +115,7 @@ class TotalRows:
         self._labels = [j for j in range(min(layout.width, 3)) if j not in layout.value_columns]
         self._decimal: str | None = None
         self._whole = self._section = self._none = _Totals.of(np.empty((0, len(self._columns))))
-        self._first: tuple[int, Array, bool] | None = None
+        self._first: tuple[int, Array, bool | None] | None = None
 
     def lines_in(self, block: Block, is_last: bool) -> list[int]:
         if not self._columns:
@@ -145,7 +152,7 @@ class TotalRows:
                 (
                     start + i
                     for i in np.flatnonzero(marked < _CHANCE_IF_MARKED).tolist()
-                    if plain[i] < _CHANCE or self._is_marked(block, values, start + i)
+                    if _is_total(self._is_marked(block, values, start + i), plain[i], marked[i])
                 ),
                 start if start >= closing and self._is_statistic(block, values, start) else None,
             )
@@ -157,15 +164,13 @@ class TotalRows:
             start = stop if summary_row is None else summary_row + 1
 
     def _is_statistic(self, block: Block, values: Array, row: int) -> bool:
-        if self._whole.count.max() < 3:
+        if self._whole.count.max() < 3 or not self._is_marked(block, values, row):
             return False
         decimals = (
             re.search(r"[.,](\d+)\D*$", block.columns[j][row].as_py()) for j in self._columns
         )
         tolerances = np.array([0.51 * 0.1 ** min(len(d[1]) if d else 0, 9) for d in decimals])
-        is_marked = self._is_marked(block, values, row)
-        chance = self._whole.statistic_chance(values[row], tolerances, is_marked)
-        return chance < (_CHANCE_IF_MARKED / 10 if is_marked else _CHANCE / 100)
+        return self._whole.statistic_chance(values[row], tolerances) < _CHANCE_IF_MARKED / 10
 
     def _opening_total(self) -> list[int]:
         assert self._first is not None
@@ -175,26 +180,34 @@ class TotalRows:
         size = np.sqrt(np.maximum(others.squares - np.nan_to_num(first[0]) ** 2, 0))
         size = np.fmax(size, abs(others.sum) / np.sqrt(others.count - 1))  # tiny squares underflow
         plain, marked = replace(others, low=size, high=size).sum_chances(first)
-        return [line] if plain[0] < _CHANCE or (is_marked and marked[0] < _CHANCE_IF_MARKED) else []
+        return [line] if _is_total(is_marked, plain[0], marked[0]) else []
 
-    def _is_marked(self, block: Block, values: Array, row: int) -> bool:
-        """Whether a word comes before the row's numbers, or its label is unlike the others'.
+    def _is_marked(self, block: Block, values: Array, row: int) -> bool | None:
+        """True if the row's label marks it, False if that is valid, and None if no row has one.
 
-        A word after them, such as "failed", stands for a measurement.
+        A word after its numbers, such as "failed", stands for a measurement.
         """
-        leading = takewhile(
-            lambda pair: np.isnan(pair[1]), zip(self._columns, values[row], strict=True)
-        )
-        cells = (block.columns[j][row].as_py().lower() for j, _ in leading)
-        return any(cell not in self._missing for cell in cells) or any(
-            _is_odd(block.columns[j], row) for j in self._labels
-        )
+        pairs = zip(self._columns, values[row], strict=True)
+        leading = [j for j, _ in takewhile(lambda pair: np.isnan(pair[1]), pairs)]
+        cells = pa.array([block.columns[j][row] for j in (*leading, *self._labels)], pa.string())
+        words = cells.filter(pc.invert(is_value(cells))).to_pylist()
+        if len(words) < len(cells):  # a date
+            return False
+        if any(map(_TOTAL.fullmatch, words)):
+            return True
+        if any(word.lower() not in self._missing for word in words[: len(leading)]):
+            return True
+        return any(_is_odd(block.columns[j], row) for j in self._labels) if self._labels else None
+
+
+def _is_total(is_marked: bool | None, plain_chance: float, marked_chance: float) -> bool:
+    if is_marked is None:
+        return plain_chance < _CHANCE
+    return is_marked and marked_chance < _CHANCE_IF_MARKED
 
 
 def _is_odd(labels: pa.Array, row: int) -> bool:
-    if (
-        pc.sum(pc.equal(labels, labels[row])).as_py() > 1
-        or is_value(labels[row : row + 1])[0].as_py()
-    ):
+    """Whether it occurs once, and is blank or stands among labels that recur."""
+    if pc.sum(pc.equal(labels, labels[row])).as_py() > 1:
         return False
     return not labels[row].as_py() or bool(pc.count_distinct(labels).as_py() <= len(labels) / 2 + 1)

@@ -42,7 +42,7 @@ class Bounds:
         n_zeros = copies @ (Y == 0)
         piles_up = (n_zeros >= _PILE_SHARE * copies.sum()) | whole_columns(Y)
         low = np.where(piles_up & (n_zeros >= _FEWEST_ZEROS), 0.0, -np.inf)
-        return cls(low, np.full(len(low), np.inf), False).lifted(batch)
+        return cls(low, np.full(len(low), np.inf), False).lifted(batch.target_range[0])
 
     @classmethod
     def from_sides(cls, sides: Any, is_stated: bool) -> Self:
@@ -54,11 +54,11 @@ class Bounds:
         """With None where they are open, since a model file holds no infinity."""
         return [[x if np.isfinite(x) else None for x in side] for side in (self.low, self.high)]
 
-    def lifted(self, batch: Batch) -> Self | None:
-        """Without any floor that the batch passes."""
+    def lifted(self, least: Array) -> Self | None:
+        """Without any floor that these least values pass."""
         if self.is_stated:
             return self
-        low = np.where(batch.target_range[0] < self.low, -np.inf, self.low)
+        low = np.where(least < self.low, -np.inf, self.low)
         return replace(self, low=low) if np.isfinite(low).any() else None
 
     def check(self, ends: Array, targets: RealTargets) -> None:

@@ -40,8 +40,10 @@ def draws(
         share = np.maximum(1 - 1 / variance, 0)[:, :, None]  # of the variance, that is not noise
         normal = np.sqrt(share) * function[position.ravel()]
         scale = predictor.scale(NUMPY, X, mean, variance)[:, :, None]
-        if fitted.widening is not None and noise:
-            scale = scale * fitted.widening[i * width : (i + 1) * width, None]
+        if fitted.drift and noise:
+            scale = (
+                scale * fitted.drift_factors(NUMPY, X, slice(i * width, (i + 1) * width))[..., None]
+            )
         if errors is None:
             by_target.append(_noise_free(predictor, mean, scale * normal))
         else:

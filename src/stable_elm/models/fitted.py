@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import special
 
-from stable_elm._numerics.arrays import EPSILON, Array, pad_columns
+from stable_elm._numerics.arrays import EPSILON, Array, pad_columns, slices
 from stable_elm._numerics.gradients import jacobian
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.recording import Node, Recorder
@@ -18,15 +18,14 @@ from stable_elm._runtime.values import cached_property, changed
 from stable_elm.data.domain.known_range import KnownRange, OutsideRule
 from stable_elm.data.domain.profile import InputProfile
 from stable_elm.data.domain.synthetic import synthetic_rows
-from stable_elm.data.encoding.inputs import Inputs
-from stable_elm.data.outliers.screen import Screen
+from stable_elm.data.prepare import Schema
 from stable_elm.data.targets import RARE_SHARE, Labels
 from stable_elm.io.sparse import WIDEST_EXPANDED
 from stable_elm.models.bounds import Bounds
 from stable_elm.models.calibration.bias_filter import BiasFilter
+from stable_elm.models.calibration.drift import Drift
 from stable_elm.models.calibration.extrapolation import ExtrapolationRule, ExtrapolationVariance
 from stable_elm.models.calibration.quantile_table import QuantileTable
-from stable_elm.models.calibration.temperature import TemperatureScaling
 from stable_elm.models.joint import coverage_of_each, half_widths_of_all, mixing
 from stable_elm.models.layers.layer import Layer
 from stable_elm.models.one_row import MOST_COLUMNS, OneRow, one_row
@@ -45,33 +44,28 @@ _FEWEST_TYPICAL_ROWS = 100
 _ROWS_FOR_IMPORTANCES = 300
 
 
-@dataclass(frozen=True)
-class Fitted:
+@dataclass(frozen=True, kw_only=True)
+class Fitted(Schema):
     """Its answers take encoded rows."""
 
-    inputs: Inputs
-    targets: Any  # RealTargets or Labels
     frozen_on: ColumnSummary
-    seen: ColumnSummary
     predictors: tuple[Predictor, ...]  # one for all targets, or one for each
     settings: Settings
     profile: InputProfile
     remembered: ColumnSummary | None = None  # `seen`, as forgetting has left it
-    screen: Screen = field(default_factory=Screen)
     outside_rule: OutsideRule = field(default_factory=OutsideRule)
     file_columns: tuple[str, ...] | None = None  # of the training file, to read one with no header
     file_styles: tuple[str, ...] = ()  # of its numbers and dates
     bounds: Bounds | None = None
     mixing_across: Array | None = None  # of the errors, where each target has its own predictor
-    class_totals: Array | None = None  # by one-hot column; the first batch's, if they set weights
     level: BiasFilter | None = None  # from updates of the offset alone
     pending: Array | None = None  # the cells of the training file's rows that had no result yet
     unfamiliar_rule: ExtrapolationRule | None = None
-    widening: Array | None = None  # per target or output, by which errors grew on later rows
+    drift: Drift | None = None
 
     @cached_property
     def known_range(self) -> KnownRange:
-        return KnownRange(self.inputs, self.seen, self.remembered, self.outside_rule)
+        return KnownRange.of(self.inputs, self.seen, self.remembered, self.outside_rule)
 
     @cached_property
     def _unfamiliar(self) -> ExtrapolationVariance | None:
@@ -87,18 +81,22 @@ class Fitted:
 
         targets = self.screen.targets
         spread = targets.deviation if targets else np.full(self.targets.width, 0.5)
-        return ExtrapolationVariance(self.inputs, self.seen, rule, rows, self.mean, spread, noise)
+        return ExtrapolationVariance(self.known_range, rule, rows, self.mean, spread, noise)
 
     @cached_property
     def uncalibrated(self) -> Self:
         """With the posterior's own spread at every row."""
-        return changed(self, unfamiliar_rule=None, widening=None)
+        return changed(self, unfamiliar_rule=None, drift=None)
 
     def further_deviation(self, ops: Ops, x: Value, cells: Value = None) -> Value | None:
         """What unfamiliar rows add to the error; None if there is nothing."""
         further: Value = self._unfamiliar and self._unfamiliar.deviation(ops, x, cells)
-        is_widened = not (further is None or self.widening is None or self.screen.targets is None)
-        return further * self.widening if is_widened else further
+        is_widened = further is not None and self.drift and self.screen.targets
+        return further * self.drift_factors(ops, x) if is_widened else further
+
+    def drift_factors(self, ops: Ops, x: Value, part: slice = slice(None)) -> Value:
+        """By which the errors grow at these rows, for the targets or outputs in ``part``."""
+        return self.drift.evaluate(ops, x, self.seen)[:, part] if self.drift else 1.0
 
     @property
     def stored_rows(self) -> Array:
@@ -204,7 +202,7 @@ class Fitted:
     def mean_and_deviation(self, ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
         both = (predictor.mean_and_deviation(ops, x) for predictor in self.predictors)
         mean, deviation = _side_by_side(ops, both)
-        deviation = deviation if self.widening is None else deviation * self.widening
+        deviation = deviation * self.drift_factors(ops, x) if self.drift else deviation
         if (further := self.further_deviation(ops, x, cells)) is not None:
             deviation = _hypot(ops, deviation, further)
         return self.finished(ops, mean), deviation
@@ -240,14 +238,13 @@ class Fitted:
 
     def _from(self, tables: list[QuantileTable], levels: Array) -> Answer:
         """A further deviation s moves a quantile from d off the centre to √(d² + z² s²) off."""
-        if self.widening is not None:
-            factors = np.split(self.widening, len(tables))
-            tables = list(map(QuantileTable.scaled, tables, factors))
+        parts = slices(self.targets.width, self.targets.width // len(tables))
 
         def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
-            pairs = zip(self.predictors, tables, strict=True)
+            triples = zip(self.predictors, tables, parts, strict=True)
             centre, *quantiles = _side_by_side(
-                ops, (predictor.quantiles(ops, x, t) for predictor, t in pairs)
+                ops,
+                (p.quantiles(ops, x, t, self.drift_factors(ops, x, at)) for p, t, at in triples),
             )
             if (further := self.further_deviation(ops, x, cells)) is not None:
                 for at, z in enumerate(special.ndtri(levels).tolist()):
@@ -263,8 +260,6 @@ class Fitted:
         """A matrix for each output."""
         (predictor,), outputs = self.predictors, list(map(np.array, self.targets.columns))
         links = list(map(predictor.link, self.targets.columns))
-        if self.widening is not None:
-            links = list(map(TemperatureScaling.softened, links, self.widening.tolist()))
 
         def answer(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
             scores, further = predictor.evaluate(ops, x), self.further_deviation(ops, x, cells)
@@ -273,8 +268,9 @@ class Fitted:
                     ops,
                     ops.columns(scores, columns),
                     None if further is None else ops.columns(further, columns),
+                    self.drift_factors(ops, x, slice(j, j + 1)),
                 )
-                for link, columns in zip(links, outputs, strict=True)
+                for j, (link, columns) in enumerate(zip(links, outputs, strict=True))
             )
 
         return answer

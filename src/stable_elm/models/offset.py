@@ -13,10 +13,11 @@ from stable_elm.models.fitted import Fitted
 def with_offset(fitted: Fitted, X: Array, Y: Array, weights: Array, forgetting: float) -> Fitted:
     """``X`` is encoded, and NaN in ``Y`` means "not measured"."""
     Y = np.where(weights[:, None] > 0, Y, np.nan)
-    if fitted.bounds and not np.isnan(Y).all():
+    if fitted.bounds:
         fitted.bounds.check(np.array([np.fmin.reduce(Y), np.fmax.reduce(Y)]), fitted.targets)
-    level = fitted.level or BiasFilter(np.zeros(fitted.targets.width))
-    Y = without_absurd(Y, predicted := fitted.mean(X), target_ranges(fitted))
+    Y = fitted.screen.without_codes(without_absurd(Y, fitted.mean(X), target_ranges(fitted)))
+    fitted = replace(fitted, bounds=fitted.bounds and fitted.bounds.lifted(np.fmin.reduce(Y)))
+    level, predicted = fitted.level or BiasFilter(np.zeros(fitted.targets.width)), fitted.mean(X)
     errors, deviations = Y - predicted, fitted.deviation(X)
     warps = [getattr(predictor, "warp", None) for predictor in fitted.predictors]
     for j, (predictor, warp) in enumerate(zip(fitted.predictors, warps, strict=True)):

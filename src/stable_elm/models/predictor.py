@@ -151,10 +151,12 @@ class Predictor(Part):
         by_target = zip(self._errors, self._shapes, deviations, strict=True)
         return QuantileTable.of(self._shapes, [e.quantiles(s, levels, d) for e, s, d in by_target])
 
-    def quantiles(self, ops: Ops, x: Value, table: QuantileTable) -> tuple[Value, ...]:
+    def quantiles(
+        self, ops: Ops, x: Value, table: QuantileTable, factor: Value = 1.0
+    ) -> tuple[Value, ...]:
         """The value at a score of 0, and then the quantile at each level."""
         mean, variance = self.mean_and_variance(ops, x)
-        scale = self.scale(ops, x, mean, variance)
+        scale = self.scale(ops, x, mean, variance) * factor
         values = [mean, *(mean + scale * scores for scores in table.evaluate(ops, mean))]
         return tuple(self.in_user_units(ops, value) for value in values)
 

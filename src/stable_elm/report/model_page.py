@@ -8,7 +8,7 @@ import pyarrow as pa
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
 from stable_elm.evaluation.validate.events import Costs, Events
-from stable_elm.evaluation.validate.outcomes import Outcome, RegressionOutcome, score_rows
+from stable_elm.evaluation.validate.outcomes import Outcome, RegressionOutcome
 from stable_elm.evaluation.validate.responses import column_importances, has_columns, response
 from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, picture, write_page
@@ -22,6 +22,7 @@ def write_model_page(
     model: Any,
     X: pa.Table,
     results: dict[str, list[Outcome]],
+    scores: list[dict[str, Any]],
     method: str,
     notes: Sequence[str],
     warnings: Sequence[str],
@@ -30,7 +31,7 @@ def write_model_page(
     """``results`` holds the outcomes of the model, then of the naive and the linear baseline."""
     outcomes, naive, *_ = results.values()
     sections = [Section("Before you rely on it", warnings=warnings)] if warnings else []
-    sections.append(Section("Error on unseen rows", method, score_rows(results)))
+    sections.append(Section("Error on unseen rows", method, scores))
     if events := Events.of(outcomes[0], bool(costs)):
         sections.append(_thresholds(events, costs))
     sections += [

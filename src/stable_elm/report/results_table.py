@@ -35,7 +35,13 @@ class ResultsTable:
     caption: str
 
     @classmethod
-    def of(cls, summary: list[ResultRow], tests: list[ResultRow], sized: list[ResultRow]) -> Self:
+    def of(
+        cls,
+        summary: list[ResultRow],
+        tests: list[ResultRow],
+        sized: list[ResultRow],
+        folds_made: str,
+    ) -> Self:
         """With ``sized`` rows, each data set has a row for each size, and training errors too."""
         models = list(dict.fromkeys(row["model"] for row in (*sized, *summary)))
         measure = "score" if any("score" in row for row in summary) else "test_error"
@@ -66,7 +72,7 @@ class ResultsTable:
             rows.append(([str(key) for key in (name, size) if key is not None], cells))
         keys = ["Data set"] * ("dataset" in summary[0]) + ["L"] * bool(sized)
         caption = (
-            f"Mean ± standard deviation of the {measure.replace('_', ' ')} over the folds. The "
+            f"Mean ± standard deviation of the {measure.replace('_', ' ')} over {folds_made}. The "
             "best is in bold, and * marks a model that is worse at the 5% level (Nadeau and "
             "Bengio's corrected t-test, with Holm's correction)."
         )

@@ -7,13 +7,13 @@ from typing import Any
 
 from stable_elm._runtime.file_kinds import Kind
 from stable_elm._runtime.files import atomic_output
-from stable_elm.cli.jobs.fitting import stated_structure
+from stable_elm.cli.jobs.fitting import stated_roles
 from stable_elm.comparison import Comparison, compare
-from stable_elm.data.folds import time_splits
 from stable_elm.data.roles import Roles
 from stable_elm.data.training_file import training_table
 from stable_elm.estimators.registry import BY_FLAG
 from stable_elm.evaluation.compare.lineup import default_estimators
+from stable_elm.evaluation.compare.trials import parameters_named
 from stable_elm.io.reading import open_table
 from stable_elm.io.table_file import ReadOptions
 
@@ -34,6 +34,7 @@ def compare_files(
 ) -> Comparison:
     """``models`` are named as on the command line. None means all, or those of He et al."""
     datasets, tasks, are_several = {}, {}, len(paths) > 1
+    as_given: tuple[str, ...] = ()
     short = {path: path.stem if is_paper else path.name for path in paths}
     for path in short:
         name = short[path] if list(short.values()).count(short[path]) == 1 else str(path)
@@ -42,17 +43,22 @@ def compare_files(
         if not table.is_whole:
             n_sampled = len(table.sample)
             reading.note(f"Comparing on a random {n_sampled:,} of the {table.n_rows:,} rows.")
-        stated = stated_structure(table, roles)
-        datasets[name] = *table.in_hand(), stated and stated.groups
+        said = stated_roles(replace(table, lengths=[len(table.sample)]), roles)[1]  # of the sample
+        datasets[name] = *table.in_hand(), said["groups"] if roles.group else None
+        as_given = (
+            table.as_given if len(datasets) == 1 else tuple(set(as_given) & set(table.as_given))
+        )
     if len(set(tasks.values())) > 1:
         kinds = ", ".join(f"{name} is {task}" for name, task in tasks.items())
         raise ValueError(f"The tables must share a task, but {kinds}. See --task.")
-    as_given = () if are_several else table.as_given
     estimators = default_estimators(tasks[name] == "classification", as_given, is_paper)
     if models := models or _OF_THE_PAPER * is_paper:
         titles = {flag: family.name for flag, family in BY_FLAG.items()}
         titles |= {"linear": "linear", "trees": "boosted trees"}
         estimators = {titles[model]: estimators[titles[model]] for model in models}
+    for estimator in estimators.values() if options.keep_outliers else ():
+        estimator.set_params(**dict.fromkeys(parameters_named(estimator, "drop_outliers"), False))
+    settings["drop_outliers"] = parameters.get("drop_outliers", not options.keep_outliers)
     for parameter, value in parameters.items():
         if not (takers := [e for e in estimators.values() if parameter in e.get_params()]):
             raise ValueError(f"None of the models has a parameter {parameter!r}.")
@@ -62,8 +68,8 @@ def compare_files(
         settings["datasets"] = datasets
     else:
         settings["X"], settings["y"], settings["groups"] = datasets[name]
-    if stated and stated.times is not None:
-        settings["cv"] = time_splits(stated.times, n_folds)
+    if roles.time:
+        settings["time"] = said["time"]
         options.note(
             f"Each split tests a later stretch of {roles.time!r}, after a fit to all before it."
         )

@@ -9,14 +9,16 @@ from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import state_of
 from stable_elm.cli.jobs.matching import labelled_for, open_for
 from stable_elm.cli.jobs.sparse_files import SparseRows
-from stable_elm.data.folds import make_splits
+from stable_elm.data.folds import restricted
+from stable_elm.data.structure import Structure
+from stable_elm.data.targets import target_columns
 from stable_elm.estimators._base.base_elm import BaseELM
 from stable_elm.evaluation.validate import cautions
 from stable_elm.evaluation.validate.baselines import baseline_outcomes
 from stable_elm.evaluation.validate.cross_validation import Folds
 from stable_elm.evaluation.validate.outcomes import COVERAGES, outcomes_of, pooled
 from stable_elm.evaluation.validate.screened import (
-    bad_targets,
+    coded_targets,
     learned_share,
     screens_targets,
     sound_rows,
@@ -45,9 +47,11 @@ def evaluate_file(
     table = labelled_for(model, file, targets, options, weight)
     some = table.subsample(_MOST_ROWS_FOR_BASELINES)
     X, y = some.in_hand()
-    if bad := bad_targets(X, y) if screens_targets(model) else {}:
+    is_screened = screens_targets(model) and not options.keep_outliers
+    bad = coded_targets(state_of(model), y) if is_screened else {}
+    if bad:
         codes = listing(np.concatenate(list(bad.values())).tolist())
-        options.note(f"Rows whose target is {codes} are not scored: that is no measurement.")
+        options.note(f"Rows whose target is {codes} are not scored (keep with --keep-outliers).")
     parts = []
     for read in table.readers():
         for (inputs, truth, weights), _ in read():
@@ -60,8 +64,9 @@ def evaluate_file(
     n_rows = len(results[name][0].truth)
     method = f"The saved model on {n_rows:,} rows"
     if len(at := sound_rows(y, bad)) > 1:
-        splits = make_splits(y.take(at), is_classifier(model), 5, np.random.default_rng(0))
-        folds = Folds(X, y, [(at[train], at[test]) for train, test in splits], None, some.weights)
+        first, independent = next(iter(target_columns(y).values())), Structure()
+        splits = independent.splits(first, is_classifier(model), 5, np.random.default_rng(0))
+        folds = Folds(X, y, restricted(splits, at), independent, some.weights)
         results |= baseline_outcomes(folds, model)
         method += f", beside baselines cross-validated on {len(at):,} of them"
     elif is_for_page:

@@ -10,25 +10,24 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import is_classifier
 
 from stable_elm._runtime.state import set_state, state_of
 from stable_elm.cli.jobs.learning import training_data
 from stable_elm.cli.jobs.sparse_files import SparseRows, is_wide, lacks_names
 from stable_elm.data.encoding.encoder import TableEncoder
-from stable_elm.data.folds import time_numbers
 from stable_elm.data.labelled_table import LabelledTable
 from stable_elm.data.roles import Roles
-from stable_elm.data.subjects import group_numbers
-from stable_elm.data.targets import target_columns
+from stable_elm.data.structure import Structure
+from stable_elm.data.time_order import time_numbers
 from stable_elm.data.training_file import training_table
 from stable_elm.estimators.registry import BY_FLAG
-from stable_elm.evaluation.validate.structure import Structure
 from stable_elm.io.reading import find_columns, open_table
 from stable_elm.io.table_file import ReadOptions, TableFile
 from stable_elm.validation import Validation, validated
 
 _MOST_ROWS_TO_VALIDATE = 25_000
-_STRETCHES_TO_CALIBRATE, _MOST_RUNS = 3, 1000
+_MOST_RUNS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,14 @@ class ModelChoice:
     class_weight: str | None = None
     threshold: float | None = None
     seed: int = 0
+    keeps_outliers: bool = False
 
     def build(self, family: str, task: str, as_given: Sequence[str] = ()) -> Any:
         kind = BY_FLAG[family].estimator(task == "classification")
         model = kind(encoder=TableEncoder(use=tuple(as_given) or None), random_state=self.seed)
-        model.set_params(**parsed_settings(self.settings))
+        model.set_params(
+            **{"drop_outliers": not self.keeps_outliers} | parsed_settings(self.settings)
+        )
         for name in ("class_weight", "threshold"):
             if (value := getattr(self, name)) is not None:
                 if task != "classification":
@@ -112,39 +114,31 @@ def fit_file(
         }
         if not n_folds or n_rows < 2:
             return FileFit(model, facts, None)
-        return FileFit(model, facts, validated(model, rows.X, rows.y, None, None, n_folds, rng))
+        return FileFit(
+            model, facts, validated(model, rows.X, rows.y, None, Structure(), n_folds, rng)
+        )
 
     table, task = training_table(file, roles, options)
-    table = table.whole() if roles.group else table
     if roles.ranking and family not in (None, "auto"):
         raise ValueError("Only the model 'auto' uses --order.")
-    stated = stated_structure(table, roles)  # so that a bad column is refused before the fit
     model = choice.build(family := family or "auto", task, table.as_given)
-    _fit(model, file, table, scheduler, stated and stated.groups, options)
+    table, said = stated_roles(table, roles)  # so that a bad column is refused before the fit
+    _fit(model, file, table, scheduler, said, options)
     facts = {"task": task, "n_rows": table.n_rows, "targets": list(table.targets)}
     facts |= {"inputs": table.inputs, "model": family}
-
     if len((complete := table.complete()).sample) < len(table.sample) and n_folds:
         n = len(complete.sample)
         options.note(f"Only rows with every target can estimate the error, and there are {n:,}.")
     table = complete.subsample(_MOST_ROWS_TO_VALIDATE)
     X, y = table.in_hand()
-    if len(y) < 2:
+    if len(y) < 2 or not n_folds:
         return FileFit(model, facts, None)
-    first = next(iter(target_columns(y).values()))
-    structure = stated_structure(table, roles) or Structure.found_in(X, first, task != "regression")
-    if not n_folds and structure.times is None:
-        return FileFit(model, facts, None)
-    result = validated(
-        model, X, y, table.weights, structure, n_folds or _STRETCHES_TO_CALIBRATE, rng
-    )
-    if structure.finding and structure.name != "distinct row":
+    group, time = column_named(table, roles.group), column_named(table, roles.time)
+    stated = Structure() if roles.shuffle else Structure.stated(table.sample, group, time, len(y))
+    result = validated(model, X, y, table.weights, stated, n_folds, rng)
+    if " so the score is for " in result.method:
         options.note("For the error of filling in among rows like these, pass --shuffle.")
-    if (factors := result._widening) is not None and factors.max() > 1:
-        set_state(model, replace(state_of(model), widening=factors))
-        what = "intervals are widened" if task == "regression" else "log odds are divided"
-        options.note(f"Errors grow on later rows, so the model's {what} by {factors.max():.2g}.")
-    return FileFit(model, facts, result if n_folds else None)
+    return FileFit(model, facts, result)
 
 
 def _fit(
@@ -152,11 +146,11 @@ def _fit(
     file: TableFile,
     table: LabelledTable,
     scheduler: str | None,
-    groups: Any,
+    said: dict[str, Any],
     options: ReadOptions,
 ) -> None:
     with training_data(table, scheduler) as data:
-        model.fit(*data, groups=groups)
+        model.fit(*data, **said)
     layout = None if file.omits_zero_columns else tuple(file.names)
     set_state(model, state_of(model).as_read_from_file(layout, file.styles))
     fitted = state_of(model)
@@ -169,24 +163,30 @@ def _fit(
         f"Fitted {type(model).__name__} to {model.n_samples_seen_:,} rows of "
         f"{len(table.inputs):,} inputs{solver}."
     )
+    if fitted.drift:
+        what = "log odds are divided" if is_classifier(model) else "intervals are widened"
+        factor = fitted.drift.factors.max()
+        options.note(f"Errors grow on later rows, so there the model's {what} by {factor:.2g}.")
     if getattr(model, "threshold", None):
         rare = model.classes_.tolist()[state_of(model).rare_class]
         options.note(f"It predicts {rare!r} wherever its probability is above {model.threshold:g}.")
 
 
-def stated_structure(table: LabelledTable, roles: Roles) -> Structure | None:
-    """Of the rows in memory; None if it is left to be found."""
+def column_named(table: LabelledTable, typed: str | None) -> str | None:
+    return typed and find_columns([typed], table.sample.column_names)[0]
 
-    def column(name: str, flag: str) -> pa.Table:
-        (name,) = find_columns([name], table.sample.column_names)
-        return pa.table({name: table.complete_column(name, flag)})
 
-    n_rows = len(table.sample)
-    if roles.group:
-        return Structure(
-            group_numbers(column(roles.group, "--group"), n_rows), name=repr(roles.group)
-        )
-    if roles.time:
-        times = time_numbers(column(roles.time, "--time"), n_rows, f"--time {roles.time!r}")
-        return Structure(times=times, name=repr(roles.time))
-    return Structure() if roles.shuffle else None
+def stated_roles(table: LabelledTable, roles: Roles) -> tuple[LabelledTable, dict[str, Any]]:
+    """``groups`` and ``time`` as a fit takes them. For their values, every row is read."""
+    if roles.shuffle:
+        return table, {"groups": False, "time": False}
+    group, time = column_named(table, roles.group), column_named(table, roles.time)
+    if not (name := group or time):
+        return table, {}
+    is_input = time in table.inputs
+    table = table if is_input else table.whole()
+    values = pa.table({name: table.complete_column(name, "--group" if group else "--time")})
+    if group:
+        return table, {"groups": values}
+    time_numbers(values, len(values), f"--time {time!r}")
+    return table, {"time": time if is_input else values}

@@ -33,6 +33,7 @@ class PlantChoice:
     season: int | None
     kind: str
     seed: int
+    drop_outliers: bool
 
     @property
     def is_lagged(self) -> bool:
@@ -43,13 +44,21 @@ class PlantChoice:
         u = [record.columns(columns.inputs) for record in records] if columns.inputs else None
         y = [record.columns(columns.outputs) for record in records]
         time = [record.time for record in records]
-        shared: dict[str, Any] = {"horizon": self.horizon, "random_state": self.seed}
+        shared: dict[str, Any] = {"drop_outliers": self.drop_outliers, "random_state": self.seed}
         if self.structure == "auto" and not self.is_lagged:
-            return identify(u, y, season=self.season or "auto", time=time, kind=self.kind, **shared)
-        model: Plant = StateSpaceELM(random_state=self.seed)
+            return identify(
+                u,
+                y,
+                season=self.season or "auto",
+                horizon=self.horizon,
+                time=time,
+                kind=self.kind,
+                **shared,
+            )
+        model: Plant = StateSpaceELM(**shared)
         if self.structure != "state-space":
             estimator = BY_FLAG[self.family].estimator(is_classes=False)() if self.family else None
-            shared |= {"dead_time": self.dead_time, "season": self.season}
+            shared |= {"horizon": self.horizon, "dead_time": self.dead_time, "season": self.season}
             model = NARX(estimator, self.output_lags, self.input_lags, **shared)
         return model._fit_records(*read_records(u, y, time))
 

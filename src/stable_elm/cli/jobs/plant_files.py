@@ -142,7 +142,9 @@ class PlantColumns:
             raise ValueError("--every needs time stamps: name their column with --time.")
         log = None if record.time is None else Log(record.time, signals, len(self.outputs))
         stamps, signals = (log and log.on_grid(options.every, kind)) or (record.time, signals)
-        signals = without_codes(np.where(signals == BAD, np.nan, signals), names, len(self.outputs))
+        signals = np.where(signals == BAD, np.nan, signals)
+        if not options.keep_outliers:  # here, since the record is scored as well as learned
+            signals = without_codes(signals, names, len(self.outputs))
         columns = [pa.array(column, from_pandas=True) for column in signals.T]
         table = pa.table(columns, names) if names else record.table
         return PlantRecord(table, None if stamps is None else np.asarray(stamps))

@@ -82,7 +82,11 @@ def model_of(campaign: Campaign, given: dict[str, Any], note: Note) -> Any:
     if min(len(column.drop_null()) for column in Y.columns) < _FEWEST_RESULTS:
         return None
     encoder = TableEncoder(use=tuple(X.column_names))
-    fitted = state_of(model := AutoELMRegressor(encoder=encoder, random_state=0).fit(X, Y))
+    fitted = state_of(
+        model := AutoELMRegressor(encoder=encoder, drop_outliers=False, random_state=0).fit(
+            X, Y, groups=False, time=False
+        )
+    )
     codes = []
     for code in fitted.inputs.encoding.columns:
         if code.levels:

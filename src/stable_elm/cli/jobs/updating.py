@@ -1,7 +1,8 @@
 """Adding a file's rows to a saved model."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,8 +26,7 @@ from stable_elm.evaluation.monitor.observed_plants import errors_of
 from stable_elm.evaluation.validate.outcomes import outcomes_of
 from stable_elm.experiments.quantity import target_labels
 from stable_elm.io.table_file import ReadOptions
-from stable_elm.models.calibration.bias_filter import without_absurd
-from stable_elm.models.offset import target_ranges, usual_offset
+from stable_elm.models.offset import usual_offset
 
 _MOST_SCORED = 25_000
 
@@ -36,6 +36,15 @@ class Update(NamedTuple):
     measure: str
     errors: dict[str, float]  # by target, of the model as it was
     offset: Array
+
+
+@contextmanager
+def _screening(model: Any, options: ReadOptions) -> Iterator[None]:
+    """--keep-outliers holds for this file alone."""
+    usual = model.drop_outliers
+    model.drop_outliers = usual and not options.keep_outliers
+    yield
+    model.drop_outliers = usual
 
 
 def update_plant(
@@ -51,7 +60,8 @@ def update_plant(
         raise ValueError(f"{path} has no rows.")
     u, y = map(record.columns, (columns.inputs, columns.outputs))
     before = state_of(model)
-    model.partial_fit(u, y, time=record.time, **how)
+    with _screening(model, options):
+        model.partial_fit(u, y, time=record.time, **how)
     with suppress_warnings():
         errors = errors_of(before, before.channels.record(u, y, record.time), how["new_record"])
     measure = "free-run RMSE" if before.runs_free else "one-step RMSE"
@@ -65,7 +75,7 @@ def _by_name(labels: Iterable[str], errors: Array) -> dict[str, float]:
     return {label: root_mean_square(column) for label, column in pairs if len(column)}
 
 
-def _table_errors(model: Any, X: Any, y: Any) -> dict[str, float]:
+def _table_errors(model: Any, X: Any, y: Any, screens: bool) -> dict[str, float]:
     """Without the rows that hold a code for no data."""
     with suppress_warnings():
         if is_classifier(model):
@@ -73,7 +83,7 @@ def _table_errors(model: Any, X: Any, y: Any) -> dict[str, float]:
         fitted, predicted = state_of(model), model.predict(X)
         predicted = predicted.reshape(len(predicted), -1)
         measured = measured_at(fitted, y, len(predicted))[:, fitted.targets.order]
-        measured = without_absurd(measured, predicted, target_ranges(fitted))
+        measured = fitted.screen.without_codes(measured) if screens else measured
     return _by_name(target_labels(fitted.targets), measured - predicted)
 
 
@@ -93,14 +103,15 @@ def update_table_model(
     learn = partial(estimator.partial_fit, forgetting=forgetting)
     learn = partial(learn, offset_only=True) if offset_only else learn
     if rows := SparseRows.for_model(estimator, file, options, targets, weight, scheduler):
-        learn(*(scored := (rows.X, rows.typed_for(estimator))))
+        with _screening(estimator, options):
+            learn(*(scored := (rows.X, rows.typed_for(estimator))))
         n_rows = len(rows.y)
     else:
         has_own = len(state_of(estimator).predictors) > 1 and not scheduler
         options = replace(options, keeps_unmeasured=has_own or offset_only)
         table = labelled_for(estimator, file, targets, options, weight)
         table, scheduler = (table.whole(), None) if offset_only else (table, scheduler)
-        with training_data(table, scheduler) as (X, y, weights):
+        with _screening(estimator, options), training_data(table, scheduler) as (X, y, weights):
             learn(X, y, sample_weight=weights)
         n_rows, scored = table.n_rows, table.subsample(_MOST_SCORED).in_hand()
     fitted = state_of(estimator).finalise_scores()  # so that the file need not hold the rows
@@ -108,4 +119,6 @@ def update_table_model(
     set_state(last, replace(fitted, inputs=state_of(last).inputs) if last is not model else fitted)
     offset, measure = usual_offset(fitted), "error rate" if is_classifier(before) else "RMSE"
     offset = np.zeros(0) if offset is None else offset
-    return Update(n_rows, measure, _table_errors(before, *scored), offset)
+    return Update(
+        n_rows, measure, _table_errors(before, *scored, not options.keep_outliers), offset
+    )

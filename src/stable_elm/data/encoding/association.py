@@ -40,11 +40,10 @@ class Association:
 
     @property
     def is_sorted(self) -> bool:
-        """Whether the rows stand in the order of the first target, or class by class."""
+        """Whether the first target holds classes, and the rows stand class by class."""
         steps = np.diff(values := value_numbers(self.targets.column(0)))
-        is_in_blocks = np.count_nonzero(steps) == values.max()
         is_labels = self.targets.column(0).type == pa.string() or values.max() < _MOST_CLASSES
-        return bool(is_in_blocks and (is_labels or (steps >= 0).all() or (steps <= 0).all()))
+        return bool(is_labels and np.count_nonzero(steps) == values.max())
 
     def is_shown_by(self, name: str) -> bool:
         """By itself, or once the plain effects of the other columns are removed."""
@@ -59,20 +58,26 @@ class Association:
         return Association(self.inputs.take(first), self.targets.take(first))
 
     def _is_shown_by(self, name: str) -> bool:
-        bins, residuals = self._bins(name), self.scores
-        if _differ_between(bins, residuals):
+        # Coarse bins have the most power for a trend, and pairs of neighbours for a quick cycle.
+        sizes = (
+            {_N_BINS}
+            if self.inputs[name].type == pa.string()
+            else {3, _N_BINS, len(self.scores) // 2}
+        )
+        binnings, residuals = [self._bins(name, max(size, 1)) for size in sizes], self.scores
+        if any(_differ_between(bins, residuals) for bins in binnings):
             return True
         others = [self._bins(other) for other in self.inputs.column_names if other != name]
         for other in 2 * [other for other in others if other.max() < _MOST_LEVELS_TO_REMOVE]:
             if _differ_between(other, residuals):
                 residuals = residuals - _means(other, residuals)[other]
-        return _differ_between(bins, residuals)
+        return any(_differ_between(bins, residuals) for bins in binnings)
 
-    def _bins(self, name: str) -> Array:
+    def _bins(self, name: str, n_bins: int = _N_BINS) -> Array:
         values = value_numbers(column := self.inputs[name])
-        if column.type == pa.string() or values.max() < _N_BINS:
+        if column.type == pa.string() or values.max() < n_bins:
             return values
-        return values * _N_BINS // (values.max() + 1)
+        return values * n_bins // (values.max() + 1)
 
 
 def _means(bins: Array, scores: Array) -> Array:

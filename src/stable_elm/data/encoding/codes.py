@@ -1,8 +1,6 @@
 """What is learned of one column, and how its cells are read as one number each."""
 
 import re
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,33 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.checks import RowError, listing
+from stable_elm._runtime.checks import RowError
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import DataWarning, warn
-from stable_elm.data.encoding.levels import by_loose_key, level_key, loose_key
+from stable_elm.data.encoding.levels import by_plain_key, level_key, plain_key
 from stable_elm.data.encoding.notices import MOST_EXAMPLES, Novelty, warn_of_twins
-from stable_elm.io.columns import FEW_LEVELS, as_text, as_times, plain
-from stable_elm.io.numbers_in_text import NUMBER, stray_words, without_words
+from stable_elm.io.columns import FEW_LEVELS, TIME, as_text, plain
+from stable_elm.io.text_columns import Spelling, as_dates
 
 _DAY = 86_400.0
-_MOST_SLIP_SHARE = 0.1
+_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 MOST_LEVELS = 200_000
 UNSEEN = -1  # the cell of a category that is none of the levels
 _CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
-
-
-def retyped(name: str, column: pa.Array) -> tuple[pa.Array, tuple[str, ...]]:
-    """Dates or numbers that came as text, with the stray words that stood among them."""
-    if not pa.types.is_string(column.type):
-        return column, ()
-    if len(column.unique()) > FEW_LEVELS:
-        with suppress(pa.ArrowInvalid):  # pandas leaves ISO dates as text unless told
-            return as_times(column), ()
-    if (words := stray_words(name, column)) is None:
-        return column, ()
-    if words:
-        warn(f"Column {name!r} holds numbers, so {listing(words)} counts as missing.", DataWarning)
-    return without_words(column, words).cast(pa.float64()), words
 
 
 @dataclass(frozen=True)
@@ -50,6 +34,8 @@ class ColumnCode:
     has_every_level: bool = True
     cycles: tuple[tuple[str, float], ...] = ()  # each with its period in seconds
     missing_words: tuple[str, ...] = ()  # in a column of numbers, such as "n.d."
+    reading: str = ""  # how its text was read, if numbers or dates came as text
+    aliases: tuple[tuple[str, str], ...] = ()  # other spellings in the fit, each with its level
     missing_codes: tuple[float, ...] = ()  # such as -9999
     # For AutoELM, the last encoded columns are tokens: a level's number from 1, or n-grams' hashes.
     n_tokens: int = 0
@@ -85,7 +71,7 @@ class ColumnCode:
         for level, count in sorted(zip(seen, counts.tolist(), strict=True)):
             so_far, first = totals.get(key := level_key(level), (0, level))
             totals[key] = so_far - count, first
-        ranked = _without_slips(sorted(totals.values()))
+        ranked = sorted(totals.values())
         # Where most rows have a level of their own, such levels are identifiers.
         n_single = sum(count == -1 for count, _ in ranked)
         least = 2 if n_single > max(FEW_LEVELS, counts.sum() / 2) else 1
@@ -108,7 +94,7 @@ class ColumnCode:
         text = as_text(column if pa.types.is_integer(column.type) else plain(column)).unique()
         cells, _, is_stray = self._positions(text)
         names = sorted(text.filter((cells == UNSEEN) & ~is_stray).to_pylist(), reverse=True)
-        new = sorted({loose_key(name): name for name in names}.values())
+        new = sorted({plain_key(name): name for name in names}.values())
         if not (new := new[: MOST_LEVELS - len(self.levels)]):
             return self
         return replace(self, levels=(*self.levels, *new), n_unmarked=self.n_unmarked + len(new))
@@ -166,14 +152,15 @@ class ColumnCode:
 
     @cached_property
     def _level_of_key(self) -> dict[str, int]:
-        return {level_key(level): position for position, level in enumerate(self.levels)}
+        positions = {level_key(level): position for position, level in enumerate(self.levels)}
+        return positions | {level_key(name): positions[level_key(to)] for name, to in self.aliases}
 
     @cached_property
-    def _level_of_loose_key(self) -> dict[str, int]:
-        return by_loose_key(self.levels)
+    def _level_of_plain_key(self) -> dict[str, int]:
+        return by_plain_key(self.levels)
 
     def _level_of(self, name: str) -> int:
-        loose = self._level_of_loose_key.get(loose_key(name), UNSEEN)
+        loose = self._level_of_plain_key.get(plain_key(name), UNSEEN)
         return self._level_of_key.get(level_key(name), loose)
 
     def _positions(self, text: pa.Array) -> tuple[Array, set[Novelty], Array]:
@@ -186,8 +173,8 @@ class ColumnCode:
             others = text.take(rest).dictionary_encode()
             spellings, spelling_of = others.dictionary.to_pylist(), others.indices.to_numpy()
             positions = np.array(list(map(self._level_of, spellings)))
-            had_words = not any(re.match(NUMBER, name) for name in self.levels)
-            is_number = np.array(pc.match_substring_regex(others.dictionary, NUMBER)) & had_words
+            had_words = not any(re.match(_NUMBER, name) for name in self.levels)
+            is_number = np.array(pc.match_substring_regex(others.dictionary, _NUMBER)) & had_words
             # Where rare levels were pooled, a new one is learned as they were.
             is_new = (positions == UNSEEN) & (is_number | self.has_every_level)
             level[rest], is_stray[rest] = positions[spelling_of], (is_new & is_number)[spelling_of]
@@ -200,14 +187,16 @@ class ColumnCode:
     def _values(self, column: pa.Array) -> Array:
         """Numbers, or seconds since 1970, with NaN for missing cells."""
         try:
+            if column.type == pa.string():
+                spelling = Spelling(self.reading or ".", self.missing_words)
+                is_open = self.kind == "date" and not self.reading
+                column = as_dates(column) if is_open else spelling.read(column)
             if self.kind == "date":
-                column = pc.divide(as_times(column).cast(pa.int64()).cast(pa.float64(), False), 1e6)
-            elif column.type == pa.string():
-                column = without_words(column, self.missing_words)
-                for truth, digit in (("true", "1"), ("false", "0")):
-                    column = pc.if_else(pc.equal(pc.utf8_lower(column), truth), digit, column)
+                column = pc.divide(
+                    column.cast(TIME).cast(pa.int64()).cast(pa.float64(), False), 1e6
+                )
             values: Array = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        except (ValueError, pa.ArrowNotImplementedError) as error:
             raise ValueError(
                 f"Column {self.name!r} held {self.kind}s in fit, but now does not: {error}."
             ) from None
@@ -218,18 +207,6 @@ class ColumnCode:
                 ". Replace it with a number or a missing value.",
             )
         return values
-
-
-def _without_slips(ranked: list[tuple[float, str]]) -> list[tuple[float, str]]:
-    """A rare spelling of one common level, in another case or with other spaces, is that level."""
-    spellings = defaultdict[str, list[tuple[float, str]]](list)
-    for count, level in ranked:
-        spellings[loose_key(level)].append((count, level))
-    kept = []
-    for commonest, *others in spellings.values():
-        are_slips = all(count / commonest[0] <= _MOST_SLIP_SHARE for count, _ in others)
-        kept += [commonest] if are_slips else [commonest, *others]
-    return sorted(kept)
 
 
 def _warn_of_cut(name: str, n_seen: int, n_kept: int, share: float, is_at_limit: bool) -> None:

@@ -14,12 +14,14 @@ from stable_elm._numerics.products import strip_rows
 from stable_elm._numerics.row_pass import map_rows
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.values import cached_property
-from stable_elm.data.encoding.codes import MOST_LEVELS, ColumnCode, retyped
+from stable_elm.data.encoding.codes import MOST_LEVELS, ColumnCode
 from stable_elm.data.encoding.identifiers import identifiers
 from stable_elm.data.encoding.notices import Novelty, warn_of_identifiers
+from stable_elm.data.encoding.spellings import with_one_spelling
 from stable_elm.data.encoding.text import ngram_numbers, text_widths
 from stable_elm.io.columns import arrow_columns, as_text, plain
 from stable_elm.io.frames import shape_of
+from stable_elm.io.text_columns import typed
 
 
 class Encoded(NamedTuple):
@@ -56,21 +58,15 @@ class Encoding(Part):
     ) -> Self:
         """The tables are as `plain_table` gives them.
 
-        Columns ``as_given`` are neither retyped nor left out, and ``categories`` are not retyped.
+        Columns ``as_given`` are taken as they come, and ``categories`` are not retyped.
         """
         is_learned, names = weights > 0, table.column_names
-        table, weights = table.filter(is_learned), weights[is_learned]
-        columns, words = {}, {}
-        for name, column in zip(names, table.columns, strict=True):
-            columns[name], words[name] = column.combine_chunks(), tuple[str, ...]()
-            if name not in as_given and name not in categories:
-                columns[name], words[name] = retyped(name, columns[name])
+        table, spellings = typed(table.filter(is_learned), [*as_given, *categories])
+        weights = weights[is_learned]
         targets = None if targets is None else targets.filter(is_learned)
-        undeclared = pa.table({n: column for n, column in columns.items() if n not in categories})
-        texts = text_widths(undeclared, targets) if has_tokens else {}
-        warn_of_identifiers(
-            left_out := identifiers(pa.table(columns), targets, [*as_given, *texts])
-        )
+        table, aliases = with_one_spelling(table, targets, as_given)
+        texts = text_widths(table.drop_columns(list(categories)), targets) if has_tokens else {}
+        warn_of_identifiers(left_out := identifiers(table, targets, [*as_given, *texts]))
 
         def code_of(name: str) -> ColumnCode:
             if name in left_out:
@@ -78,9 +74,11 @@ class Encoding(Part):
             if name in texts:
                 return ColumnCode(name, "text", n_tokens=texts[name])
             most = MOST_LEVELS if has_tokens else max_categories
-            code = ColumnCode.fit(name, columns[name], weights, most)
+            code = ColumnCode.fit(name, table[name].combine_chunks(), weights, most)
             code = code.numbered(max_categories) if has_tokens else code
-            return replace(code, missing_words=words[name])
+            reading, words = spellings.get(name, ("", ()))
+            known = [pair for pair in aliases.get(name, {}).items() if pair[1] in code.levels]
+            return replace(code, reading=reading, missing_words=words, aliases=tuple(known))
 
         return cls(tuple(map(code_of, names)))
 
@@ -96,6 +94,11 @@ class Encoding(Part):
     def is_token(self) -> Array:
         """Of each encoded column."""
         return np.concatenate([np.arange(c.width) >= c.width - c.n_tokens for c in self.columns])
+
+    @cached_property
+    def is_used(self) -> Array:
+        """Of each encoded column. An ignored one is all zeros."""
+        return np.repeat([not c.is_ignored for c in self.columns], [c.width for c in self.columns])
 
     @cached_property
     def _outputs(self) -> dict[str, _Outputs]:

@@ -1,4 +1,8 @@
-"""Columns that name the rows and teach nothing about new ones. A model must not hold them."""
+"""Columns that name the rows and teach nothing about new ones. A model must not hold them.
+
+A counter is an identifier if its name says so, if it shows no effect on the targets, or if it only
+mirrors a table that is sorted by class. Otherwise it is an input, as a battery's cycle is.
+"""
 
 import re
 from collections.abc import Collection
@@ -13,7 +17,7 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid))|.*[a-z]I[Dd]")
 _NUMBERING_NAME = re.compile(
     r"(?i)index|idx|key|#|unnamed: 0|n[or]\.?|num|number|"
     r"(row|record|case|sample|serial|obs|entry|patient|subject|customer|order|invoice|"
-    r"(std|standard|run)(\W|_)?order|run|trial|exp|experiment)"
+    r"(std|standard|run)(\W|_)?order|run|exp|experiment)"
     r"(\W|_)?(n[or]\.?|num|number|#)?"
 )
 _TIME_NAME = re.compile(r"(?i)[a-z]|.*(time|year|month|week|day|hour|minute|second|period|step).*")
@@ -63,13 +67,11 @@ def _numbers_the_rows(name: str, values: Array, association: Association | None)
         return bool(is_dealt_out or np.median(values) >= _LEAST_SERIAL_NUMBER)
     if not is_dealt_out or _NUMBERING_NAME.fullmatch(name):
         return is_dealt_out
-    # Under any other name a count from the first row may be a clock, which its effect shows.
+    # Under any other name a count from the first row may be a cycle, which its effect shows.
     steps = np.diff(values)
     is_counter = (steps > 0).all() and 0 <= values[0] <= max(1, 5 * (steps.mean() - 1))
     if not is_counter or _TIME_NAME.fullmatch(name):
         return False
-    if name == "column1":  # the first of a file with no header
-        return True
     return bool(association and (association.is_sorted or not association.is_shown_by(name)))
 
 

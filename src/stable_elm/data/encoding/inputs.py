@@ -68,15 +68,15 @@ class Inputs:
                 f"sparse ones. The limit for that is {WIDEST_EXPANDED:,}."
             )
 
-    def read(self, X: Any) -> Encoded:
-        """A frame's columns are matched by name."""
+    def read(self, X: Any, has_gaps: bool = False) -> Encoded:
+        """A frame's columns are matched by name. With no encoding, NaN needs ``has_gaps``."""
         X = select_by_name(in_memory(X), self.names)
         if is_sparse(X):
             table = checked_csr(X) if self.projection else checked_csr(X).toarray()
         elif self.encoding:
             table = as_table(X)
         else:
-            table = finite_matrix(X, "X", _ENCODER_HINT, self.time_unit)
+            table = finite_matrix(X, "X", _ENCODER_HINT, self.time_unit, has_gaps)
         if (width := shape_of(table)[1]) != self.n_columns:
             raise ValueError(
                 f"X has {width} features, but {self.owner} is expecting {self.n_columns} "

@@ -33,16 +33,29 @@ def loose_key(name: str) -> str:
     return level_key("".join(name.casefold().split()))
 
 
-def by_loose_key(names: Sequence[str]) -> dict[str, int]:
-    """Positions of the names. Those that differ only in case or spaces have none."""
-    keys = list(map(loose_key, names))
+def plain_key(name: str) -> str:
+    """As `loose_key`, but for plain words alone. In a formula or a gene, case has meaning."""
+    words = re.split(r"[\s_-]+", name.strip())
+    is_plain = all(
+        w.isdigit() or (w.isalpha() and w in (w.lower(), w.upper(), w.title())) for w in words
+    )
+    is_long = (
+        any(len(word) > 2 and word.isalpha() for word in words) or name.strip().lower() == "no"
+    )
+    return loose_key(name) if is_plain and is_long else f" {level_key(name.strip())}"
+
+
+def by_plain_key(names: Sequence[str]) -> dict[str, int]:
+    """Positions of the names. Those that share a key have none."""
+    keys = list(map(plain_key, names))
     counts = Counter(keys)
     return {key: position for position, key in enumerate(keys) if counts[key] == 1}
 
 
 def loose_spellings(name: str) -> list[str]:
     cases = name, name.lower(), name.upper(), name.title(), name.capitalize()
-    return [spaced.format(case) for case in cases for spaced in ("{}", "{} ", " {}")]
+    spelt = (spaced.format(case) for case in cases for spaced in ("{}", "{} ", " {}"))
+    return [other for other in spelt if plain_key(other) == plain_key(name)]
 
 
 def common_spellings(name: str) -> list[str]:

@@ -9,10 +9,11 @@ _CHANCE = 0.01
 _APART = 0.5  # of the other rows' range
 
 
-def have_a_cause(rows: Array, others: Array) -> bool:
+def have_a_cause(rows: Array, others: Array, most_alike: float = np.inf) -> bool:
     """Whether these rows stand out from the others in some column, beyond chance.
 
     They may lie apart from all the others, at one end of the column, or in a narrow part of it.
+    At most ``most_alike`` of the others may lie among them there.
     """
     if not (rows.size and others.size):
         return False
@@ -29,4 +30,5 @@ def have_a_cause(rows: Array, others: Array) -> bool:
     at_an_end = 2 * all_among(np.minimum((others >= low).sum(axis=0), (others <= high).sum(axis=0)))
     n_within = ((low <= others) & (others <= high)).sum(axis=0)
     in_a_part = all_among(n_within) * m * n / (n_within + m)
-    return bool(np.minimum(at_an_end, in_a_part).min() * rows.shape[1] < _CHANCE)
+    chances = np.where(n_within > most_alike, 1, np.minimum(at_an_end, in_a_part))
+    return bool(chances.min() * rows.shape[1] < _CHANCE)

@@ -1,4 +1,10 @@
-"""Telling a later batch in other units from one that only goes further."""
+"""Telling a later batch in other units from one that only goes further.
+
+How far a batch lies says nothing: a machine that starts up lies far from where it idled. So the
+batch is converted, and the model is tried on it both ways. It is in other units only if the model
+is inaccurate as it stands, and accurate once it is converted. A real change in an input moves the
+target too, so converting one side alone does not help there.
+"""
 
 from collections.abc import Callable
 
@@ -8,83 +14,63 @@ from stable_elm._numerics.arrays import Array, pad_columns, root_mean_square
 from stable_elm._numerics.sampling import subsample
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.data.batch import Batch
-from stable_elm.data.outliers.bad_cells import least_ratio, telling_rows
-from stable_elm.data.outliers.univariate import FEWEST_TO_JUDGE, MOST_OUTLIERS, gap_ratio
+from stable_elm.data.outliers.univariate import FEWEST_TO_JUDGE
 
-_FEWEST_KNOWN, _FEWEST_TO_COMPARE, _MOST_ROWS = 30, 10, 300
-_LEAST_SHARE, _CHANCE = 0.2, 1e-3
-_LEAST_FACTOR, _LEAST_FACTOR_OF_DRIFT = 1.6, 8.0
-_RESTORED = 0.5  # of the error
+_FEWEST_KNOWN, _MOST_ROWS = 30, 300
+_FEWEST_FOR_A_SPREAD = 10
+_LEAST_SHARE = 0.2  # of the rows, that have left the learned range
+_LEAST_FACTOR = 1.6  # Fahrenheit's 1.8 is the least among common units
+_LEAST_FACTOR_OF_DRIFT = 8.0  # within the range, or where the model is meant to follow a change
+_INACCURATE, _ACCURATE = 0.3, 1.25  # errors in spreads of the targets; a weak model has 1
 _MARGIN = 2.0  # standard errors
 
 
 def in_other_units(
-    batch: Batch,
-    known: ColumnSummary,
-    is_judged: Array,
-    n_far_before: int,
-    predict: Callable[[Array], Array],
+    batch: Batch, known: ColumnSummary, is_judged: Array, predict: Callable[[Array], Array]
 ) -> Array:
-    """Positions in [inputs | targets]. ``n_far_before`` rows just before were all left out."""
-    if known.n_rows < _FEWEST_KNOWN or len(batch) + n_far_before <= MOST_OUTLIERS:
+    """Positions in [inputs | targets]."""
+    if known.n_rows < _FEWEST_KNOWN:
         return np.empty(0, int)
     rows = subsample(batch.sample, _MOST_ROWS)
     table, n_inputs = np.hstack([rows.X, rows.Y]), rows.X.shape[1]
-    is_judged = is_judged & (known.deviation > 0)
-    is_far = _lie_far_off(table, known, is_judged, n_inputs, n_far_before)
+    is_judged, is_target = is_judged & (known.deviation > 0), np.arange(len(is_judged)) >= n_inputs
     mean, deviation = table.mean(axis=0), table.std(axis=0)
-    if batch.forgetting != 1:  # the model is meant to follow a new level
-        is_far &= deviation > _LEAST_FACTOR_OF_DRIFT * known.deviation
-    if is_far.any() or len(table) < _FEWEST_TO_COMPARE:
-        return np.flatnonzero(is_far)
-
-    # The few levels of a designed experiment may change from batch to batch.
-    is_judged &= (
-        np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0), axis=0) >= FEWEST_TO_JUDGE
-    )
-    factors = np.divide(known.deviation, deviation, out=np.ones(len(mean)), where=is_judged)
     has_left = known.outside(table, 0.0).mean(axis=0) > _LEAST_SHARE
+    are_many = len(table) >= _FEWEST_FOR_A_SPREAD
+
+    def error(is_chosen: Array | bool, replacement: Array) -> float:
+        trial = np.where(is_chosen, replacement, table)
+        Y = trial[:, n_inputs:]
+        spread = np.maximum(Y.std(axis=0), known.deviation[n_inputs:])
+        predicted = pad_columns(predict(trial[:, :n_inputs]), Y.shape[1])  # for any new class
+        return root_mean_square(predicted - Y) / (root_mean_square(spread) or np.nan)
+
+    # A power of ten is a conversion that the batch did not shape, so it has less to prove.
+    with np.errstate(all="ignore"):
+        sizes = np.hypot(known.mean, known.deviation) / np.hypot(mean, deviation)
+        decimal = np.nan_to_num(10 ** np.round(np.log10(sizes)), posinf=1.0, nan=1.0)
+    is_shifted = is_judged & (decimal != 1) & (has_left | are_many)
+    # Any other is found by matching the learned mean and spread. The few levels of a designed
+    # experiment may change from batch to batch, so they have no spread to match.
+    n_steps = np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0), axis=0)
+    is_measured = is_judged & (n_steps >= FEWEST_TO_JUDGE) & are_many
+    factors = np.divide(known.deviation, deviation, out=np.ones(len(mean)), where=is_measured)
     least = np.where(has_left & (batch.forgetting == 1), _LEAST_FACTOR, _LEAST_FACTOR_OF_DRIFT)
     is_scaled = np.abs(np.log(factors)) > np.log(least)
-    converted = known.mean + (table - mean) * factors
-    is_target = np.arange(len(mean)) >= n_inputs
 
-    def error(table: Array) -> float:
-        """In units of the targets' own spread."""
-        Y = table[:, n_inputs:]
-        spread = root_mean_square(Y - Y.mean(axis=0))
-        predicted = pad_columns(predict(table[:, :n_inputs]), Y.shape[1])  # for any new class
-        return root_mean_square(predicted - Y) / spread if spread else np.inf
-
-    # Converted columns must restore the model's accuracy, and do better than ignored ones. A real
-    # change in an input moves the target too, so converting one side alone does not help there.
-    for is_chosen in (is_scaled & is_target, is_scaled & ~is_target):
-        if is_chosen.any():
-            restored = error(np.where(is_chosen, converted, table))
-            ignored = error(np.where(is_chosen, known.mean, table))
-            beyond_chance = min(ignored, 1) * (1 - _MARGIN / np.sqrt(len(table)))
-            if restored < min(_RESTORED * error(table), beyond_chance):
+    if not (is_shifted | is_scaled).any() or not (as_given := error(False, table)) > _INACCURATE:
+        return np.empty(0, int)
+    for side in (is_target, ~is_target):
+        if (is_chosen := side & is_shifted).any():
+            converted = table * decimal
+            fits = not known.outside(converted, 0.5)[:, is_chosen].any()
+            enough = _ACCURATE if are_many else 0.5
+            if fits and error(is_chosen, converted) < min(as_given / 2, enough):
+                return np.flatnonzero(is_chosen)
+        if (is_chosen := side & is_scaled).any():  # it must do better than ignoring the columns
+            by_chance = min(error(is_chosen, known.mean), 1) * (1 - _MARGIN / np.sqrt(len(table)))
+            if error(is_chosen, known.mean + (table - mean) * factors) < min(
+                as_given / 2, by_chance
+            ):
                 return np.flatnonzero(is_chosen)
     return np.empty(0, int)
-
-
-def _lie_far_off(
-    table: Array, known: ColumnSummary, is_judged: Array, n_inputs: int, n_far_before: int
-) -> Array:
-    """Columns with more far values than would fall into one batch by chance."""
-    extents = np.maximum(known.high - known.mean, known.mean - known.low)
-    distances, is_far = np.abs(table - known.mean), np.zeros(len(extents), bool)
-    for column in np.flatnonzero(is_judged & (distances.max(axis=0) > 2 * extents)).tolist():
-        extent, least = extents[column], least_ratio(column, n_inputs)
-        ratio = gap_ratio(
-            extent, 0.67 * known.deviation[column], telling_rows(known, column), least
-        )
-        far = table[distances[:, column] > ratio * extent, column]
-        n_far, n_rows = len(far), len(table)
-        if len(np.unique(far)) + n_far_before <= MOST_OUTLIERS:  # a new level of a design
-            continue
-        if n_far == n_rows:
-            n_far = n_rows = n_rows + n_far_before
-        is_many = n_far > max(MOST_OUTLIERS, _LEAST_SHARE * n_rows)
-        is_far[column] = is_many and (n_rows / (n_rows + known.n_rows)) ** n_far < _CHANCE
-    return is_far

@@ -1,7 +1,11 @@
-"""Which values of one column cannot be measurements, judged by that column alone.
+"""The one outlier test: which values lie beyond a gap that no real tail would leave.
 
-A real tail thins out by degrees, or its far values vary. A code for "no data", or a slip of the
-hand, is one or two distinct values beyond a gap.
+In a tail of index ξ, the furthest of n values lies about n^ξ typical distances from the centre, and
+the next value passes it by a factor r with probability r^(-1/ξ). So the other values give ξ, and ξ
+gives the gap that chance leaves once in a thousand columns. A heavy tail needs a wide one.
+
+The test says only that a value is far. What then becomes of it is for its callers: the screen of a
+table, the screen of a plant's record, and AutoELM's screen of residuals.
 """
 
 import re
@@ -13,6 +17,7 @@ from stable_elm._numerics.arrays import Array
 
 FEWEST_TO_JUDGE = 8
 MOST_OUTLIERS = 2  # a third distinct far value makes them a real group
+LEAST_TARGET_RATIO, LEAST_INPUT_RATIO = 5.0, 15.0  # inputs often have real, long tails
 _LEAST_CODE_RATIO = 3.0
 _LOG_ODDS = 7.0  # a real tail leaves so wide a gap about once in e⁷ = 1,100 columns
 _ABSURD_RATIO = 1e9
@@ -27,53 +32,53 @@ def is_spelled_as_code(value: float) -> bool:
     return abs(value) in _INTEGER_LIMITS or bool(_REPEATED_DIGITS.fullmatch(f"{value:.15g}"))
 
 
-def gap_ratio(extent: float, typical: float, n_values: float, least: float) -> float:
-    """The factor by which a value must pass the furthest of n, for a real tail not to explain it.
-
-    In a tail of index ξ, the furthest of n values lies near n^ξ typical distances from the
-    centre. The next value exceeds it by a factor r with probability r^(-1/ξ).
-    """
-    index = np.log(extent / typical) / np.log(max(n_values, 2))
+def _gap_ratio(extent: float, typical: float, n_values: float, least: float) -> float:
+    """The factor by which a value must pass ``extent``, the furthest of n others."""
+    index = np.log(max(extent, typical) / typical) / np.log(max(n_values, 2))
     least *= max(_VALUES_TO_SHOW_A_TAIL / max(n_values, FEWEST_TO_JUDGE), 1)
     return float(np.clip(np.exp(min(_LOG_ODDS * index, 50)), least, _ABSURD_RATIO))
 
 
-def outliers_among(distinct: Array, n_values: float, least_ratio: float) -> tuple[Array, Array]:
-    """Among sorted distinct values: the codes, and the outliers, which another column may explain.
+def beyond_gap(sizes: Array, most: int, least_ratio: float, n_values: float | None = None) -> Array:
+    """Whether each size is among the largest, up to ``most``, that stand beyond such a gap.
 
-    ``n_values`` is how many values these stand for, if they are a sample.
+    ``n_values`` is how many values the sizes stand for, if they are a sample.
     """
+    ordered, n_values = np.sort(sizes), n_values or len(sizes)
+    typical = max(ordered[len(ordered) // 2], 1e-300)
+    most = min(most, len(sizes) // 2 - 1) if n_values >= FEWEST_TO_JUDGE else 0
+    for n_far in range(most, 0, -1):
+        extent = ordered[-n_far - 1]
+        if 0 < extent < ordered[-n_far] / _gap_ratio(extent, typical, n_values, least_ratio):
+            return sizes >= ordered[-n_far]
+    return np.zeros(len(sizes), bool)
+
+
+def outliers_among(distinct: Array, n_values: float, least_ratio: float) -> tuple[Array, Array]:
+    """Among sorted distinct values, the far ones: those that are codes, and the others.
+
+    A code is spelled as one, or is absurdly large, as netCDF's 9.97e36 is.
+    """
+    none = distinct[:0], distinct[:0]
     if _thins_out(distinct):
-        return distinct[:0], distinct[:0]
+        return none
     is_code = np.zeros(len(distinct), bool)
     for end in {*range(len(distinct))[:_N_ENDS], *range(len(distinct))[-_N_ENDS:]}:
         is_code[end] = is_spelled_as_code(distinct[end])
     if len(body := distinct[~is_code]) < 2:
-        return distinct[:0], distinct[:0]
-    centre = body[len(body) // 2] / 2 + body[(len(body) - 1) // 2] / 2
-    sizes = np.sort(np.abs(body - centre))
-    typical = max(sizes[len(sizes) // 2], 1e-300)
+        return none
+    offsets = distinct - (body[len(body) // 2] / 2 + body[(len(body) - 1) // 2] / 2)
+    sizes, is_far = np.abs(offsets[~is_code]), np.zeros(len(distinct), bool)
+    is_far[~is_code] = beyond_gap(sizes, MOST_OUTLIERS, least_ratio, n_values)
+    usual, typical = offsets[~is_code & ~is_far], max(np.sort(sizes)[len(sizes) // 2], 1e-300)
 
-    def needed(extent: float) -> float:
-        return gap_ratio(max(extent, typical), typical, n_values, least_ratio)
-
-    offsets, limit = distinct - centre, np.inf
-    for n_outliers in range(MOST_OUTLIERS, 0, -1) if n_values >= FEWEST_TO_JUDGE else ():
-        extent = sizes[-n_outliers - 1] if len(sizes) > 2 * n_outliers + 1 else np.inf
-        if 0 < extent < np.inf and sizes[-n_outliers] > needed(extent) * extent:
-            limit = sizes[-n_outliers]
-            break
-    is_outlier = ~is_code & (np.abs(offsets) >= limit)
-    usual = offsets[~is_code & ~is_outlier]
     # Its spelling speaks against a code, so a narrower gap will do, on its own side alone.
-    extents = np.maximum(np.where(offsets[is_code] > 0, usual.max(), -usual.min()), typical)
-    ratios = [max(needed(extent) ** 0.25, _LEAST_CODE_RATIO) for extent in extents]
-    is_code[is_code] = np.abs(offsets[is_code]) > ratios * extents
-    is_absurd = is_outlier & (np.abs(offsets) > _ABSURD_RATIO * np.abs(usual).max())
-    is_plausible = is_code & (distinct > 0) & (distinct < 1000)  # 99 may well be a price
-    return distinct[is_code & ~is_plausible | is_absurd], distinct[
-        is_outlier & ~is_absurd | is_plausible
-    ]
+    for at in np.flatnonzero(is_code):
+        extent = max(usual.max() if offsets[at] > 0 else -usual.min(), typical)
+        ratio = max(_gap_ratio(extent, typical, n_values, least_ratio) ** 0.25, _LEAST_CODE_RATIO)
+        is_code[at] = abs(offsets[at]) > ratio * extent
+    is_absurd = is_far & (np.abs(offsets) > _ABSURD_RATIO * np.abs(usual).max())
+    return distinct[is_code | is_absurd], distinct[is_far & ~is_absurd]
 
 
 def _thins_out(distinct: Array) -> bool:

@@ -9,15 +9,21 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.domain.repeats import run_lengths
-from stable_elm.data.outliers.tails import stand_apart
-from stable_elm.data.outliers.univariate import is_spelled_as_code, outliers_among
+from stable_elm.data.outliers.screen import REMEDY
+from stable_elm.data.outliers.univariate import (
+    LEAST_INPUT_RATIO,
+    LEAST_TARGET_RATIO,
+    MOST_OUTLIERS,
+    beyond_gap,
+    outliers_among,
+)
 from stable_elm.dynamics.records.record import Channels, Record, longest
 
 LONGEST_BRIDGED = 5
 _LONG_STRETCH, _SHORTEST_WORTH_A_SPLIT, _SHORTEST_PIECE = 100, 150, 10
 _MOSTLY = 0.8
 _MOST_FILLED = 0.3
-_LEAST_RATIO = 15.0  # of a far value's distance from the centre, to that of the others
+_MOST_GROSS_SHARE = 0.05
 _MOSTLY_HELD = 0.7
 FEWEST_ROWS = 8  # of a regression on a series, once its first season has gone into the lags
 
@@ -49,7 +55,7 @@ def prepare(
         replace(record, u=prepare_inputs(record.u, channels, policy, n_past)) for record in records
     ]
     if policy.has_sparse_outputs:
-        records = _without_outliers(records, channels, n_past)
+        _refuse_partial_samples(records, channels, n_past)
     if policy.season:
         records = [_filled(record, policy.season, channels) for record in records]
     elif policy.bridges_outputs and not _has_long_stretches(records, _SHORTEST_WORTH_A_SPLIT):
@@ -68,14 +74,14 @@ def without_codes(
     signals, bad = signals.copy(), {}
     for j, (label, column) in enumerate(zip(labels, signals.T, strict=True)):
         distinct = np.union1d(column[~np.isnan(column)], () if known is None else known[:, j])
-        codes, outliers = outliers_among(distinct, len(distinct), _LEAST_RATIO)
+        codes, outliers = outliers_among(distinct, len(distinct), LEAST_INPUT_RATIO)
         is_dense_output = j < n_outputs and np.isnan(column).mean() < 0.5
-        values = np.r_[codes, [x for x in outliers if is_dense_output or is_spelled_as_code(x)]]
+        values = np.r_[codes, outliers] if is_dense_output else codes
         if len(values):
             column[np.isin(column, values)], bad[label] = np.nan, values.tolist()
     if bad:
         described = "; ".join(f"{listing(values)} in {label!r}" for label, values in bad.items())
-        warn(f"Values far from all the others count as gaps: {described}.", DataWarning)
+        warn(f"Values far from all the others count as gaps: {described}. {REMEDY}", DataWarning)
     return signals
 
 
@@ -85,12 +91,15 @@ def screened(
     known: Array | None = None,
     policy: GapPolicy = REFUSE,
 ) -> list[Record]:
-    """``known`` holds [y | u] that were learned before, among which the records' are judged."""
+    """With gaps for codes, and for a laboratory's gross errors.
+
+    ``known`` holds [y | u] that were learned before, among which the records' are judged.
+    """
     k, cuts = channels.n_outputs, np.cumsum([len(record.y) for record in records])[:-1]
     signals = np.vstack([record.signals for record in records])
     signals = without_codes(signals, channels.labels, k, known)
-    if policy.has_sparse_outputs and known is not None:
-        _drop_gross_errors(signals[:, :k], known[:, :k], 0)
+    if policy.has_sparse_outputs:
+        _drop_gross_errors(signals[:, :k], (signals[:0] if known is None else known)[:, :k])
     pairs = zip(records, np.split(signals, cuts), strict=True)
     return [replace(record, y=part[:, :k].copy(), u=part[:, k:].copy()) for record, part in pairs]
 
@@ -112,26 +121,29 @@ def _refuse_gaps(signal: Array, role: str, labels: Sequence[str]) -> None:
         )
 
 
-def _without_outliers(records: list[Record], channels: Channels, n_past: int) -> list[Record]:
-    is_missing = np.isnan(y := np.vstack([record.y for record in records]))
+def _refuse_partial_samples(records: list[Record], channels: Channels, n_past: int) -> None:
+    is_missing = np.isnan(np.vstack([record.y for record in records]))
     if (is_partial := is_missing.any(axis=1) & ~is_missing.all(axis=1)).any():
         raise ValueError(
             f"Sample {np.argmax(is_partial) - n_past} has some outputs but lacks "
             f"{flagged(is_missing[is_partial][:1], channels.output_labels)}. Identify one sensor "
             "for each output that is measured at its own times."
         )
-    _drop_gross_errors(y, y[:0], n_past)
-    parts = np.split(y, np.cumsum([len(record.y) for record in records])[:-1])
-    return [replace(record, y=part) for record, part in zip(records, parts, strict=True)]
 
 
-def _drop_gross_errors(y: Array, known: Array, n_past: int) -> None:
+def _drop_gross_errors(y: Array, known: Array) -> None:
+    """Of a laboratory's values, which are few enough for one slip to spoil a model."""
     times = np.flatnonzero(~np.isnan(y).any(axis=1))
-    is_apart = np.any(list(map(stand_apart, np.vstack([y[times], known]).T)), axis=0)
+    values = np.vstack([y[times], known])
+    if not len(times):
+        return
+    most = max(int(_MOST_GROSS_SHARE * len(values)), MOST_OUTLIERS)
+    sizes = np.abs(values - np.median(values, axis=0)).T
+    is_apart = np.any([beyond_gap(column, most, LEAST_TARGET_RATIO) for column in sizes], axis=0)
     if len(outliers := times[is_apart[: len(times)]]):
         warn(
-            f"Left out the outputs at samples {listing((outliers - n_past).tolist())}, which look "
-            f"like gross errors: {listing(y[outliers].ravel().tolist())}. Check them.",
+            f"Left out the outputs at samples {listing(outliers.tolist())}, which look "
+            f"like gross errors: {listing(y[outliers].ravel().tolist())}. {REMEDY}",
             DataWarning,
         )
         y[outliers] = np.nan

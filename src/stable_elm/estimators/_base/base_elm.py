@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import starmap
 from operator import add
 from typing import Any, ClassVar, Self
@@ -10,11 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from stable_elm._numerics import devices
-from stable_elm._numerics.arrays import Array, all_finite, pad_columns, read_only
+from stable_elm._numerics.arrays import Array, Rows, all_finite, read_only
+from stable_elm._numerics.fingerprints import position_keys
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.products import strip_rows
 from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.row_pass import BLOCK_SIZE, map_rows
+from stable_elm._numerics.sampling import smallest
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import RowError, check_flag, check_integer, check_number, make_rng
@@ -23,40 +26,30 @@ from stable_elm._runtime.locks import lock_of
 from stable_elm._runtime.values import changed
 from stable_elm.data.batch import Batch, NoRowsError
 from stable_elm.data.cluster import dask_source, map_lazily
-from stable_elm.data.domain.known_range import warn_of_drift
+from stable_elm.data.domain.known_range import OutsideRule, warn_of_drift
 from stable_elm.data.domain.profile import InputProfile
 from stable_elm.data.encoding.encoder import TableEncoder
 from stable_elm.data.encoding.inputs import Inputs, feature_names_in, n_features_in
 from stable_elm.data.ingest import (
-    Chunk,
     Targets,
-    describe,
-    refuse_extremes,
     row_count,
     source_of,
-    source_summary,
-    surveyed,
-    warn_of_labels,
-    with_new_classes,
-    with_new_levels,
-    without_identifiers,
 )
-from stable_elm.data.outliers.bad_cells import BadValues
-from stable_elm.data.outliers.screen import Screen, ScreenedColumns, first_bad_values, without
-from stable_elm.data.sources import Source
-from stable_elm.data.subjects import GroupedRows, subjects_of
-from stable_elm.data.targets import Labels, RealTargets
-from stable_elm.data.unmeasured import Unmeasured
+from stable_elm.data.prepare import Dataset, Stated, is_given, prepare
+from stable_elm.data.targets import RealTargets
 from stable_elm.io.frames import column_names, in_memory, is_dask, select_by_name
 from stable_elm.io.sparse import WIDEST_EXPANDED, in_blocks, is_wide
 from stable_elm.models.bounds import Bounds
 from stable_elm.models.by_group import calibrated_by_group
+from stable_elm.models.by_time import drift_of
+from stable_elm.models.calibration.drift import Drift
 from stable_elm.models.calibration.extrapolation import ExtrapolationRule
 from stable_elm.models.calibration.held_out import WINDOW
 from stable_elm.models.fitted import Fitted
 from stable_elm.models.joint import mixing_across
 from stable_elm.models.predictor import Predictor
 
+_MOST_TRIAL_ROWS = 1500
 _FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "device", "drop_outliers", "threshold")
 
 
@@ -123,19 +116,15 @@ class BaseELM(Estimator):
         n_hidden = getattr(self, "n_hidden", 0)
         return 0 if isinstance(n_hidden, str) else n_hidden
 
-    def _weighted(
-        self, source: Source[Chunk], targets: Any, totals: Array | None
-    ) -> tuple[Source[Chunk], Array | None]:
-        """With any weights by class, and the classes' totals on which those rest."""
-        return source, None
-
     def _first_bounds(self, batch: Batch) -> Bounds | None:
         return None
 
     def _check_fitted(self, fitted: Fitted) -> None:
         """Warnings and refusals, of a model that is about to be accepted."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
         """Learn from scratch.
 
         Parameters
@@ -145,19 +134,24 @@ class BaseELM(Estimator):
         sample_weight : array of shape (n_rows,), optional
             How much each row's error matters. A weight of 3 equals three copies of the row,
             and neither makes the model surer of it.
-        groups : array of shape (n_rows,), optional
-            The subject, batch or site of each row. Intervals and probabilities are then calibrated
-            for rows of new groups.
+        groups : str, array of shape (n_rows,) or False, optional
+            The subject, batch or site of each row, or the column of X that holds it, which is then
+            no input. Intervals and probabilities are calibrated for rows of new groups. By default
+            subjects are looked for, and False says that there are none.
+        time : str, array of shape (n_rows,) or False, optional
+            The date or other time of each row, or the column of X that holds it. Intervals and
+            probabilities are calibrated for later rows. By default it is a column of dates, or one
+            that is named as a time, and False says that there is none.
         """
         with lock_of(self), self._on_device():
-            fitted = self._started(X, y, sample_weight, 1.0, groups=groups)
+            fitted = self._started(X, y, sample_weight, groups=groups, time=time)
             self._fitted = fitted.finalise_scores()
         return self
 
     def _fit_derived(self, X: Array, y: Array, forgetting: float = 1.0) -> Self:
         """As `fit`, for inputs such as lags, which are no user's table and are taken as given."""
         with lock_of(self), self._on_device():
-            fitted = self._started(X, y, None, forgetting, is_derived=True)
+            fitted = self._started(X, y, None, forgetting=forgetting, is_derived=True)
             self._fitted = fitted.finalise_scores() if forgetting == 1 else fitted
         return self
 
@@ -175,56 +169,61 @@ class BaseELM(Estimator):
             raise ValueError("forgetting needs rows in time order, so it cannot be used with Dask.")
         with lock_of(self), self._on_device():
             learn = self._continued if self.__sklearn_is_fitted__() else self._started
-            self._fitted = learn(X, y, sample_weight, float(forgetting), classes, is_derived)
+            self._fitted = learn(
+                X,
+                y,
+                sample_weight,
+                forgetting=float(forgetting),
+                classes=classes,
+                is_derived=is_derived,
+            )
         return self
 
-    def _started(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        forgetting: float,
-        classes: Any = None,
-        is_derived: bool = False,
-        groups: Any = None,
-    ) -> Fitted:
+    def _stated(self, **said: Any) -> Stated:
+        check_flag("drop_outliers", self.drop_outliers)
+        return Stated(
+            type(self).__name__,
+            self._target_kind,
+            self._sample_size(),
+            drop_outliers=self.drop_outliers,
+            class_weight=getattr(self, "class_weight", None),
+            **said,
+        )
+
+    def _started(self, X: Any, y: Any, sample_weight: Any, **said: Any) -> Fitted:
+        """``said`` are fields of `Stated`."""
         self._check_parameters()
-        rng, owner = make_rng(self.random_state), type(self).__name__
-        source = source_of(owner, X, y, sample_weight, is_wide(X), groups is not None)
-        encoder = self._encoder()
-        if encoder and is_derived:
+        rng, encoder = make_rng(self.random_state), self._encoder()
+        if encoder and said.get("is_derived"):
             encoder = TableEncoder(use=[f"x{i}" for i in range(X.shape[1])])
-        inputs, targets = describe(owner, source, self._target_kind, encoder, self._takes_tokens)
-        warn_of_labels(targets := _with_classes(targets, classes))
-        (source, totals), unmeasured = self._weighted(source, targets, None), None
-        if self._takes_unmeasured and isinstance(targets, RealTargets):
-            source, unmeasured = Unmeasured.filled(source, targets, None)
-        if is_wide(X):
-            inputs = changed(inputs, projection=self._projection(source_summary(source), rng))
+        stated = self._stated(
+            encoder=encoder,
+            takes_tokens=self._takes_tokens,
+            takes_unmeasured=self._takes_unmeasured,
+            projection=partial(self._projection, rng=rng) if is_wide(X) else None,
+            **said,
+        )
+        is_whole = is_given(stated.groups) or is_given(stated.time)
+        source = source_of(stated.owner, X, y, sample_weight, is_wide(X), is_whole)
         with compiled.for_work(self._cells_per_row() * row_count(X)):
-            inputs, batch, bad = self._screened(source, inputs, targets, forgetting, is_derived)
-        batch, grouped = changed(batch, is_projected=bool(inputs.projection)), None
-        if groups is not None:
-            grouped = GroupedRows.of(source, inputs, targets, groups).without(bad)
-            batch = changed(batch, n_groups=grouped.n_groups)
-        elif batch.is_complete and not is_derived:
-            grouped = subjects_of(batch.sample, inputs)
-        screen, bounds = Screen(), None
-        if isinstance(targets, RealTargets):
-            screen = screen.after(batch)
-            if bounds := self._first_bounds(batch):
-                bounds.check(batch.target_range, targets)
-        if isinstance(targets, Labels):
-            batch = changed(batch, labels=targets)
-        batch = changed(batch, has_subjects=grouped is not None)
-        complete, columns = batch.sample, range(targets.width)
+            data = prepare(source, None, stated)
+        fitted = self._fitted_to(data, rng)
+        if data.timed:
+            fitted = replace(fitted, drift=self._drift(data, fitted, rng))
+        self._check_fitted(fitted)
+        return fitted
+
+    def _fitted_to(self, data: Dataset, rng: np.random.Generator) -> Fitted:
+        batch, inputs, unmeasured, grouped = data.batch, data.inputs, data.unmeasured, data.grouped
+        bounds = self._first_bounds(batch) if isinstance(data.targets, RealTargets) else None
+        if bounds:
+            bounds.check(batch.target_range, data.targets)
+        complete, columns = batch.sample, range(data.targets.width)
         if unmeasured:
             complete = unmeasured.measured(complete, *columns)
+            batches = (unmeasured.batch_of(batch, j, self._sample_size()) for j in columns)
             predictors = tuple(
-                self._predictor_of(
-                    j, unmeasured.batch_of(batch, j, self._sample_size()), inputs, rng
-                )
-                for j in columns
+                self._predictor_of(j, own, inputs, rng) for j, own in enumerate(batches)
             )
         else:
             predictors = self._first_predictors(batch, inputs, rng)
@@ -235,96 +234,58 @@ class BaseELM(Estimator):
                 calibrated_by_group(
                     predictor,
                     unmeasured.groups_of(grouped, j) if unmeasured else grouped,
-                    may_stiffen=groups is not None,
+                    may_stiffen=batch.n_groups > 0,
                 )
                 for j, predictor in enumerate(predictors)
             )
-        if totals is None and isinstance(targets, Labels):
-            totals = _class_totals(batch)
         keeps_rows = predictors[0].read_out.state.kernel is not None
-        summary, remembered = batch.summary, batch.aged_summary if forgetting != 1 else None
-        fitted = Fitted(
-            inputs,
-            targets,
-            summary,
-            summary,
-            predictors,
-            settings_of(self),
-            InputProfile.of(batch, inputs.spans, keeps_rows),
-            remembered,
-            screen,
+        has_several = len(predictors) > 1 and len(complete) > 0
+        return Fitted(
+            **data.schema,
+            frozen_on=batch.summary,
+            predictors=predictors,
+            settings=settings_of(self),
+            profile=InputProfile.of(batch, inputs.spans, keeps_rows),
+            remembered=batch.aged_summary if batch.forgetting != 1 else None,
+            outside_rule=OutsideRule(open_columns=data.open_columns),
             bounds=bounds,
-            mixing_across=mixing_across(predictors, complete)
-            if predictors[1:] and len(complete)
-            else None,
-            class_totals=totals,
-            unfamiliar_rule=None if is_derived else ExtrapolationRule(),
+            mixing_across=mixing_across(predictors, complete) if has_several else None,
+            unfamiliar_rule=None if data.stated.is_derived else ExtrapolationRule(),
         ).without_spare_rows()
-        self._check_fitted(fitted)
-        return fitted
 
-    def _screened(
-        self,
-        source: Source[Chunk],
-        inputs: Inputs,
-        targets: Targets,
-        forgetting: float,
-        is_derived: bool,
-    ) -> tuple[Inputs, Batch, BadValues]:
-        """The first batch without identifiers and bad values, and those that cost their rows."""
+    def _for_trials(self) -> Self:
+        """A quicker twin, for fits that only measure how errors grow with time."""
+        return self
 
-        def survey(inputs: Inputs) -> Batch:
-            return surveyed(source, inputs, targets, self._sample_size(), forgetting)
+    def _drift(self, data: Dataset, fitted: Fitted, rng: np.random.Generator) -> Drift | None:
+        assert data.timed is not None
+        (rows, times), twin = data.timed, self._for_trials()
+        at = np.arange(len(rows))
+        if data.unmeasured:
+            at = at[data.unmeasured.is_measured(rows, *range(data.targets.width))]
+        if len(fitted.stored_rows):  # a kernel's cost is cubic in the rows
+            at = at[smallest(position_keys(0, len(at)), _MOST_TRIAL_ROWS)]
 
-        batch, bad = survey(inputs), BadValues()
-        if (useful := without_identifiers(inputs, batch.sample)) is not inputs:
-            batch = survey(inputs := useful)
-        if self.drop_outliers:
-            bad = first_bad_values(
-                batch, columns := ScreenedColumns(inputs, targets, not is_derived)
-            )
-            if (blanking := columns.with_blanks_for(bad, batch)) is not inputs:
-                batch = survey(inputs := blanking)
-                bad = first_bad_values(batch, columns := ScreenedColumns(inputs, targets, False))
-            if (kept := without(batch, bad, columns)) is None:
-                raise ValueError(f"Every row holds a code for no data: {columns.described(bad)}.")
-            batch = kept
-        refuse_extremes(batch, inputs)
-        return inputs, batch, bad
+        def fit(earlier: Rows) -> Fitted:
+            return twin._fitted_to(data.restricted_to(earlier), rng)
 
-    def _continued(
-        self, X: Any, y: Any, sample_weight: Any, forgetting: float, classes: Any, is_derived: bool
-    ) -> Fitted:
+        return drift_of(fit, rows[at], times[at], data.time_column)
+
+    def _continued(self, X: Any, y: Any, sample_weight: Any, **said: Any) -> Fitted:
         old: Fitted = self._state
         self._refuse_changed_settings(old.settings, _FREE_BETWEEN_BATCHES)
         source = source_of(old.inputs.owner, X, y, sample_weight, bool(old.inputs.projection))
-        targets = with_new_classes(source, _with_classes(old.targets, classes))
-        source = self._weighted(source, targets, old.class_totals)[0]
-        if (inputs := with_new_levels(source, old.inputs)) is not old.inputs:
-            old = changed(old, inputs=inputs)
-        unmeasured = None
-        if self._takes_unmeasured and len(old.predictors) > 1:
-            source, unmeasured = Unmeasured.filled(source, old.targets, old)
-        batch = surveyed(source, old.inputs, targets, self._sample_size(), forgetting)
-        screen, predictors, bounds = old.screen, old.predictors, old.bounds
-        check_flag("drop_outliers", self.drop_outliers)
-        if self.drop_outliers:
-            columns = ScreenedColumns(old.inputs, targets, not is_derived)
-            kept, screen = screen.passed(batch, old.seen, columns, old.mean)
-            if kept is None:
-                return changed(self._state, screen=screen)
-            batch = kept
-        refuse_extremes(batch, old.inputs)
-        if not is_derived:  # a plant names its own signals, when they leave their range
+        has_own = self._takes_unmeasured and len(old.predictors) > 1
+        data = prepare(source, old, self._stated(takes_unmeasured=has_own, **said))
+        if data.is_empty:
+            return changed(old, screen=data.screen)
+        batch, targets, predictors, bounds = data.batch, data.targets, old.predictors, old.bounds
+        if not data.stated.is_derived:  # a plant names its own signals, when they leave their range
             warn_of_drift(old.inputs, old.frozen_on, batch.summary)
-        totals = old.class_totals
-        if totals is not None and getattr(self, "class_weight", None) is None:
-            totals = pad_columns(totals, targets.width) + _class_totals(batch)
-        if isinstance(targets, RealTargets):
-            if bounds:
-                bounds.check(batch.target_range, targets)
-            screen, bounds = screen.after(batch), bounds and bounds.lifted(batch)
-        elif targets.width > old.targets.width:
+        if bounds:
+            bounds.check(batch.target_range, targets)
+            bounds = bounds.lifted(batch.target_range[0])
+        if targets.width > old.targets.width:
             predictors = tuple(
                 p.with_classes(targets.width, targets.ranks if p.is_ranked else None)
                 for p in predictors
@@ -337,24 +298,21 @@ class BaseELM(Estimator):
 
         def learned(target: int, predictor: Predictor) -> Predictor:
             with suppress(NoRowsError):
-                rows = (
-                    unmeasured.batch_of(batch, target, self._sample_size()) if unmeasured else batch
-                )
+                rows = batch
+                if data.unmeasured:
+                    rows = data.unmeasured.batch_of(batch, target, self._sample_size())
                 return predictor.learn(rows.shifted(-old.level.offset) if old.level else rows)
             return predictor
 
         remembered = None
-        if forgetting != 1 or old.remembered:
+        if batch.forgetting != 1 or old.remembered:
             remembered = (old.remembered or old.seen).faded(batch.fade).merge(batch.aged_summary)
         fitted = changed(
             old,
-            targets=targets,
-            seen=old.seen.merge(batch.summary),
+            **data.schema,
             predictors=tuple(starmap(learned, enumerate(predictors))),
             remembered=remembered,
-            screen=screen,
             bounds=bounds,
-            class_totals=totals,
             profile=old.profile.after(batch, old.inputs.spans),
         )
         self._check_fitted(fitted)
@@ -457,17 +415,6 @@ class BaseELM(Estimator):
         tags.input_tags.allow_nan = tags.input_tags.string = self._encoder() is not None
         tags.target_tags.multi_output = tags.input_tags.sparse = True
         return tags
-
-
-def _class_totals(batch: Batch) -> Array:
-    return batch.sample.weights @ batch.sample.Y * (len(batch) / len(batch.sample))
-
-
-def _with_classes(targets: Any, classes: Any) -> Any:
-    if classes is None:
-        return targets
-    per_output = [classes] if len(targets.classes) == 1 else classes
-    return targets.with_classes([Labels.of(labels).classes[0] for labels in per_output])
 
 
 def refuse_overflow(result: Array) -> Array:

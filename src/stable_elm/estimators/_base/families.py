@@ -94,7 +94,8 @@ class LayerFamily(OneReadOut):
     def _draw_layer(self, batch: Batch, rng: np.random.Generator, **changes: Any) -> Layer:
         if batch.is_projected:
             return RandomLayer.of(self).after_projection(batch.sample.X)
-        return replace(RandomLayer.of(self), **changes).draw(batch.summary, batch.sample.X, rng)
+        settings = replace(RandomLayer.of(self), **changes)
+        return settings.draw(batch.summary, batch.sample.X, rng, batch.is_used)
 
 
 class PaperFamily(LayerFamily):

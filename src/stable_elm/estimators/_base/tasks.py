@@ -19,10 +19,8 @@ from stable_elm._runtime.checks import (
 from stable_elm._runtime.locks import lock_of
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.data.batch import Batch
-from stable_elm.data.class_weights import check_class_weight, class_totals, weighted
+from stable_elm.data.class_weights import check_class_weight
 from stable_elm.data.cluster import map_lazily
-from stable_elm.data.ingest import Chunk
-from stable_elm.data.sources import Source
 from stable_elm.data.targets import Labels, RealTargets
 from stable_elm.estimators._base.base_elm import BaseELM, refuse_overflow
 from stable_elm.io.frames import in_memory, is_dask, row_weights
@@ -238,14 +236,6 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
     threshold: float | None = None
 
     _target_kind = Labels
-
-    def _weighted(
-        self, source: Source[Chunk], targets: Any, totals: Array | None
-    ) -> tuple[Source[Chunk], Array | None]:
-        if self.class_weight is None:
-            return source, totals
-        totals = class_totals(source, targets) if totals is None else totals
-        return weighted(source, targets, self.class_weight, totals), totals
 
     def _check_fitted(self, fitted: Fitted) -> None:
         super()._check_fitted(fitted)

@@ -13,14 +13,15 @@ from stable_elm._runtime.checks import check_integer, listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.cluster import computed_together
 from stable_elm.data.folds import Split, restricted
-from stable_elm.data.subjects import group_numbers
-from stable_elm.data.targets import target_columns
+from stable_elm.data.outliers.screen import REMEDY
+from stable_elm.data.structure import Structure
+from stable_elm.data.subjects import without_column
+from stable_elm.data.targets import target_columns, without_slips
 from stable_elm.evaluation.compare.lineup import default_estimators
 from stable_elm.evaluation.compare.stability import SIZES, layer_study
 from stable_elm.evaluation.compare.summaries import loss_of, summary_row, tests_of
 from stable_elm.evaluation.compare.trials import ResultRow, Trials, parameters_named
 from stable_elm.evaluation.validate.screened import bad_targets, sound_rows
-from stable_elm.evaluation.validate.structure import Structure
 from stable_elm.io.frames import as_table, shape_of
 
 
@@ -46,8 +47,9 @@ class ComparisonProtocol:
     stability: bool | list[int]
     n_jobs: int
     seed: int
+    drop_outliers: bool
 
-    def trials(self, X: Any, y: Any, groups: Any = None) -> Trials:
+    def trials(self, X: Any, y: Any, groups: Any = None, time: Any = None) -> Trials:
         """Checked, so that a fault in any data set shows before the long work."""
         X, y = computed_together(X, y)
         X, (target, *others) = as_table(X), target_columns(y).values()
@@ -60,20 +62,23 @@ class ComparisonProtocol:
                 f"X has {shape_of(X)[0]} rows and y {len(target)}; both need the same number, at "
                 f"least n_folds={n_folds}."
             )
-        numbers = None if groups is None else group_numbers(groups, len(target))
-        n_repeats = self.n_repeats if self.cv is None else 1
-        is_classes = self._is_classification(target)
-        structure = Structure(numbers, name="group")
-        if not (self._has_own_splits or self.shuffle) and groups is None:
+        n_repeats, is_classes = (
+            self.n_repeats if self.cv is None else 1,
+            self._is_classification(target),
+        )
+        structure = Structure.stated(X, groups, time, len(target))
+        if structure is None and self.cv is None and not self.shuffle:
             structure = Structure.found_in(X, target, is_classes)
+        structure, X = structure or Structure(), without_column(X, groups)
+        target = without_slips(target) if self.drop_outliers else target
         trials = Trials.of(
             X, target, is_classes, int(n_folds), n_repeats, self.seed, self.n_jobs, structure
         )
         if self._has_own_splits:
-            trials = replace(trials, splits=_given_splits(self.cv, target, numbers))
-        if bad := bad_targets(X, target) if not is_classes else {}:
+            trials = replace(trials, splits=_given_splits(self.cv, target, structure.groups))
+        if bad := bad_targets(X, target) if self.drop_outliers and not is_classes else {}:
             codes = listing(next(iter(bad.values())).tolist())
-            warn(f"Left out the rows whose target is {codes}: that is no measurement.", DataWarning)
+            warn(f"Left out the rows whose target is {codes}. {REMEDY}", DataWarning)
             trials = replace(trials, splits=restricted(trials.splits, sound_rows(target, bad)))
         return replace(trials, scorer=get_scorer(self.scoring))
 
@@ -118,23 +123,37 @@ class ComparisonProtocol:
             if not (self.stability is True and "auto" in sizes.values())
         }
 
-    def _method(self, trials: Trials, is_classes: bool) -> str:
+    def folds_in_words(self, trials: Trials) -> str:
         n_splits, n_repeats = len(trials.splits), self.n_repeats if self.cv is None else 1
-        how = f"{n_repeats} × {n_splits // n_repeats}-fold cross-validation"
-        structure = trials.structure
+        how, structure = (
+            f"{n_repeats} × {n_splits // n_repeats}-fold cross-validation",
+            trials.structure,
+        )
         if self._has_own_splits:
-            how = f"{n_splits} splits" + f" by {type(self.cv).__name__}" * hasattr(self.cv, "split")
-        elif structure.times is not None:
-            how = f"{n_splits} tests of a later stretch"
-        how = f"{structure.finding} (or pass shuffle). " * bool(structure.finding) + how
+            return (
+                f"{n_splits} given splits"
+                if np.iterable(self.cv)
+                else f"{n_splits} splits by {type(self.cv).__name__}"
+            )
+        if structure.times is not None:
+            return f"{n_splits} tests of a later stretch of {structure.name}"
+        return (
+            f"{how} with random folds" if structure.groups is None else f"{how} by {structure.name}"
+        )
+
+    def _method(self, trials: Trials, is_classes: bool) -> str:
+        structure = trials.structure
         groups = "" if structure.groups is None else f" in {structure.groups.max() + 1:,} groups"
         score = self.scoring if isinstance(self.scoring, str) else "the given one"
-        return (
-            f"{how} on {len(trials.y):,} rows{groups}. "
-            f"Error is {'the share of wrong labels' if is_classes else 'RMSE'}."
-            + f" The score, {score}, sets the order and the tests."
-            * (self.scoring is not None)
-        )
+        parts = [
+            f"{structure.finding}{self.folds_in_words(trials)}, on {len(trials.y):,} rows{groups}.",
+            "For random folds, pass shuffle." * bool(structure.finding),
+            f"Error is {'the share of wrong labels' if is_classes else 'RMSE'}.",
+            f"The score, {score}, sets the order and the tests." * (self.scoring is not None),
+        ]
+        if structure.suspected:
+            parts.append(f"Since {structure.suspected.sign}, consider passing groups.")
+        return " ".join(filter(None, parts))
 
 
 def _given_splits(cv: Any, y: Array, groups: Array | None) -> list[Split]:

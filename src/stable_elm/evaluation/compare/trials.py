@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,9 @@ from stable_elm._runtime.warnings import (
     suppress_warnings,
 )
 from stable_elm.data.folds import Split
-from stable_elm.evaluation.validate.cross_validation import fitted_on
-from stable_elm.evaluation.validate.outcomes import HEADLINE_COVERAGE, outcomes_of
-from stable_elm.evaluation.validate.structure import Structure
-from stable_elm.io.frames import take_rows
+from stable_elm.data.structure import Structure
+from stable_elm.evaluation.validate.cross_validation import Folds
+from stable_elm.evaluation.validate.outcomes import HEADLINE_COVERAGE
 
 ResultRow = dict[str, Any]
 FoldObserver = Callable[
@@ -50,13 +49,9 @@ def seeded(estimator: Any, seed: int | None, override: bool = False) -> Any:
 
 
 @dataclass(frozen=True)
-class Trials:
-    X: Any
-    y: Array
-    splits: list[Split]
-    seed: int
-    n_jobs: int
-    structure: Structure = _INDEPENDENT
+class Trials(Folds):
+    seed: int = field(kw_only=True)
+    n_jobs: int = field(kw_only=True)
     scorer: Callable[[Any, Any, Array], float] | None = None
 
     @classmethod
@@ -74,7 +69,7 @@ class Trials:
         rng = np.random.default_rng(seed)
         repeats = range(n_repeats if structure.times is None else 1)
         splits = [split for _ in repeats for split in structure.splits(y, is_classes, n_folds, rng)]
-        return cls(X, y, splits, int(rng.integers(2**30)), n_jobs, structure)
+        return cls(X, y, splits, structure, seed=int(rng.integers(2**30)), n_jobs=n_jobs)
 
     def run(
         self,
@@ -84,8 +79,7 @@ class Trials:
         observe: FoldObserver | None = None,
     ) -> dict[str, list[ResultRow]]:
         """Per model, a record for each seed and then fold: its scores, or its ``failure``."""
-        how = self.structure.stated_groups, self.scorer, observe
-        jobs = [(split, self.seed + k, *how) for k, split in enumerate(self.splits * n_seeds)]
+        jobs = [(split, self.seed + k, observe) for k, split in enumerate(self.splits * n_seeds)]
         with advancing(label, len(estimators) * len(jobs)) as advance:
             return {
                 name: self.each(_trial, [(model, *job) for job in jobs], advance)
@@ -109,7 +103,7 @@ class Trials:
         advance: Advance = lambda _: None,
     ) -> list[ResultRow]:
         records: list[ResultRow] = []
-        calls = (delayed(_guarded)(function, self.X, self.y, *job) for job in jobs)
+        calls = (delayed(_guarded)(function, replace(self, splits=[]), *job) for job in jobs)
         # Each process would open a context of its own on a GPU.
         n_jobs = 1 if jobs and any(parameters_named(jobs[0][0], "device").values()) else self.n_jobs
         try:
@@ -144,28 +138,21 @@ def _guarded(function: Callable[..., ResultRow], *arguments: Any) -> ResultRow:
 
 
 def _trial(
-    X: Any,
-    y: Array,
-    estimator: Any,
-    split: Split,
-    seed: int,
-    groups: Any,
-    scorer: Any,
-    observe: FoldObserver | None,
+    trials: Trials, estimator: Any, split: Split, seed: int, observe: FoldObserver | None
 ) -> ResultRow:
-    (X_train, y_train), (X_test, y_test) = ((take_rows(X, rows), y[rows]) for rows in split)
+    X_test, y_test, _ = trials.rows(split[1])
     model, started = seeded(estimator, seed), time.perf_counter()
-    fitted_on(model, X_train, y_train, None if groups is None else groups[split[0]])
+    trials.fit(model, split[0])
     fitted = time.perf_counter()
     answers = np.ravel(model.predict(X_test))
     predicted = time.perf_counter()
-    (test,) = outcomes_of(model, X_test, y_test, (HEADLINE_COVERAGE,))
-    (train,) = outcomes_of(model, X_train, y_train, ())
+    (test,) = trials.test(model, split[1], (HEADLINE_COVERAGE,))
+    (train,) = trials.test(model, split[0], ())
     if not np.isfinite(test.error):
         raise ValueError("its predictions are not finite")
     extras = {name: value for name, value in test.scores().items() if name in _EXTRAS}
-    if scorer:
-        extras["score"] = float(scorer(model, X_test, y_test))
+    if trials.scorer:
+        extras["score"] = float(trials.scorer(model, X_test, y_test))
         if not np.isfinite(extras["score"]):
             raise ValueError("its score is not defined on this fold")
     times = {"fit_seconds": fitted - started, "predict_seconds": predicted - fitted}
@@ -173,9 +160,9 @@ def _trial(
     return {"train_error": train.error, "test_error": test.error} | extras | times
 
 
-def _prediction(X: Any, y: Array, estimator: Any, split: Split, seed: int) -> ResultRow:
-    model = seeded(estimator, seed, override=True).fit(take_rows(X, split[0]), y[split[0]])
-    return {"predicted": np.ravel(model.predict(take_rows(X, split[1])))}
+def _prediction(trials: Trials, estimator: Any, split: Split, seed: int) -> ResultRow:
+    model = trials.fit(seeded(estimator, seed, override=True), split[0])
+    return {"predicted": np.ravel(model.predict(trials.rows(split[1])[0]))}
 
 
 def mean_of(records: list[ResultRow], name: str) -> float | None:

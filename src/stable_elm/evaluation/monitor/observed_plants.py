@@ -41,8 +41,7 @@ def of_plant(plant: FittedPlant, u: Any, y: Any, time: Any = None) -> Observed:
     values = record.u if record else channels.inputs(u, 0)
     guard = Guard.fresh(plant, has_history=True)
     held, statuses, _ = guard.scan(values)
-    low, high = (limit[k:] for limit in plant.envelope.limits(RANGE_MARGIN))
-    is_beyond, is_missing = (values < low) | (values > high), np.isnan(values)
+    is_beyond, is_missing = plant.envelope.is_beyond(values, RANGE_MARGIN, k), np.isnan(values)
     if record:  # a bad input has its own alarm, and the errors that it causes say nothing more
         is_spoiled = _echoes(
             is_missing | (held != values) | is_beyond & _is_brief(is_beyond), plant

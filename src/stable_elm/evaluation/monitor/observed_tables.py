@@ -34,14 +34,19 @@ _FEW_VALUES, _LEAST_NEW = 12, 0.005
 def of_table_model(model: BaseELM, X: Any, y: Any) -> Observed:
     fitted: Fitted = state_of(model)
     fitted.inputs.require_columns("monitor")
-    cells, rows, _, is_novel = fitted.inputs.read(X)
+    cells, rows, _, is_novel = fitted.inputs.read(X, has_gaps=True)
+    # With no encoder a blank has no prediction, but a dead input is there to be reported.
+    is_dead = np.isnan(rows.sum(axis=1))
+    rows = np.where(np.isnan(rows), fitted.seen.mean, rows)
+    is_novel = is_novel | is_dead
     inputs, labels = _inputs(fitted, cells, rows, is_novel), target_labels(fitted.targets)
     if y is None:
         return inputs, [unjudged(label, len(rows)) for label in labels]
     if isinstance(fitted.targets, Labels):
-        return inputs, _of_classes(fitted, rows, cells, in_memory(y))
+        return inputs, _of_classes(fitted, rows, cells, in_memory(y), is_dead)
     truth, predicted = measured_at(fitted, y, len(rows)), refuse_overflow(fitted.mean(rows))
     lower, upper = interval_of(model, COVERAGE)(NUMPY, rows, cells)
+    truth = np.where(is_dead[:, None], np.nan, truth)
     unknown = truth * 0
     is_missed = ((truth < lower) | (truth > upper)) + unknown
     with suppress_warnings():  # that few residuals cannot place the outermost quantiles
@@ -55,7 +60,9 @@ def _inputs(fitted: Fitted, cells: Array, rows: Array, is_novel: Any) -> Observe
     inputs, seen, profile = fitted.inputs, fitted.seen, fitted.profile
     firsts, kinds = np.array([span.start for span in inputs.spans]), np.array(inputs.kinds)
     is_number = kinds == "number"
-    is_beyond = seen.outside(rows, RANGE_MARGIN)[:, firsts] & (is_number | (kinds == "date"))
+    is_beyond = fitted.known_range.is_beyond(rows, RANGE_MARGIN)[:, firsts] & (
+        is_number | (kinds == "date")
+    )
     is_switch = profile.is_whole & (seen.high - seen.low < _FEW_VALUES)
     holds = (profile.holds * ~is_switch)[firsts] * is_number
     blanks, others = np.zeros((2, len(kinds)))
@@ -96,7 +103,9 @@ def _normal_scores(truth: Array, quantiles: tuple[Array, ...]) -> Array:
     return (np.exp(-(a**2) / 2) - np.exp(-(b**2) / 2)) / np.sqrt(2 * np.pi) / (ndtr(b) - ndtr(a))
 
 
-def _of_classes(fitted: Fitted, rows: Array, cells: Array, y: Any) -> list[ObservedOutput]:
+def _of_classes(
+    fitted: Fitted, rows: Array, cells: Array, y: Any, is_dead: Array
+) -> list[ObservedOutput]:
     """A class that the model has never seen is a miss."""
     known, observed = fitted.targets, []
     truths = known.read(y)
@@ -110,7 +119,7 @@ def _of_classes(fitted: Fitted, rows: Array, cells: Array, y: Any) -> list[Obser
     for label, classes, chances, truth in by_target:
         if len(truth) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but y has {len(truth)}.")
-        is_known = np.array([label is not None for label in truth])
+        is_known = np.array([label is not None for label in truth]) & ~is_dead
         is_missed = np.where(is_known, classes[chances.argmax(axis=1)] != truth, np.nan)
         observed.append(
             ObservedOutput(label, is_missed * np.nan, is_missed, None, 1 - chances.max(axis=1))

@@ -13,10 +13,11 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.warnings import ignoring
 from stable_elm.data.encoding.encoder import TableEncoder
-from stable_elm.data.targets import RARE_SHARE, target_columns
+from stable_elm.data.targets import RARE_SHARE, target_columns, without_slips
 from stable_elm.estimators.elm import ELMRegressor
 from stable_elm.evaluation.validate.cross_validation import Folds
 from stable_elm.evaluation.validate.outcomes import Outcome
+from stable_elm.evaluation.validate.screened import screens_targets
 from stable_elm.io.sparse import is_sparse
 
 
@@ -25,7 +26,7 @@ def baseline_outcomes(folds: Folds, model: Any) -> dict[str, list[Outcome]]:
 
     def by_target(baseline: Any, X: Any) -> list[Outcome]:
         return [
-            replace(replace(folds, X=X, y=y, groups=None).outcomes(baseline)[0], target=target)
+            replace(replace(folds, X=X, y=without_slips(y)).outcomes(baseline)[0][0], target=target)
             for target, y in target_columns(folds.y).items()
         ]
 
@@ -34,8 +35,10 @@ def baseline_outcomes(folds: Folds, model: Any) -> dict[str, list[Outcome]]:
     if not is_classifier(model):
         results = {"baseline: mean": by_target(DummyRegressor(), no_inputs)}
         if not is_sparse(folds.X):
-            ridge = ELMRegressor(0, direct_links=True, encoder=encoder)
-            results["baseline: linear"] = folds.outcomes(ridge)
+            ridge = ELMRegressor(
+                0, direct_links=True, encoder=encoder, drop_outliers=screens_targets(model)
+            )
+            results["baseline: linear"] = folds.outcomes(ridge)[0]
         return results
     settings = (getattr(model, name, None) for name in ("class_weight", "threshold"))
     return {

@@ -18,11 +18,12 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, suppress_warnings
 from stable_elm.data.folds import Split
+from stable_elm.data.prepare import is_given
+from stable_elm.data.structure import Structure
 from stable_elm.data.targets import ranking_of, target_columns
 from stable_elm.estimators._base.base_elm import BaseELM
 from stable_elm.evaluation.validate.outcomes import (
     COVERAGES,
-    FoldOutcomes,
     Outcome,
     outcomes_of,
     pooled,
@@ -46,15 +47,19 @@ def target_array(y: Any) -> Array:
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
-def fitted_on(model: Any, X: Any, y: Any, groups: Any = None, weights: Any = None) -> Any:
-    """Groups go to an estimator that can use them, as this package's and a search can."""
-    last, prefix = model, ""
-    while isinstance(last, Pipeline):
-        last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
-    extras = {} if weights is None else {f"{prefix}sample_weight": weights}
-    takes_groups = isinstance(last, BaseELM) or isinstance(getattr(last, "cv", None), _GROUP_FOLDS)
-    if takes_groups and groups is not None and len(np.unique(groups)) > 1:
-        extras[f"{prefix}groups"] = groups
+def fitted_on(model: Any, X: Any, y: Any, said: dict[str, Any], weights: Any = None) -> Any:
+    """``said`` of groups and time goes to this package's models, and groups to a search too."""
+    if isinstance(model, Pipeline) and (said or weights is not None):
+        if len(model) > 1:  # step by step, which needs no routing of metadata to be set up
+            X = (first_steps := model[:-1]).fit_transform(X, y)
+            model.steps[:-1] = first_steps.steps
+        fitted_on(model[-1], X, y, said, weights)
+        return model
+    extras = {} if weights is None else {"sample_weight": weights}
+    if isinstance(model, BaseELM):
+        extras |= said
+    elif isinstance(getattr(model, "cv", None), _GROUP_FOLDS) and is_given(said.get("groups")):
+        extras["groups"] = said["groups"]
     return model.fit(X, y, **extras)
 
 
@@ -63,28 +68,33 @@ class Folds:
     X: Any
     y: Any
     splits: list[Split]
-    groups: Array | None = None
+    structure: Structure
     weights: Array | None = None
 
-    def run(self, model: Any, coverages: tuple[float, ...] = COVERAGES) -> tuple[FoldOutcomes, Any]:
-        """Each fold's outcomes, and the last fold's model."""
+    def rows(self, at: Array) -> tuple[Any, Any, Array | None]:
+        weights = None if self.weights is None else self.weights[at]
+        return take_rows(self.X, at), take_rows(self.y, at), weights
+
+    def fit(self, model: Any, at: Array) -> Any:
+        """The model itself, to these rows."""
+        X, y, weights = self.rows(at)
+        y = y if isinstance(model, BaseELM) and ranking_of(y) else target_array(y)
+        return fitted_on(model, X, y, self.structure.for_fit(at), weights)
+
+    def test(
+        self, model: Any, at: Array, coverages: tuple[float, ...] = COVERAGES
+    ) -> list[Outcome]:
+        X, y, weights = self.rows(at)
+        return outcomes_of(model, X, y, coverages, weights)
+
+    def outcomes(self, model: Any) -> tuple[list[Outcome], Any]:
+        """Each target's outcome over all the folds, and the last fold's model."""
         parts = []
         with (
             advancing("Cross-validating", len(self.splits)) as advance,
             suppress_warnings(DataWarning, ExtrapolationWarning),  # these are said of the whole
         ):
             for train, test in self.splits:
-                X, y, groups, weights = self._rows(train)
-                y = y if isinstance(model, BaseELM) and ranking_of(y) else target_array(y)
-                fitted = fitted_on(clone(model), X, y, groups, weights)
-                X, y, _, weights = self._rows(test)
-                parts.append(outcomes_of(fitted, X, y, coverages, weights))
+                parts.append(self.test(fitted := self.fit(clone(model), train), test))
                 advance(1)
-        return parts, fitted
-
-    def outcomes(self, model: Any) -> list[Outcome]:
-        return pooled(self.run(model)[0])
-
-    def _rows(self, rows: Array) -> list[Any]:
-        parts = self.X, self.y, self.groups, self.weights
-        return [None if part is None else take_rows(part, rows) for part in parts]
+        return pooled(parts), fitted

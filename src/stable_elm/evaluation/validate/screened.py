@@ -8,9 +8,8 @@ from sklearn.base import is_classifier
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._runtime.warnings import DataWarning, suppress_warnings
 from stable_elm.data.encoding.encoder import TableEncoder
-from stable_elm.data.ingest import describe, surveyed
-from stable_elm.data.outliers.screen import ScreenedColumns, first_bad_values
 from stable_elm.data.outliers.univariate import may_hold_outliers
+from stable_elm.data.prepare import Stated, prepare
 from stable_elm.data.sources import InMemory
 from stable_elm.data.targets import RealTargets, target_columns
 from stable_elm.io.frames import column_names
@@ -25,24 +24,19 @@ def screens_targets(model: Any) -> bool:
 
 
 def bad_targets(X: Any, y: Any) -> dict[str, Array]:
-    """By target, the values that the screen leaves out of a fit."""
-    truths = list(target_columns(y).values())
-    if not all(truth.dtype.kind in "fiu" and np.isfinite(truth).all() for truth in truths):
+    """By target, the values that a fit would leave out."""
+    truths = target_columns(y)
+    if not all(t.dtype.kind in "fiu" and np.isfinite(t).all() for t in truths.values()):
         return {}
-    Y = np.column_stack(truths).astype(float)
-    ends = Y.min(axis=0), Y.max(axis=0)
-    if not may_hold_outliers(Y, *ends).any():
+    Y = np.column_stack(list(truths.values())).astype(float)
+    if not may_hold_outliers(Y, Y.min(axis=0), Y.max(axis=0)).any():
         return {}
     X = np.zeros((X.shape[0], 1)) if is_sparse(X) else X
-    source = InMemory((X, y, None))
+    encoder = TableEncoder(use=column_names(X))  # so that it refuses no column
+    stated = Stated("validate", RealTargets, WINDOW, encoder, groups=False, time=False)
     with suppress_warnings(DataWarning):
-        inputs, targets = describe(
-            "validate", source, RealTargets, TableEncoder(use=column_names(X))
-        )
-        batch = surveyed(source, inputs, targets, WINDOW, 1.0)
-    columns, names = ScreenedColumns(inputs, targets, judges_inputs=False), list(target_columns(y))
-    bad = first_bad_values(batch, columns)
-    return {names[column - columns.n_inputs]: values for column, values in bad.items()}
+        data = prepare(InMemory((X, y, None)), None, stated)
+    return {list(truths)[at - data.columns.n_inputs]: values for at, values in data.wrong.items()}
 
 
 def sound_rows(y: Any, bad: dict[str, Array]) -> Array:
@@ -66,3 +60,11 @@ def learned_share(fitted: Fitted, X: Any, y: Any) -> float:
         return float(np.isin(keys, state.rows.keys).mean())  # type: ignore[union-attr]
     keys = keys[keys / 2**64 < (state.sketch.limit or 1)]
     return float(np.isin(keys, state.sketch.keys).mean()) if len(keys) else 0.0
+
+
+def coded_targets(fitted: Fitted, y: Any) -> dict[str, Array]:
+    """By target, the values that are codes beside those that the model learned."""
+    Y = fitted.targets.encode(y, has_gaps=True)
+    is_code = np.isnan(fitted.screen.without_codes(Y)) & ~np.isnan(Y)
+    columns = zip(target_columns(y), Y.T, is_code.T, strict=True)
+    return {name: np.unique(values[flags]) for name, values, flags in columns if flags.any()}

@@ -16,6 +16,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.data.domain.domain import ABSURD
 
 _NOISES = (0.04, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 12.0)
 # For each filter: the variance of v; b's first variance, its gain in an interval, and its decay.
@@ -31,7 +32,6 @@ _SWITCHING = 0.002  # the chance, at each measurement, that another filter has b
 _DEGREES = 6.0  # of the Student's t by which the filters are judged
 _LONGEST_GAP = 30.0  # a wandering level is taken to stop there
 _GROSS, _LEAST_VARIANCE = 5.0, 0.5  # deviations, of a variance that is at least this
-ABSURD = 10.0  # widths of the training range
 _FEWEST_TO_SHOW_NOISE, _MOST_TRAINED = 5, 300
 _MOST_FOLLOWED = 1000  # of a batch's values; the filters would have forgotten any earlier ones
 

@@ -13,6 +13,7 @@ from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.values import cached_property
+from stable_elm.data.domain.known_range import KnownRange
 from stable_elm.data.encoding.codes import UNSEEN
 from stable_elm.data.encoding.inputs import Inputs
 
@@ -28,13 +29,20 @@ class ExtrapolationRule:
 
 @dataclass(frozen=True)
 class ExtrapolationVariance:
-    inputs: Inputs
-    seen: ColumnSummary
+    domain: KnownRange
     rule: ExtrapolationRule
     rows: Callable[[], Array]  # encoded, and like those learned
     predict: Callable[[Array], Array]
     spread: Array  # (t,) of the targets
     least_effect: Callable[[], Array]  # (t,) of a far input, which may matter only out there
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.domain.inputs
+
+    @property
+    def seen(self) -> ColumnSummary:
+        return self.domain.seen
 
     def deviation(self, ops: Ops, x: Value, cells: Value = None) -> Value | None:
         """(n, t), or None if every row is familiar. ``cells`` show the blanks that x has filled.
@@ -66,9 +74,10 @@ class ExtrapolationVariance:
     def _ranges(self) -> tuple[Array, ...]:
         """Of a column that never varied, any other value counts as one width away."""
         positions = np.array([span.start for span in self.inputs.spans])[self._is_number]
-        low, high = (limit[positions] for limit in self.seen.limits(0.0))
+        low, high = (limit[positions] for limit in self.domain.limits(0.0))
         is_constant = self.seen.is_constant[positions]
-        widths = np.where(is_constant, 1e-6 * np.maximum(np.abs(high), 1e-6), high - low)
+        top = self.seen.limits(0.0)[1][positions]  # a time's own is open
+        widths = np.where(is_constant, 1e-6 * np.maximum(np.abs(top), 1e-6), top - low)
         return positions, low, high, 1 / widths, np.where(is_constant, 1.0, self.rule.furthest)
 
     @cached_property

@@ -29,9 +29,6 @@ class QuantileTable:
         ends = np.minimum(self.scores[0], -half_widths), np.maximum(self.scores[1], half_widths)
         return replace(self, scores=np.array(ends))
 
-    def scaled(self, factors: Array) -> Self:
-        return replace(self, scores=self.scores * factors)
-
     def evaluate(self, ops: Ops, means: Value) -> list[Value]:
         """For each level."""
         if len(self.knots) == 1:

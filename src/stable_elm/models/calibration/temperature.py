@@ -78,7 +78,9 @@ class TemperatureScaling(Part):
         slopes = self.linear / factor, self.logarithmic / factor
         return type(self)(*slopes, self.offset, self.below / factor)
 
-    def evaluate(self, ops: Ops, x: Value, deviation: Value = None) -> Value:
+    def evaluate(
+        self, ops: Ops, x: Value, deviation: Value = None, softening: Value = 1.0
+    ) -> Value:
         """Scores with a further ``deviation`` are averaged over by MacKay's approximation.
 
         A logit of variance v acts as one that is divided by √(1 + π v / 8).
@@ -88,8 +90,8 @@ class TemperatureScaling(Part):
         if deviation is not None:
             slope = self.linear + self.logarithmic / (0.5 + self.offset)
             variance = ops.row_squares(deviation) * (4 * slope**2 / x.shape[1])
-            logits = logits / ops.sqrt(1 + np.pi / 8 * variance)
-        return ops.softmax(logits)
+            softening = ops.sqrt(softening * softening + np.pi / 8 * variance)
+        return ops.softmax(logits / softening)
 
 
 def _logarithms(ops: Ops, scores: Value, offset: float) -> Value:

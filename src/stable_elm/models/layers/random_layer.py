@@ -58,10 +58,26 @@ class RandomLayer:
         check_choice("input_scaling", self.input_scaling, SCALINGS)
         precision_name(self.dtype)
 
-    def draw(self, summary: ColumnSummary, X: Array, rng: np.random.Generator) -> Layer:
-        """``X`` is a sample of the rows."""
+    def draw(
+        self,
+        summary: ColumnSummary,
+        X: Array,
+        rng: np.random.Generator,
+        is_used: Array | None = None,
+    ) -> Layer:
+        """``X`` is a sample of the rows. An unused column draws nothing, as if it were absent."""
         scaling = summary.scaling(self.input_scaling)
-        return self._checked(scaling, self._weights(X.shape[1], lambda: scaling(X), rng), X)
+        if (
+            is_used is None
+            or is_used.all()
+            or not is_used.any()
+            or callable(self.weight_distribution)
+        ):
+            return self._checked(scaling, self._weights(X.shape[1], lambda: scaling(X), rng), X)
+        drawn = self._weights(int(is_used.sum()), lambda: scaling(X)[:, is_used], rng)
+        weights = np.zeros((X.shape[1] + 1, drawn.shape[1]))
+        weights[np.append(is_used, True)] = drawn
+        return self._checked(scaling, weights, X)
 
     def projection(self, summary: ColumnSummary, rng: np.random.Generator) -> Projection:
         """z W + b, for sparse rows too wide to hold. `after_projection` completes the layer."""

@@ -17,8 +17,26 @@ _ANY_MOVE = 1e24  # beside this no change is a jump, and it still fits single pr
 def upgraded(tree: dict[str, Any], store: Store) -> dict[str, Any]:
     if tree["kind"] == "plant":
         return _plant(tree, store)
-    if tree["kind"] == "table_model" and not tree["profile"]["n_rows"]:
-        return tree | {"profile": tree["profile"] | {"is_whole": _are_whole(tree, store)}}
+    tree = tree | {"inputs": _inputs(tree["inputs"])}
+    return _table_model(tree, store) if tree["kind"] == "table_model" else tree
+
+
+def _inputs(inputs: dict[str, Any]) -> dict[str, Any]:
+    if not inputs["encoding"]:
+        return inputs
+    columns = [column | {"reading": "", "aliases": []} for column in inputs["encoding"]["columns"]]
+    return inputs | {"encoding": {"columns": columns}}
+
+
+def _table_model(tree: dict[str, Any], store: Store) -> dict[str, Any]:
+    # It widened for every row alike, and took a later date for a far input.
+    factors = tree.pop("widening")
+    tree["drift"] = (
+        None if factors is None else {"factors": factors, "column": None, "horizon": 1.0}
+    )
+    tree["outside_rule"] = tree["outside_rule"] | {"open_columns": []}
+    if not tree["profile"]["n_rows"]:
+        tree["profile"] = tree["profile"] | {"is_whole": _are_whole(tree, store)}
     return tree
 
 

@@ -15,6 +15,7 @@ from stable_elm.data.targets import Labels, RealTargets
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.estimators.hidden_layer import FittedLayer
 from stable_elm.models.bounds import Bounds
+from stable_elm.models.calibration.drift import Drift
 from stable_elm.models.calibration.extrapolation import ExtrapolationRule
 from stable_elm.models.fitted import Fitted
 from stable_elm.persist.entries import (
@@ -50,6 +51,8 @@ _COLUMN = Struct(
     has_every_level=FLAG,
     cycles=ListOf(ListOf(TEXT, NUMBER)),
     missing_words=ListOf(TEXT),
+    reading=TEXT,
+    aliases=ListOf(ListOf(TEXT, TEXT)),
     missing_codes=ListOf(NUMBER),
     n_tokens=WHOLE,
     n_unmarked=WHOLE,
@@ -100,7 +103,13 @@ _TABLE_MODEL = Struct(
     frozen_on=_SUMMARY,
     seen=_SUMMARY,
     remembered=Maybe(_SUMMARY),
-    outside_rule=Struct(OutsideRule, margin=NUMBER, least_share=NUMBER, usual_share=NUMBER),
+    outside_rule=Struct(
+        OutsideRule,
+        margin=NUMBER,
+        least_share=NUMBER,
+        usual_share=NUMBER,
+        open_columns=ListOf(WHOLE),
+    ),
     unfamiliar_rule=Maybe(
         Struct(
             ExtrapolationRule,
@@ -111,7 +120,7 @@ _TABLE_MODEL = Struct(
             most_spreads=NUMBER,
         )
     ),
-    widening=Maybe(VECTOR),
+    drift=Maybe(Struct(Drift, factors=VECTOR, column=Maybe(WHOLE), horizon=NUMBER)),
     screen=Struct(
         Screen,
         targets=Maybe(_SUMMARY),

@@ -7,17 +7,16 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import shuffled_positions, subsample
 from stable_elm._runtime.threads import map_threads
 from stable_elm.data.outliers.causes import have_a_cause
-from stable_elm.data.outliers.tails import beyond_gap, piles_up
-from stable_elm.data.outliers.univariate import MOST_OUTLIERS
-from stable_elm.models.auto.fit.tuning import Tuned, Tuner
+from stable_elm.data.outliers.univariate import MOST_OUTLIERS, beyond_gap
+from stable_elm.models.auto.fit.tuning import Tuned, Tuner, piles_up
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.solvers.dense import DensePosterior
 
 _SUSPECT_SCORE = 5 / 0.6745  # five standard deviations, in units of the median absolute error
 _MOST_SUSPECT_SHARE = 0.1
 _GAIN = 0.85
+_LEAST_RATIO = 2.0  # of an error to all those of the rows that stay
 _FEWEST_TO_BALANCE = 4
-_FEWEST_REAL_ZEROS = 3
 
 
 def tuned_without_outliers(
@@ -72,7 +71,7 @@ def _suspects(rows: Rows, tuned: Tuned, solved: DensePosterior) -> Array:
 
     if min(map_threads(error_without, (1, 30))) < _GAIN * root_mean_square(errors[~is_suspect]):
         return is_suspect
-    return is_suspect & beyond_gap(scores, int(is_suspect.sum()))
+    return is_suspect & beyond_gap(scores, int(is_suspect.sum()), _LEAST_RATIO)
 
 
 def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
@@ -84,12 +83,12 @@ def _confirmed(rows: Rows, is_suspect: Array, clean: Tuned) -> Array:
     scores, is_gross = np.empty(len(rows)), is_suspect.copy()
     scores[~is_suspect], scores[is_suspect] = solved.held_out().scores[:, 0], rescored.scores[:, 0]
     is_gross[is_suspect] = np.abs(clean.errors(rescored))[:, 0] > _usual_size(rows)
-    if np.count_nonzero(is_zero := is_gross & (rows.Y[:, 0] == 0)) >= _FEWEST_REAL_ZEROS:
-        is_gross &= ~is_zero
+    values, counts = np.unique(rows.Y[is_gross], return_counts=True)
+    is_gross &= ~np.isin(rows.Y[:, 0], values[counts > 1])  # a value that recurs is real
     if not _is_balanced(rows.Y[is_gross, 0] - np.median(rows.Y)):
         # Leaving out a tail on one side would bias the mean, so the rows must stand apart, and
         # hold as few values as a slip or a code does.
-        is_gross &= beyond_gap(scores, int(is_gross.sum()))
+        is_gross &= beyond_gap(scores, int(is_gross.sum()), _LEAST_RATIO)
         is_gross &= len(np.unique(rows.Y[is_gross])) <= MOST_OUTLIERS
     return is_gross & (not have_a_cause(rows.X[is_gross], rows.X[~is_gross]))
 

@@ -58,7 +58,7 @@ class AutoSettings:
             max_rank = 1000 if is_classes or batch.n_distinct <= _MANY_ROWS else 750
         pairs, is_plain = (
             list(zip(encoding.columns, encoding.spans, strict=True)),
-            ~encoding.is_token,
+            ~encoding.is_token & (encoding.is_used | ~encoding.is_used.any()),
         )
         starts_group, penalty_groups = np.ones(len(is_plain), bool), np.zeros(len(is_plain), int)
         for code, span in pairs:

@@ -14,7 +14,6 @@ from stable_elm._runtime.checks import listing
 from stable_elm._runtime.threads import own_threads
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.batch import Batch
-from stable_elm.data.outliers.tails import FEWEST_ROWS_TO_JUDGE
 from stable_elm.models.auto.curves import CurvePredictor
 from stable_elm.models.auto.fit.curves import are_related, leading_components
 from stable_elm.models.auto.fit.ensemble import with_ensemble
@@ -26,7 +25,7 @@ from stable_elm.models.auto.fit.random_effects import fit_random_effects
 from stable_elm.models.auto.fit.search import FrozenUnits
 from stable_elm.models.auto.fit.settings import MOST_DENSE_ROWS, AutoSettings
 from stable_elm.models.auto.fit.stack import with_stack
-from stable_elm.models.auto.fit.tuning import PRIOR, Tuned, Tuner, smeared
+from stable_elm.models.auto.fit.tuning import FEWEST_ROWS_TO_JUDGE, PRIOR, Tuned, Tuner, smeared
 from stable_elm.models.auto.model import AutoPredictor, learned_targets
 from stable_elm.models.auto.ordinal import OrdinalPredictor
 from stable_elm.models.kernels.auto import quickest_precision

@@ -10,7 +10,6 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.sampling import shuffled_positions, subsample
 from stable_elm._runtime.threads import map_threads
-from stable_elm.data.outliers.tails import FEWEST_ROWS_TO_JUDGE, piles_up
 from stable_elm.models.auto.fit import trend
 from stable_elm.models.auto.fit.criteria import EvidenceBlock, evidence, squared_error
 from stable_elm.models.auto.fit.intraclass import relevances
@@ -35,6 +34,8 @@ _FEWEST_ROWS_TO_TUNE = 5
 _FEWEST_ROWS_TO_SHARPEN = 300
 _SCARCE_ROWS_PER_INPUT = 12
 _N_FOLDS = 3
+FEWEST_ROWS_TO_JUDGE = 30
+_PILE_SHARE = 0.3
 _WARP_GAIN = 0.985
 _NEARLY_STRAIGHT = 0.5  # within this, the warp's slope varies by 13% at most
 _LARGE_ERROR = 2.0  # of a warped target
@@ -230,3 +231,8 @@ def _softening(seen: HeldOut, unseen_scores: Array) -> float:
         return float(-seen.weights @ np.log(chances + 1e-6))
 
     return float(minimize_scalar(log_loss, bounds=(1, 4), method="bounded").x)
+
+
+def piles_up(targets: Array) -> bool:
+    """Whether one value, such as 0 for no claim, holds much of a target."""
+    return bool(np.unique(targets, return_counts=True)[1].max() > _PILE_SHARE * len(targets))

@@ -1,0 +1,385 @@
+"""From a user's table to the rows that a model learns: the one door of every fit and update.
+
+A first fit takes the steps of `_FIRST`, which build a schema. Every later batch takes those of
+`_LATER`, which apply it. `predict`, `evaluate` and `monitor` apply its `inputs` and its `screen`.
+
+Each step decides one thing, and in one of three ways. What the user states is taken as stated. What
+the data can tell is decided by what a value does, not by how it looks. The rest is left as given.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stable_elm._numerics.arrays import Array, Rows, pad_columns, whole_columns
+from stable_elm._numerics.fingerprints import position_keys
+from stable_elm._numerics.projection import Projection
+from stable_elm._numerics.sampling import smallest, subsample
+from stable_elm._numerics.scaling import ColumnSummary
+from stable_elm._runtime.values import changed
+from stable_elm.data.batch import Batch
+from stable_elm.data.class_weights import class_totals, weighted
+from stable_elm.data.encoding.codes import ColumnCode
+from stable_elm.data.encoding.encoder import TableEncoder
+from stable_elm.data.encoding.identifiers import identifiers
+from stable_elm.data.encoding.inputs import Inputs
+from stable_elm.data.encoding.levels import near_twins
+from stable_elm.data.encoding.notices import warn_of_identifiers, warn_of_twins
+from stable_elm.data.encoding.spellings import slips
+from stable_elm.data.ingest import (
+    Chunk,
+    Targets,
+    describe,
+    refuse_extremes,
+    source_summary,
+    surveyed,
+    with_new_classes,
+    with_new_levels,
+)
+from stable_elm.data.outliers.far_cells import ColumnValues, far_values, holds_any
+from stable_elm.data.outliers.screen import Screen, ScreenedColumns
+from stable_elm.data.sources import InMemory, Source
+from stable_elm.data.subjects import (
+    GroupedRows,
+    column_or_values,
+    encoded_rows,
+    subjects_of,
+    without_column,
+)
+from stable_elm.data.targets import Labels, RealTargets
+from stable_elm.data.time_order import time_column, time_numbers
+from stable_elm.data.unmeasured import Unmeasured
+from stable_elm.io.columns import plain_targets
+from stable_elm.io.frames import row_weights
+
+_MOST_TIMED_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user and the family say of a batch."""
+
+    owner: str
+    kind: type[Targets]
+    sample_size: int
+    encoder: TableEncoder | None = None
+    takes_tokens: bool = False  # numbers of levels and of n-grams, among the inputs
+    takes_unmeasured: bool = False  # NaN in some of a row's targets
+    drop_outliers: bool = True
+    forgetting: float = 1.0
+    classes: Any = None
+    class_weight: Any = None
+    # Each is a column's name, values, None to look for it, or False if there is none.
+    groups: Any = None
+    time: Any = None
+    is_derived: bool = False  # inputs such as lags, which are no user's table
+    projection: Callable[[ColumnSummary], Projection] | None = None  # for wide sparse rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """What a fit learned of its table. A fitted model is one, and adds its predictors."""
+
+    inputs: Inputs
+    targets: Any  # RealTargets or Labels
+    seen: ColumnSummary
+    screen: Screen = field(default_factory=Screen)
+    class_totals: Array | None = None  # by one-hot column; the first batch's, if they set weights
+
+    def mean(self, X: Array) -> Array:
+        """The predictions, by which a later batch is judged."""
+        raise NotImplementedError
+
+
+@dataclass
+class Dataset:
+    """A batch on its way through the steps. Each sets some of these fields."""
+
+    source: Source[Chunk]
+    stated: Stated
+    old: Schema | None
+    inputs: Inputs = field(init=False)
+    targets: Any = field(init=False)
+    batch: Batch = field(init=False)
+    screen: Screen = field(default_factory=Screen)
+    class_totals: Array | None = None
+    unmeasured: Unmeasured | None = None
+    wrong: ColumnValues = field(default_factory=dict)  # targets that cost their rows
+    is_empty: bool = False  # whether the screen left out every row of a later batch
+    grouped: GroupedRows | None = None
+    timed: tuple[Rows, Array] | None = None  # some of the rows, each with its time
+    time_column: int | None = None  # among the encoded ones, if the time is an input
+
+    @property
+    def columns(self) -> ScreenedColumns:
+        return ScreenedColumns(self.inputs, self.targets, not self.stated.is_derived)
+
+    @property
+    def open_columns(self) -> tuple[int, ...]:
+        """The encoded columns that hold a time, and so are meant to move on."""
+        kinds = self.inputs.kinds if self.inputs.encoding else []
+        dates = (
+            {
+                span.start
+                for span, kind in zip(self.inputs.spans, kinds, strict=False)
+                if kind == "date"
+            }
+            if kinds
+            else set()
+        )
+        return tuple(sorted(dates if self.time_column is None else dates | {self.time_column}))
+
+    def restricted_to(self, rows: Rows) -> "Dataset":
+        """With these encoded rows alone, and nothing to calibrate by."""
+        batch = Batch.survey(InMemory(rows), len(rows), 1.0)
+        roles = {name: getattr(self.batch, name) for name in ("labels", "is_projected", "is_used")}
+        return changed(self, batch=changed(batch, **roles), unmeasured=None, grouped=None)
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The fields of the schema that includes this batch."""
+        seen = self.old.seen.merge(self.batch.summary) if self.old else self.batch.summary
+        names = "inputs", "targets", "screen", "class_totals"
+        return {name: getattr(self, name) for name in names} | {"seen": seen}
+
+
+def prepare(source: Source[Chunk], schema: Schema | None, stated: Stated) -> Dataset:
+    data = Dataset(source, stated, schema)
+    for step in _FIRST if schema is None else _LATER:
+        if not data.is_empty:
+            step(data)
+    return data
+
+
+def _take_out_groups(data: Dataset) -> None:
+    if isinstance(name := data.stated.groups, str) and isinstance(data.source, InMemory):
+        X, y, weights = data.source.chunk
+        data.stated = changed(data.stated, groups=column_or_values(X, name, "groups"))
+        data.source = InMemory((without_column(X, name), y, weights))
+
+
+def _type_columns(data: Dataset) -> None:
+    stated = data.stated
+    data.inputs, data.targets = describe(
+        stated.owner, data.source, stated.kind, stated.encoder, stated.takes_tokens
+    )
+
+
+def _respell_classes(data: Dataset) -> None:
+    """One "YES" among many "yes" is a slip, and no class of its own."""
+    labels = data.targets
+    if not isinstance(labels, Labels) or not any(map(_twins, labels.classes)):
+        return
+    if data.stated.drop_outliers:
+        totals = class_totals(data.source, labels)
+        kept = []
+        for classes, columns in zip(labels.classes, labels.columns, strict=True):
+            counts = dict(zip(classes.tolist(), totals[list(columns)], strict=True))
+            kept.append(np.setdiff1d(classes, list(slips(counts))) if _twins(classes) else classes)
+        none = tuple(classes[:0] for classes in kept), ((),) * len(kept)
+        data.targets = labels = Labels(labels.names, *none, labels.ranking).with_classes(kept)
+    for position, classes in enumerate(labels.classes):
+        if _twins(classes):
+            warn_of_twins(labels.names[position] if labels.names else "y", classes.tolist())
+
+
+def _twins(classes: Array) -> bool:
+    return classes.dtype.kind in "OU" and near_twins(classes.tolist()) is not None
+
+
+def _apply_schema(data: Dataset) -> None:
+    assert data.old is not None
+    data.inputs, data.targets = data.old.inputs, data.old.targets
+    data.screen, data.class_totals = data.old.screen, data.old.class_totals
+
+
+def _add_stated_classes(data: Dataset) -> None:
+    if (classes := data.stated.classes) is not None:
+        per_output = [classes] if len(data.targets.classes) == 1 else classes
+        named = [Labels.of(labels).classes[0] for labels in per_output]
+        data.targets = data.targets.with_classes(named)
+
+
+def _add_new_classes_and_levels(data: Dataset) -> None:
+    data.targets = with_new_classes(data.source, data.targets)
+    data.inputs = with_new_levels(_weighted(data), data.inputs)
+
+
+def _weighted(data: Dataset) -> Source[Chunk]:
+    if (given := data.stated.class_weight) is None:
+        return data.source
+    if data.class_totals is None:
+        data.class_totals = class_totals(data.source, data.targets)
+    return weighted(data.source, data.targets, given, data.class_totals)
+
+
+def _weigh_classes(data: Dataset) -> None:
+    data.source = _weighted(data)
+
+
+def _mark_unmeasured(data: Dataset) -> None:
+    if data.stated.takes_unmeasured and isinstance(data.targets, RealTargets):
+        model = data.old and changed(data.old, inputs=data.inputs)
+        data.source, data.unmeasured = Unmeasured.filled(data.source, data.targets, model)
+
+
+def _project_sparse_rows(data: Dataset) -> None:
+    if project := data.stated.projection:
+        data.inputs = changed(data.inputs, projection=project(source_summary(data.source)))
+
+
+def _survey(data: Dataset) -> None:
+    stated = data.stated
+    data.batch = surveyed(
+        data.source, data.inputs, data.targets, stated.sample_size, stated.forgetting
+    )
+
+
+def _drop_identifiers(data: Dataset) -> None:
+    """For a frame of numbers that has no encoder to do this."""
+    inputs, sample = data.inputs, data.batch.sample
+    if inputs.encoding or not inputs.has_text_names or not whole_columns(sample.X[:20]).any():
+        return
+    table = pa.table(list(sample.X.T), names=inputs.labels)
+    if names := identifiers(table, plain_targets(sample.Y, len(sample))):
+        warn_of_identifiers(names)
+        data.inputs = inputs.with_codes(
+            ColumnCode(code.name, "identifier") if code.name in names else code
+            for code in inputs.codes(sample.X)
+        )
+        _survey(data)
+
+
+def _screen_first(data: Dataset) -> None:
+    if not data.stated.drop_outliers:
+        return
+    columns = data.columns
+    far = far_values(data.batch, columns.is_judged(with_dates=True))
+    wrong = columns.wrong_targets(data.batch, far)
+    if (blanking := columns.with_blanks(far, data.batch.sample)) is not data.inputs:
+        data.inputs = blanking
+        _survey(data)
+    added = data.columns.n_inputs - columns.n_inputs  # the blanks' indicators
+    data.wrong = {column + added: values for column, values in wrong.items()}
+    if (kept := data.columns.without(data.batch, data.wrong)) is None:
+        raise ValueError(f"Every row holds a code for no data: {columns.described(wrong)}.")
+    data.batch = kept
+
+
+def _screen_later(data: Dataset) -> None:
+    assert data.old is not None
+    if data.stated.drop_outliers:
+        kept, data.screen = data.screen.passed(
+            data.batch, data.old.seen, data.columns, data.old.mean
+        )
+        data.batch, data.is_empty = kept or data.batch, kept is None
+
+
+def _summarise_targets(data: Dataset) -> None:
+    batch = data.batch
+    refuse_extremes(batch, data.inputs)
+    if isinstance(data.targets, RealTargets):
+        data.screen = data.screen.after(batch)
+    elif data.stated.class_weight is None and (data.old is None or data.class_totals is not None):
+        totals = batch.sample.weights @ batch.sample.Y * (len(batch) / len(batch.sample))
+        earlier = np.zeros(0) if data.class_totals is None else data.class_totals
+        data.class_totals = pad_columns(earlier, len(totals)) + totals
+
+
+def _find_subjects(data: Dataset) -> None:
+    groups, inputs, batch = data.stated.groups, data.inputs, data.batch
+    if is_given(groups):
+        grouped = GroupedRows.of(data.source, inputs, data.targets, groups)
+        sound = [rows[~holds_any(rows, data.wrong)] for rows in grouped.groups]
+        data.grouped = changed(grouped, groups=sound)
+    elif groups is None and batch.is_complete and not data.stated.is_derived:
+        found = subjects_of(batch.sample, inputs)
+        # A suspicion may widen intervals, but a classifier's probabilities are its predictions.
+        is_idle = found and found.is_suspected and isinstance(data.targets, Labels)
+        data.grouped = None if is_idle else found
+    data.batch = changed(
+        batch,
+        n_groups=data.grouped.n_groups if data.grouped and is_given(groups) else 0,
+        has_subjects=bool(data.grouped and not data.grouped.is_suspected),
+        labels=data.targets if isinstance(data.targets, Labels) else None,
+        is_projected=bool(inputs.projection),
+        is_used=inputs.encoding.is_used if inputs.encoding else None,
+    )
+
+
+def _find_time(data: Dataset) -> None:
+    time, inputs, sample = data.stated.time, data.inputs, data.batch.sample
+    if time is False or data.stated.is_derived:
+        return
+    if time is None:
+        if not inputs.projection and (inputs.has_text_names or "date" in inputs.kinds):
+            starts = [span.start for span in inputs.spans]
+            j = time_column(inputs.labels, inputs.kinds, lambda j: sample.X[:, starts[j]])
+            data.time_column = None if j is None else starts[j]
+    elif isinstance(time, str) and _is_ordered(inputs, time):
+        data.time_column = inputs.spans[inputs.labels.index(time)].start
+    else:
+        _take_stated_time(data, time)
+    if data.time_column is not None:
+        rows = subsample(sample, _MOST_TIMED_ROWS)
+        data.timed = rows, rows.X[:, data.time_column]
+
+
+def _is_ordered(inputs: Inputs, name: str) -> bool:
+    return name in inputs.labels and inputs.kinds[inputs.labels.index(name)] in ("number", "date")
+
+
+def _take_stated_time(data: Dataset, time: Any) -> None:
+    """Values that are in the order of an input stand for that input."""
+    if not isinstance(data.source, InMemory):
+        raise ValueError("Unless time names an input, it needs the rows in memory.")
+    chunk, inputs = data.source.chunk, data.inputs
+    n_rows = len(data.targets.encode(chunk[1]))
+    times = time_numbers(column_or_values(chunk[0], time, "time"), n_rows)
+    if not times.any():
+        return
+    at = np.flatnonzero(row_weights(chunk[2], n_rows))
+    at = at[smallest(position_keys(0, len(at)), _MOST_TIMED_ROWS)]
+    rows = encoded_rows(chunk, inputs, data.targets, at)
+    is_sound = ~holds_any(rows, data.wrong)
+    rows, times = data.timed = rows[is_sound], times[at][is_sound]
+    order = np.argsort(times)
+    for span, kind in zip(() if inputs.projection else inputs.spans, inputs.kinds, strict=False):
+        steps = np.sign(np.diff(rows.X[order, span.start]))
+        if kind in ("number", "date") and np.array_equal(steps, np.sign(np.diff(times[order]))):
+            data.time_column = span.start
+            return
+
+
+def is_given(role: Any) -> bool:
+    return role is not None and role is not False
+
+
+_FIRST = (
+    _take_out_groups,
+    _type_columns,
+    _respell_classes,
+    _add_stated_classes,
+    _weigh_classes,
+    _mark_unmeasured,
+    _project_sparse_rows,
+    _survey,
+    _drop_identifiers,
+    _screen_first,
+    _summarise_targets,
+    _find_subjects,
+    _find_time,
+)
+_LATER = (
+    _apply_schema,
+    _add_stated_classes,
+    _add_new_classes_and_levels,
+    _weigh_classes,
+    _mark_unmeasured,
+    _survey,
+    _screen_later,
+    _summarise_targets,
+)
