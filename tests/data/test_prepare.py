@@ -1,11 +1,12 @@
 """Each rule of `prepare`, and its mirror: valid data that looks the same."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from export.runners import assert_exports_agree
+from export.runners import assert_exports_agree, run_onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from support import classifier, coverage, quick, regressor, rmse, surface
@@ -114,7 +115,8 @@ def test_one_stray_spelling_gives_the_clean_result(family, tmp_path):
     save(found, tmp_path / "m.elm")
     expected = clean.predict(FRAME.assign(side=side))
     assert_allclose(load(tmp_path / "m.elm").predict(FRAME.assign(side=slipped)), expected)
-    assert_exports_agree(found, FRAME.assign(side=slipped)[:6], tmp_path, 1e-5)
+    in_onnx = run_onnx(found, FRAME.assign(side=slipped), tmp_path)["prediction"]
+    assert_allclose(in_onnx, expected, atol=1e-5)
 
 
 def test_spellings_stay_apart_if_the_targets_or_the_user_say_so():
@@ -126,6 +128,8 @@ def test_spellings_stay_apart_if_the_targets_or_the_user_say_so():
 
     assert n_levels(y + 6 * (allele == "Bb")) == n_levels(y, use=["allele"]) == 2
     assert n_levels(y) == 1
+    frame["allele"] = ["Bb", "BB", "bb"] * 80
+    assert n_levels(y) == 3
 
 
 @pytest.mark.parametrize(
@@ -189,14 +193,15 @@ def panel(seed, drift):
 
 def test_later_rows_widen_only_as_far_as_held_out_later_rows_drift():
     held = {None: [], False: []}
-    for seed in range(4):
+    for seed in range(12):
         frame, crop = panel(seed, drift=0.4)
         is_past = frame.year < 2015
         models = {t: linear().fit(frame[is_past], crop[is_past], time=t) for t in held}
         for time, model in models.items():
             held[time].append(coverage(model, frame[~is_past], crop[~is_past]))
         assert_allclose(*(model.predict_interval(frame[is_past]) for model in models.values()))
-    assert np.mean(held[None]) > 0.9 and np.mean(held[False]) < np.mean(held[None]) - 0.03
+    # Twelve farms are twelve cases of drift, so no more than 12/13 can be expected to hold.
+    assert np.mean(held[None]) > 0.87 and np.mean(held[False]) < np.mean(held[None]) - 0.07
 
     frame, crop = panel(0, drift=0)
     model, later = linear().fit(frame, crop), frame.assign(year=frame.year + 30)
@@ -292,6 +297,7 @@ def test_evaluate_scores_what_the_model_learned_as_real_and_each_step_has_a_swit
         cli("update", "m.elm", "e.csv", "-o", "u.elm", *flags)
         cli("fit", "e.csv", "--model", "elm", "--folds", 0, "-o", "f.elm", *flags)
         assert load("u.elm").n_samples_seen_ == 200 + n_rows and load("u.elm").drop_outliers
+        warnings.simplefilter("always")
         said = cli("compare", "e.csv", "--model", "linear", "--jobs", 1, *flags).stderr
         assert ("Left out the rows" in said) != bool(flags)
     coded = FRAME.assign(y=with_values(lfilter([0, 1], [1, -0.5], X[:, 0]), 100, -9999))

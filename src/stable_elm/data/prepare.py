@@ -120,17 +120,11 @@ class Dataset:
     @property
     def open_columns(self) -> tuple[int, ...]:
         """The encoded columns that hold a time, and so are meant to move on."""
-        kinds = self.inputs.kinds if self.inputs.encoding else []
-        dates = (
-            {
-                span.start
-                for span, kind in zip(self.inputs.spans, kinds, strict=False)
-                if kind == "date"
-            }
-            if kinds
-            else set()
-        )
-        return tuple(sorted(dates if self.time_column is None else dates | {self.time_column}))
+        starts = set() if self.time_column is None else {self.time_column}
+        if self.inputs.encoding:
+            columns = zip(self.inputs.spans, self.inputs.kinds, strict=True)
+            starts |= {span.start for span, kind in columns if kind == "date"}
+        return tuple(sorted(starts))
 
     def restricted_to(self, rows: Rows) -> "Dataset":
         """With these encoded rows alone, and nothing to calibrate by."""

@@ -71,7 +71,7 @@ def test_both_doors_give_one_model_and_use_keeps_a_column(cli):
 
 
 def test_a_censored_value_is_no_blank():
-    with pytest.raises(ValueError, match=r"'flow' holds numbers, and also '<0\.5'"):
+    with pytest.raises(ValueError, match=r"'flow': '<0\.5' is not a number"):
         TableEncoder().fit(pd.DataFrame({"flow": [*map(str, FLOW), "<0.5"]}))
 
 
@@ -97,7 +97,9 @@ def test_a_level_or_a_label_in_another_case_is_the_known_one():
 def test_a_rare_spelling_in_training_is_the_common_level():
     clean = pd.DataFrame({"site": ["North", "South"] * 20})
     typed = pd.DataFrame({"site": ["north ", *clean.site[1:]]})
-    assert_array_equal(TableEncoder().fit_transform(typed), TableEncoder().fit_transform(clean))
+    with pytest.warns(DataWarning, match="'north ', which is read as 'North'"):
+        encoded = TableEncoder().fit_transform(typed)
+    assert_array_equal(encoded, TableEncoder().fit_transform(clean))
 
 
 def test_addresses_leave_no_trace_in_a_file(tmp_path):

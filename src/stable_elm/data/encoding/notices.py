@@ -1,12 +1,12 @@
 """What is said of columns: at a fit, and when later rows hold what the fit did not."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, ExtrapolationWarning, warn
-from stable_elm.data.encoding.levels import near_twins
+from stable_elm.data.encoding.levels import level_key, near_twins
 
 MOST_EXAMPLES = 4
 
@@ -52,5 +52,14 @@ def warn_of_identifiers(names: Collection[str]) -> None:
         warn(
             f"Left out as identifiers, which teach nothing about new rows: {listing(names)}. To "
             "keep one, pass encoder=TableEncoder(use=[name]).",
+            DataWarning,
+        )
+
+
+def warn_of_merging(name: str, aliases: Mapping[str, str]) -> None:
+    if pairs := [pair for pair in aliases.items() if level_key(pair[0]) != level_key(pair[1])]:
+        warn(
+            f"Column {name!r} has {pairs[0][0]!r}, which is read as {pairs[0][1]!r}. To keep such "
+            "spellings apart, pass encoder=TableEncoder(use=[name]).",
             DataWarning,
         )

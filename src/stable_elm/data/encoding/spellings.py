@@ -2,7 +2,8 @@
 
 "North" and "NORTH" are most likely one place, but the genotypes "AA" and "Aa" are two. How they
 look cannot tell, so the targets do: spellings that differ only in case or spaces are one level
-unless the targets differ between them.
+unless the targets differ between them. Common spellings of a code, which is no plain word, stay
+apart.
 """
 
 from collections import defaultdict
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from stable_elm.data.encoding.association import Association
 from stable_elm.data.encoding.levels import level_key, loose_key, plain_key
+from stable_elm.data.encoding.notices import warn_of_merging
 
 _FEWEST_TO_TELL = 3  # rows of a spelling; the targets of fewer show nothing
 _MOST_SLIP_SHARE = 0.1  # of the usual spelling's rows
@@ -47,6 +49,7 @@ def with_one_spelling(
                 others, usual = pa.array(merged), pa.array(merged.values())
                 column = pc.coalesce(usual.take(pc.index_in(column, others)), column)
                 table, aliases[name] = table.set_column(position, name, column), merged
+                warn_of_merging(name, merged)
     return table, aliases
 
 
@@ -54,6 +57,9 @@ def _alike(table: pa.Table, targets: pa.Table, name: str, counts: dict[str, int]
     def are_told_apart(spelling: str, usual: str) -> bool:
         if counts[spelling] < _FEWEST_TO_TELL or level_key(spelling) == level_key(usual):
             return False
+        is_common = counts[spelling] > _MOST_SLIP_SHARE * counts[usual]
+        if is_common and plain_key(spelling) != plain_key(usual):
+            return True  # a small table's targets may miss that "Ss" is not "SS"
         rows = pc.is_in(table[name], pa.array([spelling, usual]))
         return Association(table.filter(rows), targets.filter(rows)).is_shown_by(name)
 
