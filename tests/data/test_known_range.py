@@ -62,7 +62,7 @@ def test_partial_fit_says_what_it_cannot_learn(family):
         ([f"call {i}" for i in range(90)], "Left out as identifiers.*'extra'"),
         ([f"s{i % 15}" for i in range(90)], "15 different values.* 10 commonest.*33% of the rows"),
         ([None] * 90, "'extra' is empty"),
-        (["Red", "red", "blue"] * 30, "'extra' has 'red', which is read as 'Red'"),
+        (["Red", "red", "blue"] * 30, "'extra', read 'red' as 'Red'"),
     ],
 )
 def test_fit_says_what_it_leaves_out(column, message):

@@ -330,3 +330,33 @@ def test_an_offset_update_lifts_a_floor_that_was_only_seen():
     for rows in np.split(np.arange(60), 6):
         model.partial_fit(X[rows], amount[rows] - 3, offset_only=True)
     assert rmse(model.predict(X), amount - 3) < 0.3
+
+
+@pytest.mark.parametrize("n_rows", [5, 40])
+@pytest.mark.parametrize(("slope", "shift"), [(1.8, 32), (1, 273.15)])
+def test_another_scale_of_temperature_is_refused_but_a_hotter_plant_is_learned(
+    slope, shift, n_rows
+):
+    celsius = 60 + 4 * X
+    model, hot = linear().fit(celsius, celsius @ [2, 1, 0]), celsius[:n_rows].copy()
+    hot[:, 0] = slope * hot[:, 0] + shift
+    with pytest.raises(ValueError, match="'x0' seems to be in other units"):
+        model.partial_fit(hot, celsius[:n_rows] @ [2, 1, 0])
+    assert model.partial_fit(hot, hot @ [2, 1, 0]).n_samples_seen_ == 240 + n_rows
+
+
+def test_python_reads_text_in_the_style_of_the_file_that_the_command_learned(cli):
+    days = pd.date_range("2023", periods=240).strftime("%d/%m/%Y")
+    frame = pd.DataFrame({"day": days, "a": (5 + X[:, 0]).round(2), "y": 5 + X[:, 0]})
+    frame.to_csv("d.csv", sep=";", decimal=",", index=False)
+    cli("fit", "d.csv", "--model", "elm", "--folds", 0, "-o", "m.elm")
+    row = pd.DataFrame({"day": ["06/02/2023"], "a": ["5,241"]})
+    assert load("m.elm").predict(row) == pytest.approx(5.241, abs=0.05)
+    with pytest.raises(ValueError, match="'5,241' can be read two ways"):
+        linear().fit(frame[["a"]], frame.y).predict(row[["a"]])
+
+
+def test_a_later_product_may_cost_9999():
+    model = quick("AutoELM").fit(FRAME.assign(line=["a", "b"] * 120), y)
+    assert model.partial_fit(FRAME[:5].assign(line="a"), [9999] * 5).n_samples_seen_ == 240
+    assert model.partial_fit(FRAME[:5].assign(line="new"), [9999] * 5).n_samples_seen_ == 245

@@ -27,7 +27,7 @@ from stable_elm.data.encoding.encoder import TableEncoder
 from stable_elm.data.encoding.identifiers import identifiers
 from stable_elm.data.encoding.inputs import Inputs
 from stable_elm.data.encoding.levels import near_twins
-from stable_elm.data.encoding.notices import warn_of_identifiers, warn_of_twins
+from stable_elm.data.encoding.notices import warn_of_identifiers, warn_of_merging, warn_of_twins
 from stable_elm.data.encoding.spellings import slips
 from stable_elm.data.ingest import (
     Chunk,
@@ -167,17 +167,19 @@ def _respell_classes(data: Dataset) -> None:
     labels = data.targets
     if not isinstance(labels, Labels) or not any(map(_twins, labels.classes)):
         return
-    if data.stated.drop_outliers:
-        totals = class_totals(data.source, labels)
-        kept = []
-        for classes, columns in zip(labels.classes, labels.columns, strict=True):
-            counts = dict(zip(classes.tolist(), totals[list(columns)], strict=True))
-            kept.append(np.setdiff1d(classes, list(slips(counts))) if _twins(classes) else classes)
-        none = tuple(classes[:0] for classes in kept), ((),) * len(kept)
-        data.targets = labels = Labels(labels.names, *none, labels.ranking).with_classes(kept)
-    for position, classes in enumerate(labels.classes):
+    totals, kept = class_totals(data.source, labels), list(labels.classes)
+    for at, (classes, columns) in enumerate(zip(labels.classes, labels.columns, strict=True)):
         if _twins(classes):
-            warn_of_twins(labels.names[position] if labels.names else "y", classes.tolist())
+            counts = dict(zip(classes.tolist(), totals[list(columns)], strict=True))
+            merged = slips(counts) if data.stated.drop_outliers else {}
+            name, kept[at] = (
+                labels.names[at] if labels.names else "y",
+                np.setdiff1d(classes, [*merged] or classes[:0]),
+            )
+            warn_of_merging(name, merged, "drop_outliers=False (--keep-outliers)")
+            warn_of_twins(name, kept[at].tolist())
+    none = tuple(classes[:0] for classes in kept), ((),) * len(kept)
+    data.targets = Labels(labels.names, *none, labels.ranking).with_classes(kept)
 
 
 def _twins(classes: Array) -> bool:

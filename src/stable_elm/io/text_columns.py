@@ -85,13 +85,20 @@ def _spelling(column: ColumnEvidence, styles: Styles) -> Spelling | None:
     return Spelling(reading, tuple(sorted(column.failures.get(reading, ()))))
 
 
-def as_dates(text: pa.Array) -> pa.Array:
+def as_numbers(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
+    """Where the decimal mark is unknown, "6,241" could be either of two numbers."""
+    if len(unclear := text.filter(pc.match_substring_regex(text, r"^\D*\d{1,3},\d{3}\D*$"))):
+        raise ValueError(f"{unclear[0].as_py()!r} can be read two ways")
+    return Spelling(".", words).read(text)
+
+
+def as_dates(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
     """Where the order of day and month is unknown, each cell must have one reading alone."""
     day_first, month_first = read_dates(text, "dmy"), read_dates(text, "mdy")
     if len(unclear := text.filter(pc.not_equal(day_first, month_first))):
         raise ValueError(f"{unclear[0].as_py()!r} can be read two ways")
     either = pc.coalesce(day_first, month_first)
-    Spelling("dmy").read(text.filter(either.is_null()))  # which names any that is no date
+    Spelling("dmy", words).read(text.filter(either.is_null()))  # which names any that is no date
     return either
 
 

@@ -132,8 +132,11 @@ class Fitted(Schema):
         targets = self.targets
         if not isinstance(targets, Labels):
             targets = replace(targets, is_flat=targets.width == 1)
+        styles, inputs = tuple(sorted(styles)), self.inputs
+        if inputs.encoding:
+            inputs = inputs.with_codes(code.in_style(styles) for code in inputs.encoding.columns)
         return replace(
-            self, targets=targets, file_columns=columns, file_styles=tuple(sorted(styles))
+            self, inputs=inputs, targets=targets, file_columns=columns, file_styles=styles
         )
 
     def without_spare_rows(self) -> Self:

@@ -97,7 +97,7 @@ def test_a_level_or_a_label_in_another_case_is_the_known_one():
 def test_a_rare_spelling_in_training_is_the_common_level():
     clean = pd.DataFrame({"site": ["North", "South"] * 20})
     typed = pd.DataFrame({"site": ["north ", *clean.site[1:]]})
-    with pytest.warns(DataWarning, match="'north ', which is read as 'North'"):
+    with pytest.warns(DataWarning, match="'north ' as 'North'"):
         encoded = TableEncoder().fit_transform(typed)
     assert_array_equal(encoded, TableEncoder().fit_transform(clean))
 

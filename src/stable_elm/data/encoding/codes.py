@@ -1,6 +1,7 @@
 """What is learned of one column, and how its cells are read as one number each."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,7 +16,7 @@ from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.encoding.levels import by_plain_key, level_key, plain_key
 from stable_elm.data.encoding.notices import MOST_EXAMPLES, Novelty, warn_of_twins
 from stable_elm.io.columns import FEW_LEVELS, TIME, as_text, plain
-from stable_elm.io.text_columns import Spelling, as_dates
+from stable_elm.io.text_columns import Spelling, as_dates, as_numbers
 
 _DAY = 86_400.0
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
@@ -86,6 +87,12 @@ class ColumnCode:
         """With each level's number. Too many levels get that alone."""
         n_unmarked = len(self.levels) * (len(self.levels) > max_categories)
         return replace(self, n_tokens=1, n_unmarked=n_unmarked) if self.levels else self
+
+    def in_style(self, styles: Collection[str]) -> Self:
+        """Later text is read as the training file's was, if that had one style for this kind."""
+        own = {"number": (".", ","), "date": ("dmy", "mdy", "ymd")}.get(self.kind, ())
+        found = [style for style in own if style in styles]
+        return replace(self, reading=found[0]) if len(found) == 1 else self
 
     def with_levels_of(self, column: pa.Array) -> Self:
         """With a number for each level that is new, if it has numbers for all so far."""
@@ -188,9 +195,9 @@ class ColumnCode:
         """Numbers, or seconds since 1970, with NaN for missing cells."""
         try:
             if column.type == pa.string():
-                spelling = Spelling(self.reading or ".", self.missing_words)
-                is_open = self.kind == "date" and not self.reading
-                column = as_dates(column) if is_open else spelling.read(column)
+                unknown = as_dates if self.kind == "date" else as_numbers
+                spelling = Spelling(self.reading, self.missing_words)
+                column = spelling.read(column) if self.reading else unknown(column, spelling.words)
             if self.kind == "date":
                 column = pc.divide(
                     column.cast(TIME).cast(pa.int64()).cast(pa.float64(), False), 1e6

@@ -56,10 +56,8 @@ def warn_of_identifiers(names: Collection[str]) -> None:
         )
 
 
-def warn_of_merging(name: str, aliases: Mapping[str, str]) -> None:
-    if pairs := [pair for pair in aliases.items() if level_key(pair[0]) != level_key(pair[1])]:
-        warn(
-            f"Column {name!r} has {pairs[0][0]!r}, which is read as {pairs[0][1]!r}. To keep such "
-            "spellings apart, pass encoder=TableEncoder(use=[name]).",
-            DataWarning,
-        )
+def warn_of_merging(name: str, aliases: Mapping[str, str], remedy: str) -> None:
+    pairs = [f"{a!r} as {b!r}" for a, b in aliases.items() if level_key(a) != level_key(b)]
+    if pairs:
+        shown = ", ".join(pairs[:MOST_EXAMPLES]) + " and more" * (len(pairs) > MOST_EXAMPLES)
+        warn(f"In column {name!r}, read {shown}. To keep them apart, pass {remedy}.", DataWarning)

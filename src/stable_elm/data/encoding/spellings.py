@@ -49,7 +49,7 @@ def with_one_spelling(
                 others, usual = pa.array(merged), pa.array(merged.values())
                 column = pc.coalesce(usual.take(pc.index_in(column, others)), column)
                 table, aliases[name] = table.set_column(position, name, column), merged
-                warn_of_merging(name, merged)
+                warn_of_merging(name, merged, "encoder=TableEncoder(use=[name]) (--use)")
     return table, aliases
 
 

@@ -23,6 +23,8 @@ _LEAST_FACTOR = 1.6  # Fahrenheit's 1.8 is the least among common units
 _LEAST_FACTOR_OF_DRIFT = 8.0  # within the range, or where the model is meant to follow a change
 _INACCURATE, _ACCURATE = 0.3, 1.25  # errors in spreads of the targets; a weak model has 1
 _MARGIN = 2.0  # standard errors
+# From Fahrenheit and from kelvin to Celsius, and back. Four tries must gain more than one.
+_TEMPERATURES = (1 / 1.8, -32 / 1.8), (1.0, -273.15), (1.8, 32.0), (1.0, 273.15)
 
 
 def in_other_units(
@@ -45,11 +47,13 @@ def in_other_units(
         predicted = pad_columns(predict(trial[:, :n_inputs]), Y.shape[1])  # for any new class
         return root_mean_square(predicted - Y) / (root_mean_square(spread) or np.nan)
 
-    # A power of ten is a conversion that the batch did not shape, so it has less to prove.
+    # The batch did not shape a power of ten or a scale of temperature, so those have less to prove.
     with np.errstate(all="ignore"):
         sizes = np.hypot(known.mean, known.deviation) / np.hypot(mean, deviation)
         decimal = np.nan_to_num(10 ** np.round(np.log10(sizes)), posinf=1.0, nan=1.0)
-    is_shifted = is_judged & (decimal != 1) & (has_left | are_many)
+    exact = [(is_judged & (decimal != 1) & (has_left | are_many), table * decimal, 2)]
+    may_be_heat = is_judged & has_left & (batch.forgetting == 1)
+    exact += [(may_be_heat, table * slope + shift, 4) for slope, shift in _TEMPERATURES]
     # Any other is found by matching the learned mean and spread. The few levels of a designed
     # experiment may change from batch to batch, so they have no spread to match.
     n_steps = np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0), axis=0)
@@ -58,14 +62,14 @@ def in_other_units(
     least = np.where(has_left & (batch.forgetting == 1), _LEAST_FACTOR, _LEAST_FACTOR_OF_DRIFT)
     is_scaled = np.abs(np.log(factors)) > np.log(least)
 
-    if not (is_shifted | is_scaled).any() or not (as_given := error(False, table)) > _INACCURATE:
+    is_suspect = exact[0][0] | may_be_heat | is_scaled
+    if not is_suspect.any() or not (as_given := error(False, table)) > _INACCURATE:
         return np.empty(0, int)
     for side in (is_target, ~is_target):
-        if (is_chosen := side & is_shifted).any():
-            converted = table * decimal
-            fits = not known.outside(converted, 0.5)[:, is_chosen].any()
-            enough = _ACCURATE if are_many else 0.5
-            if fits and error(is_chosen, converted) < min(as_given / 2, enough):
+        for may_convert, converted, gain in exact:
+            is_chosen = side & may_convert & ~known.outside(converted, 0.5).any(axis=0)
+            enough = min(as_given / gain, _ACCURATE if are_many else 0.5)
+            if is_chosen.any() and error(is_chosen, converted) < enough:
                 return np.flatnonzero(is_chosen)
         if (is_chosen := side & is_scaled).any():  # it must do better than ignoring the columns
             by_chance = min(error(is_chosen, known.mean), 1) * (1 - _MARGIN / np.sqrt(len(table)))

@@ -219,6 +219,8 @@ class Screen:
         def is_predicted(column: int, rows: Rows) -> bool:
             if (target := column - columns.n_inputs) < 0:
                 return False
+            if ((seen.high < rows.X) & columns.inputs.is_token).all(axis=0).any():
+                return len(rows) > 1  # a new level sets them apart
             truth = rows.Y[:, target]
             misses = np.abs(predict(rows.X)[:, target] - truth)
             return bool((misses < np.abs(truth - known.mean[column]) / 2).all())

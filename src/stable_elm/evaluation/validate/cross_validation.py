@@ -1,6 +1,6 @@
 """The one loop over folds: fit to some rows, and predict the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -97,4 +97,5 @@ class Folds:
             for train, test in self.splits:
                 parts.append(self.test(fitted := self.fit(clone(model), train), test))
                 advance(1)
-        return pooled(parts), fitted
+        pairs = zip(pooled(parts), target_columns(self.y), strict=True)
+        return [replace(outcome, target=name) for outcome, name in pairs], fitted
