@@ -175,27 +175,27 @@ SKEWED = tables("small/clf_spam* small/reg_cpu* messy/*email* messy/*county* mes
 PLANTS, STATE_SPACES = plants(None), plants(StateSpaceELM)
 FINISHING, BANDS = "dynamics.state_space.fit.finishing", "dynamics.bands"
 HEURISTICS = {
-    "input warp": Heuristic(SKEWED, {"models.auto.fit.input_warp._best_warp": nothing}),
-    "target warp": Heuristic(REGRESSIONS, {"models.auto.fit.tuning._warp_pays": nothing}),
-    "input noise": Heuristic(REGRESSIONS, {"models.auto.fit.stages.fit_input_noise": nothing}),
-    "quadratic trend": Heuristic(DESIGNS, {"models.auto.fit.trend.MOST_ROWS": 0}),
+    "input warp": Heuristic(SKEWED, {"models.auto.input_warp._best_warp": nothing}),
+    "target warp": Heuristic(REGRESSIONS, {"models.auto.tuning._warp_pays": nothing}),
+    "input noise": Heuristic(REGRESSIONS, {"models.auto.stages.fit_input_noise": nothing}),
+    "quadratic trend": Heuristic(DESIGNS, {"models.auto.trend.MOST_ROWS": 0}),
     "cross-fitted prior": Heuristic(
-        tables("small/*.csv", 60), {"models.auto.fit.tuning._SCARCE_ROWS_PER_INPUT": 0}
+        tables("small/*.csv", 60), {"models.auto.tuning._SCARCE_ROWS_PER_INPUT": 0}
     ),
     "class relevances": Heuristic(
         tables("messy/*splice*", 2200),
-        {"models.auto.fit.tuning.relevances": nothing},
+        {"models.auto.tuning.relevances": nothing},
     ),
     "residual outliers": Heuristic(
         tables("small/reg*", 200, is_spoiled=True),
-        {"models.auto.fit.outliers._SUSPECT_SCORE": np.inf},
+        {"models.auto.outliers._SUSPECT_SCORE": np.inf},
     ),
     "value effects": Heuristic(
         tables("messy/reg_chem* messy/reg_insteval* messy/reg_egsingle*", 4000),
-        {"models.auto.fit.random_effects._FEWEST_VALUES": np.inf},
+        {"models.auto.random_effects._FEWEST_VALUES": np.inf},
     ),
-    "local detail": Heuristic(LARGE, {"models.auto.fit.local_experts._fine_kernel": nothing}),
-    "telling groups": Heuristic(LARGE, {"models.auto.fit.local_experts.telling_groups": nothing}),
+    "local detail": Heuristic(LARGE, {"models.auto.local_experts._fine_kernel": nothing}),
+    "telling groups": Heuristic(LARGE, {"models.auto.local_experts.telling_groups": nothing}),
     **{
         f"seasonal member {k + 1}": Heuristic(
             SERIES, {"dynamics.seasonal.fit.stages.members": without_member(k)}

@@ -56,7 +56,7 @@ def rough_model():
     inputs = rng.random((2600, 2))
     target = np.sin(30 * inputs[:, 0] * inputs[:, 1]) + rng.normal(0, 0.05, 2600)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stable_elm.models.auto.fit.local_experts._CELL_ROWS", 200)
+        patch.setattr("stable_elm.models.auto.local_experts._CELL_ROWS", 200)
         model = regressor("AutoELM", max_rank=40, n_hidden=16, evidence_steps=3).fit(inputs, target)
     assert model.solver_ == "low_rank+local"
     return model, inputs, target

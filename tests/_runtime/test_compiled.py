@@ -21,7 +21,7 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.products import block_products
 from stable_elm._numerics.scaling import ColumnSummary, Scaling
 from stable_elm._runtime import compiled, jit
-from stable_elm.models.auto.fit.loss_gradient import _matern_slopes
+from stable_elm.models.auto.loss_gradient import _matern_slopes
 from stable_elm.models.kernels.auto import Component
 from stable_elm.models.layers.layer import Layer
 

@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from support import regressor, rmse
 
 from stable_elm import NARX, StateSpaceELM, backtest, identify, load, save, to_casadi
-from stable_elm.dynamics.transfer.equation import Curve, Equation, Path
+from stable_elm.dynamics.transfer.equation import Equation, Path, StaticCurve
 from stable_elm.dynamics.transfer.prediction_error import EquationFit, Residuals, Samples
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -121,7 +121,10 @@ def test_what_a_model_could_not_learn_shows_as_width(test):
 
 
 def test_residuals_follow_the_equation_and_their_slopes_finite_differences():
-    rng, curve = np.random.default_rng(5), Curve(np.array([-1.0, 1]), 2.0, np.array([0.3, -0.2]))
+    rng, curve = (
+        np.random.default_rng(5),
+        StaticCurve(np.array([-1.0, 1]), 2.0, np.array([0.3, -0.2])),
+    )
     path = Path(2, np.array([0.5, 0.2]), np.array([-0.9, 0.2]), curve)
     equation = Equation((path,), False, curve, 0.4, np.array([0.3]), np.array([-0.8]), 0.01)
 

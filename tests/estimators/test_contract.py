@@ -23,7 +23,6 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", [*ESTIMATORS, "HiddenLayer", "TableEncoder"])
 def test_check_estimator(name, monkeypatch):
-    monkeypatch.setattr("stable_elm.models.auto.fit.tuning._N_FOLDS", 2)
     sizes = SMALL | {"AutoELM": {"n_hidden": 16, "evidence_steps": 1}}
     if name.endswith("Classifier"):  # the regressors cover the search for these
         sizes |= {"HNBKM": {"n_hidden": 60, "length_scale": 3.0}, "KernelELM": {"gamma": 0.3}}

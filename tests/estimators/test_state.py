@@ -143,6 +143,6 @@ def test_feature_names_can_be_set_or_removed():
 def test_the_extra_width_of_a_small_first_batch_fades(forgetting):
     inputs, target = surface(4000, 6, noise=0.5)
     model = quick("AutoELM").fit(inputs[:35], target[:35])
-    assert model._state.predictors[0].interval_inflation > 1.2
+    assert model._state.predictors[0].calibration.optimism > 1.2
     model.partial_fit(inputs[35:1000], target[35:1000], forgetting=forgetting)
     assert coverage(model, inputs[1000:], target[1000:], 0.6) == pytest.approx(0.6, abs=0.04)

@@ -54,6 +54,11 @@ class Ops(ABC):
     arcsinh: Callable[..., Value]
     logistic: Callable[..., Value]
 
+    has_tables = False  # whether a constant matrix can be a value, whose ``.T`` may follow @
+
+    def table(self, rows: Array) -> Value:
+        return rows
+
     @abstractmethod
     def matmul(self, x: Value, matrix: Array) -> Value: ...
 

@@ -57,6 +57,12 @@ class Node:
         return None, self.width
 
     @property
+    def T(self) -> "Node":
+        """Of a value that was computed from a table, and so has its rows."""
+        table = next(step for step in steps_to([self]) if step.name == "table")
+        return self.recorder._node("transpose", (self,), len(table.operands[0]))
+
+    @property
     def sources(self) -> list["Node"]:
         return [operand for operand in self.operands if isinstance(operand, Node)]
 
@@ -64,7 +70,8 @@ class Node:
 class Recorder(Ops):
     """Equal operations on equal operands give one node, so shared work is recorded once."""
 
-    def __init__(self, most_numbers: float = np.inf) -> None:
+    def __init__(self, most_numbers: float = np.inf, has_tables: bool = False) -> None:
+        self.has_tables = has_tables
         self.n_numbers, self._most_numbers = 0, most_numbers
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._constants: dict[tuple[Any, ...], Array] = {}
@@ -104,7 +111,12 @@ class Recorder(Ops):
         )
         return self._node(name, kept, width)
 
-    def matmul(self, x: Node, matrix: Array) -> Value:
+    def table(self, rows: Array) -> Node:
+        return self._node("table", (self._constant(rows),), rows.shape[1])
+
+    def matmul(self, x: Node, matrix: Array | Node) -> Value:
+        if isinstance(matrix, Node):
+            return self._node("matmul", (x, matrix), matrix.width)
         if matrix.ndim != 2 or len(matrix) != x.width:
             raise ValueError(f"Cannot multiply {x.width} columns by shape {matrix.shape}.")
         return self._node("matmul", (x, self._constant(matrix)), matrix.shape[1])

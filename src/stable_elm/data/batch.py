@@ -16,6 +16,7 @@ from stable_elm.data.sources import InMemory, Source
 
 if TYPE_CHECKING:
     from stable_elm.data.targets import Labels
+from stable_elm.data.folds import GroupedRows
 
 _ONE = np.ones(1)
 
@@ -83,8 +84,7 @@ class Batch:
     sketch: BottomKSketch
     target_range: Array  # (2, t), of the targets as given
     forgetting: float = 1.0
-    n_groups: int = 0  # where the user gave each row a group
-    has_subjects: bool = False  # such groups, or ones that a column names
+    grouped: GroupedRows | None = None
     labels: "Labels | None" = None  # that the targets' columns stand for
     is_used: Array | None = None  # of each encoded column, if some are ignored
     is_projected: bool = False  # whether its inputs are already the hidden units' z W + b
@@ -188,12 +188,19 @@ class Batch:
         moved = self.map_targets(lambda Y: Y + offset)
         return changed(moved, target_range=self.target_range + offset)
 
+    def less(self, part: Callable[[Array], Array | float]) -> Self:
+        """With a function of the inputs taken off the targets."""
+        return self._mapped(lambda rows: rows.identified().with_targets(rows.Y - part(rows.X)))
+
     def map_targets(self, function: Callable[[Array], Array]) -> Self:
         keeps_hashes = self.forgetting != 1  # only then are rows gathered from a large source
 
         def convert(rows: Rows) -> Rows:
             return (rows.identified() if keeps_hashes else rows).with_targets(function(rows.Y))
 
+        return self._mapped(convert)
+
+    def _mapped(self, convert: Callable[[Rows], Rows]) -> Self:
         sample = convert(self.sample)
         is_sample = isinstance(self.source, InMemory) and self.source.chunk is self.sample
         return changed(

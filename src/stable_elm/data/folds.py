@@ -4,9 +4,11 @@ Independent rows are dealt out at random. Rows of one subject stay in one fold, 
 know a subject again. Rows in a time order are tested only after a fit to earlier ones.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, Rows
 
 Split = tuple[Array, Array]
 
@@ -56,3 +58,12 @@ def time_splits(times: Array, n_folds: int) -> list[Split]:
     return [
         (np.flatnonzero(stretch <= k), np.flatnonzero(stretch == k + 1)) for k in range(len(edges))
     ]
+
+
+@dataclass(frozen=True)
+class GroupedRows:
+    """A sample of whole groups, encoded."""
+
+    groups: list[Rows]
+    n_groups: int  # in all
+    source: str  # "stated" by the user, "named" by a column, or "suspected" from the numbers

@@ -43,9 +43,9 @@ from stable_elm.data.outliers.far_cells import ColumnValues, far_values, holds_a
 from stable_elm.data.outliers.screen import Screen, ScreenedColumns
 from stable_elm.data.sources import InMemory, Source
 from stable_elm.data.subjects import (
-    GroupedRows,
     column_or_values,
     encoded_rows,
+    stated_groups,
     subjects_of,
     without_column,
 )
@@ -109,7 +109,6 @@ class Dataset:
     unmeasured: Unmeasured | None = None
     wrong: ColumnValues = field(default_factory=dict)  # targets that cost their rows
     is_empty: bool = False  # whether the screen left out every row of a later batch
-    grouped: GroupedRows | None = None
     timed: tuple[Rows, Array] | None = None  # some of the rows, each with its time
     time_column: int | None = None  # among the encoded ones, if the time is an input
 
@@ -130,7 +129,7 @@ class Dataset:
         """With these encoded rows alone, and nothing to calibrate by."""
         batch = Batch.survey(InMemory(rows), len(rows), 1.0)
         roles = {name: getattr(self.batch, name) for name in ("labels", "is_projected", "is_used")}
-        return changed(self, batch=changed(batch, **roles), unmeasured=None, grouped=None)
+        return changed(self, batch=changed(batch, **roles), unmeasured=None)
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -286,21 +285,20 @@ def _summarise_targets(data: Dataset) -> None:
 
 
 def _find_subjects(data: Dataset) -> None:
-    groups, inputs, batch = data.stated.groups, data.inputs, data.batch
+    groups, inputs, batch, grouped = data.stated.groups, data.inputs, data.batch, None
+    labels = data.targets if isinstance(data.targets, Labels) else None
     if is_given(groups):
-        grouped = GroupedRows.of(data.source, inputs, data.targets, groups)
+        grouped = stated_groups(data.source, inputs, data.targets, groups)
         sound = [rows[~holds_any(rows, data.wrong)] for rows in grouped.groups]
-        data.grouped = changed(grouped, groups=sound)
+        grouped = changed(grouped, groups=sound)
     elif groups is None and batch.is_complete and not data.stated.is_derived:
-        found = subjects_of(batch.sample, inputs)
+        grouped = subjects_of(batch.sample, inputs)
         # A suspicion may widen intervals, but a classifier's probabilities are its predictions.
-        is_idle = found and found.is_suspected and isinstance(data.targets, Labels)
-        data.grouped = None if is_idle else found
+        grouped = None if grouped and grouped.source == "suspected" and labels else grouped
     data.batch = changed(
         batch,
-        n_groups=data.grouped.n_groups if data.grouped and is_given(groups) else 0,
-        has_subjects=bool(data.grouped and not data.grouped.is_suspected),
-        labels=data.targets if isinstance(data.targets, Labels) else None,
+        grouped=grouped,
+        labels=labels,
         is_projected=bool(inputs.projection),
         is_used=inputs.encoding.is_used if inputs.encoding else None,
     )

@@ -1,7 +1,6 @@
 """Rows that come in groups, such as a subject's visits: as the user says, or as they look."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from stable_elm._numerics.sampling import shuffled_positions
 from stable_elm._runtime.checks import suggestion
 from stable_elm._runtime.warnings import SubjectsWarning, warn
 from stable_elm.data.encoding.inputs import Inputs
+from stable_elm.data.folds import GroupedRows
 from stable_elm.data.ingest import Chunk, Targets
 from stable_elm.data.repeated_subjects import MOST_COLUMNS, named_subjects, unnamed_subjects
 from stable_elm.data.sources import InMemory, Source
@@ -54,28 +54,6 @@ def group_numbers(groups: Any, n_rows: int) -> Array:
     return numbers
 
 
-@dataclass(frozen=True)
-class GroupedRows:
-    """A sample of whole groups, encoded."""
-
-    groups: list[Rows]
-    n_groups: int  # in all
-    is_suspected: bool = False  # whether only the numbers suggest them
-
-    @classmethod
-    def of(cls, source: Source[Chunk], inputs: Inputs, targets: Targets, given: Any) -> Self:
-        if not isinstance(source, InMemory):
-            raise ValueError("groups needs the rows in memory, not on Dask or in a stream.")
-        n_rows = len(targets.encode(source.chunk[1]))
-        weights, numbers = row_weights(source.chunk[2], n_rows), group_numbers(given, n_rows)
-        present = np.unique(numbers[weights > 0])
-        if len(present) < 2:
-            raise ValueError("Only one of the groups has any weight, so none can be held out.")
-        at = _of_some_groups(numbers, present)
-        rows = encoded_rows(source.chunk, inputs, targets, at := at[weights[at] > 0])
-        return cls(_by_group(rows, numbers[at]), len(present))
-
-
 def _of_some_groups(numbers: Array, present: Array) -> Array:
     """The positions of their rows, group by group."""
     at = np.flatnonzero(np.isin(numbers, present[shuffled_positions(len(present))[:_MOST_GROUPS]]))
@@ -107,7 +85,8 @@ def subjects_of(rows: Rows, inputs: Inputs) -> GroupedRows | None:
         SubjectsWarning,
     )
     at = _of_some_groups(subjects.numbers, present := np.unique(subjects.numbers))
-    return GroupedRows(_by_group(rows[at], subjects.numbers[at]), len(present), is_suspected)
+    groups = _by_group(rows[at], subjects.numbers[at])
+    return GroupedRows(groups, len(present), "suspected" if is_suspected else "named")
 
 
 def column_or_values(X: Any, given: Any, role: str) -> Any:
@@ -133,3 +112,18 @@ def without_column(X: Any, groups: Any) -> Any:
     if not isinstance(groups, str):
         return X
     return select_by_name(X, [name for name in column_names(X) or () if name != groups])
+
+
+def stated_groups(
+    source: Source[Chunk], inputs: Inputs, targets: Targets, given: Any
+) -> GroupedRows:
+    if not isinstance(source, InMemory):
+        raise ValueError("groups needs the rows in memory, not on Dask or in a stream.")
+    n_rows = len(targets.encode(source.chunk[1]))
+    weights, numbers = row_weights(source.chunk[2], n_rows), group_numbers(given, n_rows)
+    present = np.unique(numbers[weights > 0])
+    if len(present) < 2:
+        raise ValueError("Only one of the groups has any weight, so none can be held out.")
+    at = _of_some_groups(numbers, present)
+    rows = encoded_rows(source.chunk, inputs, targets, at := at[weights[at] > 0])
+    return GroupedRows(_by_group(rows, numbers[at]), len(present), "stated")

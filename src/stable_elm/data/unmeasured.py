@@ -12,9 +12,9 @@ import numpy as np
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._runtime.values import changed
 from stable_elm.data.batch import Batch
+from stable_elm.data.folds import GroupedRows
 from stable_elm.data.ingest import Chunk
 from stable_elm.data.sources import InMemory, Source
-from stable_elm.data.subjects import GroupedRows
 from stable_elm.data.targets import RealTargets
 
 
@@ -47,7 +47,7 @@ class Unmeasured:
     def batch_of(self, batch: Batch, target: int, sample_size: int) -> Batch:
         source = batch.source.map(lambda rows: self.measured(rows, target))
         measured = Batch.survey(source, sample_size, batch.forgetting)
-        return changed(measured, n_groups=batch.n_groups, has_subjects=batch.has_subjects)
+        return changed(measured, grouped=batch.grouped and self.groups_of(batch.grouped, target))
 
     def groups_of(self, grouped: GroupedRows, target: int) -> GroupedRows:
         return changed(grouped, groups=[self.measured(rows, target) for rows in grouped.groups])

@@ -1,7 +1,7 @@
 """AutoELM: StaELM with its input scales learned by evidence, and terms for what a kernel misses.
 
 This file only checks the parameters. The kernel is in `models.kernels.auto`, the terms are in
-`models.terms`, and `models.auto.fit.stages` names the steps of a fit.
+`models.terms`, and `models.auto.stages` names the steps of a fit.
 """
 
 from copy import copy
@@ -18,10 +18,11 @@ from stable_elm.data.encoding.inputs import Inputs
 from stable_elm.data.targets import Labels
 from stable_elm.estimators._base.base_elm import BaseELM
 from stable_elm.estimators._base.tasks import BayesianRegression, Classification
-from stable_elm.models.auto.fit.settings import SAMPLE_ROWS, AutoSettings
-from stable_elm.models.auto.fit.stages import fit_auto
+from stable_elm.models.auto.settings import SAMPLE_ROWS, AutoSettings
+from stable_elm.models.auto.stages import fit_auto
 from stable_elm.models.bounds import Bounds
 from stable_elm.models.predictor import Predictor
+from stable_elm.models.terms.local_experts import LocalExperts
 
 _TRIAL_STEPS = 8
 
@@ -82,7 +83,8 @@ class _AutoELM(BaseELM):
         """ "dense", "low_rank" (inducing rows), or "low_rank+local" (with local detail)."""
         read_outs = [predictor.read_out for predictor in self._state.predictors]
         return max(
-            read_out.state.solver + "+local" * bool(read_out.local) for read_out in read_outs
+            each.state.solver + "+local" * any(isinstance(t, LocalExperts) for t in each.terms)
+            for each in read_outs
         )
 
     @property

@@ -16,7 +16,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing, suggestion
 from stable_elm.experiments.axes import Axis
 
-Term = Callable[[Array], Any]  # of [cells | predictions]
+Formula = Callable[[Array], Any]  # of [cells | predictions]
 
 _LONGEST, _MOST_ALTERNATIVES = 2000, 32
 _OPERATORS: dict[type, Any] = {
@@ -39,7 +39,7 @@ class Condition:
     """It holds where ``gap`` is at most 0: for an equality is 0, and if strict is below."""
 
     text: str
-    gap: Term
+    gap: Formula
     is_equality: bool
     is_strict: bool
     used: frozenset[int]
@@ -49,7 +49,7 @@ class Condition:
 @dataclass(frozen=True)
 class Expression:
     text: str
-    term: Term
+    term: Formula
     used: frozenset[int]
     column: int | None  # if it is just that
 
@@ -166,7 +166,7 @@ class _Reader:
         self.used.add(j)
         return j
 
-    def test(self, node: ast.expr) -> list[list[tuple[Term, bool, bool]]]:
+    def test(self, node: ast.expr) -> list[list[tuple[Formula, bool, bool]]]:
         """Alternatives, each of gaps that must all close: whether exactly, and whether strictly."""
         match node:
             case ast.BoolOp(ast.And(), parts):
@@ -181,7 +181,7 @@ class _Reader:
 
     def _comparison(
         self, sign: ast.cmpop, left: ast.expr, right: ast.expr
-    ) -> tuple[Term, bool, bool]:
+    ) -> tuple[Formula, bool, bool]:
         is_order = isinstance(sign, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
         if not (is_order or isinstance(sign, ast.Eq | ast.NotEq)):
             raise SyntaxError
@@ -191,7 +191,7 @@ class _Reader:
             return lambda x: 1.0 * (a(x) == b(x)), False, False
         return lambda x: a(x) - b(x), not is_order, isinstance(sign, ast.Lt | ast.Gt)
 
-    def _side(self, node: ast.expr, other: ast.expr, is_order: bool) -> Term:
+    def _side(self, node: ast.expr, other: ast.expr, is_order: bool) -> Formula:
         """A level or a date is read as the column that it is compared with reads it."""
         match node, other:
             case ast.Constant(value), ast.Name() if (j := self._column(other)) < len(self.axes):
@@ -207,7 +207,7 @@ class _Reader:
     def _is_date(self, node: ast.Name) -> bool:
         return (j := self._column(node)) < len(self.axes) and self.axes[j].code.kind == "date"
 
-    def _term(self, node: ast.expr) -> Term:
+    def _term(self, node: ast.expr) -> Formula:
         match node:
             case ast.Constant(int() | float() as value):
                 number = np.float64(value)
@@ -233,7 +233,7 @@ def _names_any(node: ast.expr) -> bool:
     return any(isinstance(part, ast.Name) for part in ast.walk(node))
 
 
-def _applied(function: Any, terms: list[Term]) -> Term:
+def _applied(function: Any, terms: list[Formula]) -> Formula:
     if function.nin == 1:
         return lambda x: function(terms[0](x))
     return lambda x: reduce(function, (term(x) for term in terms))

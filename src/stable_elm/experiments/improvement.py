@@ -11,6 +11,7 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.values import cached_property
 from stable_elm.experiments.goals import Goal, beside_draws, normal_draws
 from stable_elm.experiments.pareto import is_on_front, open_boxes
+from stable_elm.models.outputs.ordinal import Ordinal
 from stable_elm.models.predictor import Predictor
 
 _LEAST_VARIANCE = 1e-12
@@ -29,7 +30,9 @@ class Belief:
     @cached_property
     def _whitener(self) -> Array:
         """Pending runs count as almost free of noise, which keeps the next ones away from them."""
-        values, vectors = np.linalg.eigh(self.predictor.covariance(self.pending, self.pending))
+        values, vectors = np.linalg.eigh(
+            self.predictor.read_out.base.covariance(self.pending, self.pending)
+        )
         return vectors / np.sqrt(np.maximum(values, 0) + _PENDING_NOISE + 1e-10 * abs(values[-1]))
 
     def __call__(self, X: Array) -> tuple[Array, Array, Array]:
@@ -38,11 +41,13 @@ class Belief:
         mean, variance = predictor.mean_and_variance(NUMPY, X)
         latent, unknown = np.maximum(variance[:, 0] - 1, _LEAST_VARIANCE), np.ones(len(X))
         if len(self.pending):
-            explained = row_squares(predictor.covariance(self.pending, X).T @ self._whitener)
+            explained = row_squares(
+                predictor.read_out.base.covariance(self.pending, X).T @ self._whitener
+            )
             unknown = np.maximum(1 - explained / latent, _LEAST_VARIANCE)
-        units = predictor.tuning_factor * predictor.score_deviation
-        if predictor.is_ranked:  # a rank's deviation stands in for that of its classes' chances
-            mean = predictor.mean_in_user_units(NUMPY, mean)
+        units = predictor.optimism * predictor.score_deviation
+        if isinstance(predictor.output, Ordinal):  # a rank's deviation stands in for its classes'
+            mean = predictor.fitted_output.mean(NUMPY, mean)
             units = np.repeat(units / mean.shape[1], mean.shape[1])
         return mean[:, self.column], (units[self.column] or 1.0) * np.sqrt(latent), unknown
 
@@ -89,7 +94,7 @@ class Improvement:
             return None
         if level := goal.quantity.fitted.level:
             value -= level.offset[j]
-        warp = getattr(self.beliefs[j].predictor, "warp", None)
+        warp = self.beliefs[j].predictor.output.warp
         return float(warp(np.array([[value]]))[0, 0]) if warp else value
 
     def _moments(self, cells: Array) -> tuple[Array, Array, Array, Array]:
@@ -118,7 +123,7 @@ class Improvement:
         draws = np.zeros((len(next(iter(found.values()))[0]), *normal.shape))
         for j, (mean, deviation, unknown) in found.items():
             own = mean[:, None] + (deviation * np.sqrt(unknown))[:, None] * normal[:, j]
-            draws[:, :, j] = self.beliefs[j].predictor.mean_in_user_units(NUMPY, own)
+            draws[:, :, j] = self.beliefs[j].predictor.fitted_output.mean(NUMPY, own)
         return fitted.finished(NUMPY, draws)
 
     def after(self, cells: Array, has_results: bool = True) -> Self:

@@ -213,4 +213,4 @@ def _drawn(predictor: Predictor, X: Array, rng: np.random.Generator) -> Array:
     # Evenly through the ranks, so that the draws have the scores' own quantiles.
     ranks = rng.permuted(np.indices(mean.shape)[0], axis=0)
     scores = predictor.scores_like(ndtri((ranks[:, :, None] + 0.5) / len(X)), mean, True)[:, :, 0]
-    return predictor.in_user_units(NUMPY, mean + predictor.scale(NUMPY, X, mean, variance) * scores)
+    return predictor.output.value(NUMPY, mean + predictor.scale(NUMPY, X, mean, variance) * scores)

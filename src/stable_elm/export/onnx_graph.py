@@ -12,6 +12,7 @@ _OPERATORS = {
     **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"},
     **{"maximum": "Max", "minimum": "Min", "matmul": "MatMul", "times_upper": "MatMul"},
     **{"abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "sin": "Sin"},
+    **{"table": "Identity", "transpose": "Transpose"},
 }
 
 

@@ -43,7 +43,7 @@ def to_onnx(model: Any, path: PathLike, coverage: float | None = None) -> None:
 
     if isinstance(model, Plant):
         raise ValueError("An ONNX graph holds no history: export a NARX or StateSpaceELM to C.")
-    program, graph = recorded(single_estimator(model, "Export to ONNX"), coverage), Graph()
+    program, graph = recorded(single_estimator(model, "Export to ONNX"), coverage, True), Graph()
     cells, input_columns = _cells(graph, program.fitted.inputs)
     metadata: dict[str, Any] = {"inputs": input_columns, "targets": program.fitted.targets.names}
     if program.is_classes:

@@ -31,15 +31,15 @@ class Program:
         return isinstance(self.fitted.targets, Labels)
 
 
-def recorded(model: BaseELM, coverage: float | None) -> Program:
-    with limited_recorder(coverage) as ops:
+def recorded(model: BaseELM, coverage: float | None, has_tables: bool = False) -> Program:
+    with limited_recorder(coverage, has_tables) as ops:
         return _recorded(ops, model, coverage)
 
 
 @contextmanager
-def limited_recorder(coverage: float | None = None) -> Iterator[Recorder]:
+def limited_recorder(coverage: float | None = None, has_tables: bool = False) -> Iterator[Recorder]:
     try:
-        yield Recorder(MOST_NUMBERS)
+        yield Recorder(MOST_NUMBERS, has_tables)
     except TooLargeError:
         raise ValueError(
             f"This export would hold more than the limit of {MOST_NUMBERS:,} numbers. Export "

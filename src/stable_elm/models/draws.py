@@ -49,7 +49,7 @@ def draws(
         else:
             normal += np.sqrt(1 - share) * errors[:, i * width : (i + 1) * width]
             scores = predictor.scores_like(normal, mean, calibrate)
-            by_target.append(predictor.in_user_units(NUMPY, mean[:, :, None] + scale * scores))
+            by_target.append(predictor.output.value(NUMPY, mean[:, :, None] + scale * scores))
     values = np.hstack(by_target)
     if noise and (further := fitted.further_deviation(NUMPY, X, cells)) is not None:
         values += further[:, :, None] * rng.standard_normal(values.shape[1:])  # shared by the rows
@@ -58,8 +58,10 @@ def draws(
 
 def _noise_free(predictor: Predictor, mean: Array, scaled_normal: Array) -> Array:
     gaps = scaled_normal.swapaxes(1, 2) * predictor.score_deviation
-    gaps = predictor.smoothed(NUMPY, gaps) - predictor.smoothed(NUMPY, np.zeros_like(mean[:1]))
-    return predictor.mean_in_user_units(NUMPY, mean[:, :, None] + gaps.swapaxes(1, 2))
+    gaps = predictor.fitted_output.smoothed(NUMPY, gaps) - predictor.fitted_output.smoothed(
+        NUMPY, np.zeros_like(mean[:1])
+    )
+    return predictor.fitted_output.mean(NUMPY, mean[:, :, None] + gaps.swapaxes(1, 2))
 
 
 def _mixed(rng: np.random.Generator, shape: tuple[int, int], mixed: Array) -> Array:
@@ -69,8 +71,8 @@ def _mixed(rng: np.random.Generator, shape: tuple[int, int], mixed: Array) -> Ar
 
 def _function(predictor: Predictor, X: Array, n_draws: int, rng: np.random.Generator) -> Array:
     """Standard normal numbers with the posterior's correlation across these distinct rows."""
-    across_targets = mixing(predictor.held_out.signed_scores, predictor.counts)
-    factor = _correlation_factor(predictor.function, X)
+    across_targets = mixing(predictor.held_out.signed_scores, predictor.calibrator.counts)
+    factor = _correlation_factor(predictor.read_out.base, X)
     shared, alone = (_mixed(rng, (n, n_draws), across_targets) for n in factor.shape[::-1])
     left_over = np.sqrt(np.maximum(1 - row_squares(factor), 0))
     return np.tensordot(factor, shared, 1) + left_over[:, None, None] * alone

@@ -221,7 +221,9 @@ class Fitted(Schema):
         """M, with MᵀM the correlation of the targets' errors."""
         if len(self.predictors) > 1:
             return np.eye(self.targets.width) if self.mixing_across is None else self.mixing_across
-        return mixing(self.predictors[0].held_out.signed_scores, self.predictors[0].counts)
+        return mixing(
+            self.predictors[0].held_out.signed_scores, self.predictors[0].calibrator.counts
+        )
 
     # These calibrate first, so that what they return can be sent to a cluster.
 

@@ -57,7 +57,7 @@ def coverage_of_each(mixed: Array, coverage: float) -> float:
 
 def half_widths_of_all(predictor: Predictor, coverage: float) -> Array:
     """(t,) scores, from the conformal quantile of each held-out row's largest relative score."""
-    scores, counts = predictor.held_out.scores, predictor.counts
+    scores, counts = predictor.held_out.scores, predictor.calibrator.counts
     gaussian = special.ndtri((1 + coverage ** (1 / scores.shape[1])) / 2)
     if counts.sum() < 2:
         return gaussian * predictor.gaussian_deviation

@@ -19,7 +19,7 @@ def with_offset(fitted: Fitted, X: Array, Y: Array, weights: Array, forgetting: 
     fitted = replace(fitted, bounds=fitted.bounds and fitted.bounds.lifted(np.fmin.reduce(Y)))
     level, predicted = fitted.level or BiasFilter(np.zeros(fitted.targets.width)), fitted.mean(X)
     errors, deviations = Y - predicted, fitted.deviation(X)
-    warps = [getattr(predictor, "warp", None) for predictor in fitted.predictors]
+    warps = [predictor.output.warp for predictor in fitted.predictors]
     for j, (predictor, warp) in enumerate(zip(fitted.predictors, warps, strict=True)):
         if warp:
             mean, variance = predictor.mean_and_variance(NUMPY, X)
@@ -36,7 +36,8 @@ def with_offset(fitted: Fitted, X: Array, Y: Array, weights: Array, forgetting: 
     for j, warp in enumerate(warps):
         if warp:
             moved = replace(warp, shift=warp.shift + float(shift[j]))
-            predictors[j], shift[j] = replace(predictors[j], warp=moved), 0  # type: ignore[call-arg]
+            output = replace(predictors[j].output, warp=moved)
+            predictors[j], shift[j] = replace(predictors[j], output=output), 0
     level = replace(level, offset=level.offset + shift)
     return replace(fitted, predictors=tuple(predictors), level=level)
 
@@ -52,7 +53,7 @@ def usual_offset(fitted: Fitted) -> Array | None:
         return None
     offset = fitted.level.offset.copy()
     for j, predictor in enumerate(fitted.predictors):
-        if warp := getattr(predictor, "warp", None):
+        if warp := predictor.output.warp:
             z = predictor.mean_and_variance(NUMPY, fitted.seen.mean[None])[0]
             offset[j] += (warp.mean(NUMPY, z) - warp.mean(NUMPY, z - warp.shift)).item()
     return offset

@@ -1,51 +1,82 @@
-"""A read-out with its calibration: predictions, deviations, quantiles and probabilities.
+"""The one predictor of every family: a base, its terms, an output map and a calibration.
 
-The read-out gives a mean and a variance. Its held-out errors say how many deviations an interval
-needs, or which temperature the classes' scores need. Both are worked out when first asked for, and
-again after further learning.
+    prediction = output(base(x) + terms(x))
+
+The base is a linear read-out, a dense Gaussian process or an ensemble. The papers' families have no
+terms, and their output map is the identity. AutoELM adds whichever terms pay on held-out rows. The
+calibration is worked out when it is first asked for, and again after further learning.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from stable_elm._numerics import devices
-from stable_elm._numerics.arrays import Array, Rows
-from stable_elm._numerics.observations import FEWEST_TO_LEAD
+from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.products import strip_rows
-from stable_elm._runtime.values import cached_property, changed
+from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
-from stable_elm.models.calibration.conformal import ConformalScores, Pooling
+from stable_elm.data.targets import Labels
+from stable_elm.models.calibration.calibration import Calibration, Calibrator, ClassColumns
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.calibration.quantile_table import QuantileTable
-from stable_elm.models.calibration.temperature import LINK_OFFSET, TemperatureScaling
+from stable_elm.models.calibration.temperature import TemperatureScaling
+from stable_elm.models.outputs.base import Output
+from stable_elm.models.outputs.ordinal import Ordinal
 from stable_elm.models.read_out import ReadOut
-
-ClassColumns = tuple[int, ...]  # the one-hot columns of one output's classes
+from stable_elm.models.terms.random_effect import RandomEffect
+from stable_elm.models.terms.stack import LEAST_CHANCE
 
 
 @dataclass(frozen=True)
 class Predictor(Part):
     """It evaluates to the (n, t) predictions."""
 
-    read_out: ReadOut
-    fewest_to_lead: int = FEWEST_TO_LEAD
-    link_offset: float = LINK_OFFSET
-    links: tuple[
-        tuple[ClassColumns, TemperatureScaling], ...
-    ] = ()  # as saved; fitted anew after further learning
-    shapes: tuple[Pooling, ...] = ()  # of each target's errors, likewise
+    read_out: ReadOut  # the base and its terms
+    output: Output = field(default_factory=Output)
+    calibration: Calibration = field(default_factory=Calibration)
+    late: tuple[RandomEffect, ...] = ()  # of levels that the fit lacked, which no score includes
 
     def learn(self, batch: Batch) -> Self:
-        return changed(self, read_out=self.read_out.learn(batch), links=(), shapes=())
+        batch = batch if type(self.output) is Output else batch.map_targets(self.output.learned)
+        late, batch = self._with_late_levels(batch) if self.late else ((), batch)
+        read_out, before, kept = self.read_out.learn(batch), self.read_out.state, 1.0
+        if self.calibration.optimism > 1 and before.weight:
+            kept = before.weight * batch.fade / read_out.state.weight
+            if batch.forgetting == 1:  # copies tell nothing new
+                kept = min(before.n_distinct / read_out.state.n_distinct, 1)
+        calibration = self.calibration.after(batch.fade, kept)
+        return type(self)(read_out, self.output.unfitted(), calibration, late)
 
-    def with_classes(self, n_targets: int, ranks: Array | None) -> Self:
-        return replace(self, read_out=self.read_out.with_classes(n_targets), links=())
+    def _with_late_levels(self, batch: Batch) -> tuple[tuple[RandomEffect, ...], Batch]:
+        """Their effects, and the batch without those that add to its targets."""
+        late = [effect.learn(batch) for effect in self.late]
+        if not any(effect.is_late(batch.summary.high[None])[0] for effect in late):
+            return tuple(late), batch
+        unit = self.read_out.base.tuning.unit
+        for at, effect in enumerate(late):
+            if len(rows := batch.sample[effect.is_late(batch.sample.X)]):
+                others = replace(self, late=(*late[:at], *late[at + 1 :]))
+                predicted = others.learned_mean(NUMPY, rows.X)
+                late[at] = effect.with_late_rows(rows.faded(1 / unit), predicted)
+        added = [effect for effect in late if len(effect.values) and not effect.is_ratio]
+
+        def effects(X: Array) -> Array | float:
+            return sum((effect.mean(NUMPY, X, 0.0) for effect in added), 0.0)
+
+        return tuple(late), batch.less(effects) if added else batch
+
+    def with_classes(self, labels: Labels) -> Self:
+        calibration = replace(self.calibration, links=())
+        if isinstance(self.output, Ordinal):  # which learns one number, however many classes
+            return replace(self, output=self.output.with_classes(labels), calibration=calibration)
+        late = tuple(effect.with_classes(labels) for effect in self.late)
+        return type(self)(self.read_out.with_classes(labels), self.output, calibration, late)
 
     def with_block_size(self, block_size: int) -> Self:
         state = replace(self.read_out.state, block_size=block_size)
@@ -55,101 +86,103 @@ class Predictor(Part):
         return replace(self, read_out=self.read_out.finalise_scores())
 
     def for_saving(self, outputs: Iterable[ClassColumns]) -> Self:
-        links = tuple((columns, self._fitted_link(columns)) for columns in outputs)
-        shapes = () if links else self._shapes
+        links = tuple((columns, self._plain_link(columns)) for columns in outputs)
+        shapes = () if links else self.calibrator.shapes
         read_out = self.read_out.for_saving(np.array([shape.step for shape in shapes]))
-        return replace(self, read_out=read_out, links=links, shapes=shapes)
+        calibration = replace(self.calibration, links=links, shapes=shapes)
+        return type(self)(read_out, self.fitted_output, calibration, self.late)
+
+    @cached_property
+    def fitted_output(self) -> Output:
+        if not self.output.is_fitted_to_errors:
+            return self.output
+        held_out, calibration = self.read_out.held_out, self.calibration
+        counts = held_out.counts(calibration.fewest_to_lead)
+        return self.output.fitted(held_out, counts, calibration.optimism)
+
+    @cached_property
+    def calibrator(self) -> Calibrator:
+        held_out, is_ensemble = self.read_out.held_out, bool(self.read_out.ensemble)
+        if self.output.is_fitted_to_errors:
+            held_out = replace(held_out, means=self.fitted_output.smoothed(NUMPY, held_out.means))
+        return Calibrator(self.calibration, held_out, self.gaussian_deviation, is_ensemble)
 
     @property
     def held_out(self) -> HeldOut:
-        return self.read_out.held_out
-
-    @cached_property
-    def counts(self) -> Array:
-        return self.held_out.counts(self.fewest_to_lead)
-
-    @cached_property
-    def _errors(self) -> list[ConformalScores]:
-        steps = np.array([shape.step for shape in self._shapes])
-        return self.held_out.rounded(steps).errors(self.counts)
+        return self.calibrator.held_out
 
     @property
-    def _shapes(self) -> tuple[Pooling, ...]:
-        return self.shapes or self.held_out.shapes
-
-    def evaluate(self, ops: Ops, x: Value) -> Value:
-        return self.mean_in_user_units(ops, self.learned_mean(ops, x))
-
-    def learned_mean(self, ops: Ops, x: Value) -> Value:
-        posterior, stack = self.read_out.posterior, self.read_out.stack
-        if ops is NUMPY and (device := devices.current()):
-            (mean,) = device.evaluated(posterior.evaluate, x)
-        else:
-            mean = ops.by_rows(partial(posterior.evaluate, ops), x, self._strip_rows)
-        for correction in self.read_out.corrections:
-            mean = mean + correction.evaluate(ops, x)
-        return self.smoothed(ops, stack.mixed(ops, x, mean) if stack else mean)
-
-    def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
-        """Of the targets as the read-out learns them, with the variance in units of the noise."""
-        posterior = self.read_out.posterior
-        if ops is NUMPY and (device := devices.current()):
-            both = device.evaluated(posterior.mean_and_variance, x)
-        else:
-            both = ops.by_rows(partial(posterior.mean_and_variance, ops), x, 2 * self._strip_rows)
-        for correction in self.read_out.corrections:
-            both = correction.corrected(ops, x, *both)
-        if self.read_out.stack:
-            noise = float(self.read_out.posterior.tuning.noise[0])
-            both = self.read_out.stack.corrected(ops, x, both[0], both[1], noise)
-        return self.smoothed(ops, both[0]), both[1]
-
-    def covariance(self, A: Array, B: Array) -> Array:
-        """Of the noise-free function, in the same units."""
-        return self.read_out.posterior.covariance(A, B)
+    def gaussian_deviation(self) -> Array:
+        return np.sqrt(self.read_out.base.tuning.noise)
 
     @property
-    def function(self) -> Any:
-        """What gives that covariance, with a `mean_and_variance` to match."""
-        return self.read_out.posterior
-
-    @property
-    def tuning_factor(self) -> float:
-        """By which errors exceed the posterior's, since its scales were tuned on the same rows."""
-        return 1.0
-
-    @cached_property
-    def _strip_rows(self) -> int:
-        return strip_rows(self.read_out.posterior.width)
-
-    def variance_factor(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
-        level = self.read_out.noise_level
-        return level.variance_factor(ops, x, mean, variance) if level else 1.0
-
-    def scale(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
-        """What a score is multiplied by, at each row."""
-        return ops.sqrt(variance * self.variance_factor(ops, x, mean, variance))
+    def optimism(self) -> float:
+        return self.calibrator.optimism if self.read_out.ensemble else self.calibration.optimism
 
     @property
     def score_deviation(self) -> Array:
         """(t,)"""
-        return self.gaussian_deviation
+        is_measured = self.calibration.fewest_residuals is not None
+        return self.calibrator.score_deviation if is_measured else self.gaussian_deviation
 
-    @property
-    def gaussian_deviation(self) -> Array:
-        return np.sqrt(self.read_out.posterior.tuning.noise)
+    def evaluate(self, ops: Ops, x: Value) -> Value:
+        return self.fitted_output.mean(ops, self.learned_mean(ops, x))
+
+    def learned_mean(self, ops: Ops, x: Value) -> Value:
+        base = self.read_out.base
+        if ops is NUMPY and (device := devices.current()):
+            (mean,) = device.evaluated(base.evaluate, x)
+        else:
+            mean = ops.by_rows(partial(base.evaluate, ops), x, self._strip_rows)
+        for term in self.read_out.terms:
+            mean = term.mean(ops, x, mean)
+        mean = self.fitted_output.smoothed(ops, mean)
+        for effect in self._active_late:
+            mean = effect.mean(ops, x, mean)
+        return mean
+
+    def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
+        """Of the targets as the read-out learns them, with the variance in units of the noise."""
+        base = self.read_out.base
+        if ops is NUMPY and (device := devices.current()):
+            mean, variance = device.evaluated(base.mean_and_variance, x)
+        else:
+            mean, variance = ops.by_rows(
+                partial(base.mean_and_variance, ops), x, 2 * self._strip_rows
+            )
+        for term in self.read_out.terms:
+            mean, variance = term.mean_and_variance(ops, x, mean, variance, base.tuning.noise)
+        mean = self.fitted_output.smoothed(ops, mean)
+        for effect in self._active_late:
+            mean, variance = effect.mean_and_variance(ops, x, mean, variance, base.tuning.noise)
+        return mean, variance
+
+    @cached_property
+    def _active_late(self) -> list[RandomEffect]:
+        return [effect for effect in self.late if len(effect.values)]
+
+    @cached_property
+    def _strip_rows(self) -> int:
+        return strip_rows(self.read_out.base.width)
+
+    def scale(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value:
+        """What a score is multiplied by, at each row."""
+        if level := self.read_out.noise_level:
+            variance = variance * level.variance_factor(ops, x, mean, variance)
+        return ops.sqrt(variance) * self.optimism
 
     def mean_and_deviation(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         mean, variance = self.mean_and_variance(ops, x)
-        return mean, self.scale(ops, x, mean, variance) * self.score_deviation
+        deviation = self.scale(ops, x, mean, variance) * self.score_deviation
+        if not self.output.warp:
+            return mean, deviation
+        lower, upper = (self.output.value(ops, z) for z in (mean - deviation, mean + deviation))
+        return self.output.mean(ops, mean), (upper - lower) / 2
 
     def quantile_table(self, levels: Array, calibrate: bool) -> QuantileTable:
-        deviations = self.gaussian_deviation
-        if not calibrate:
-            scores = special.ndtri(levels)[:, None, None] * deviations
-            return QuantileTable(np.zeros((1, len(deviations))), scores)
-        by_target = zip(self._errors, self._shapes, deviations, strict=True)
-        return QuantileTable.of(self._shapes, [e.quantiles(s, levels, d) for e, s, d in by_target])
+        if calibrate:
+            return self.calibrator.quantile_table(levels)
+        return QuantileTable.even(special.ndtri(levels), self.gaussian_deviation)
 
     def quantiles(
         self, ops: Ops, x: Value, table: QuantileTable, factor: Value = 1.0
@@ -158,51 +191,21 @@ class Predictor(Part):
         mean, variance = self.mean_and_variance(ops, x)
         scale = self.scale(ops, x, mean, variance) * factor
         values = [mean, *(mean + scale * scores for scores in table.evaluate(ops, mean))]
-        return tuple(self.in_user_units(ops, value) for value in values)
+        return tuple(self.output.value(ops, value) for value in values)
 
     def scores_like(self, normal: Array, means: Array, calibrate: bool) -> Array:
         """Scores with the ranks of these (n, t, draws) standard normal numbers."""
-        if not calibrate:
-            return normal * self.gaussian_deviation[:, None]
-        by_target = enumerate(zip(self._errors, self._shapes, self.gaussian_deviation, strict=True))
-        columns = [
-            e.at_normal_scores(s, normal[:, j], means[:, j], d) for j, (e, s, d) in by_target
-        ]
-        return np.stack(columns, axis=1)
+        if calibrate:
+            return self.calibrator.scores_like(normal, means)
+        return normal * self.gaussian_deviation[:, None]
 
-    # What lies between the read-out and the user, for AutoELM.
-
-    keeps_its_penalty = False  # whether other parts were fitted in units of it
-
-    @property
-    def is_ranked(self) -> bool:
-        """Whether it learns the ranks of ordered classes."""
-        return False
-
-    def as_learned(self, rows: Rows) -> Rows:
-        return rows
-
-    def smoothed(self, ops: Ops, mean: Value) -> Value:
-        return mean
-
-    def in_user_units(self, ops: Ops, value: Value) -> Value:
-        return value
-
-    def mean_in_user_units(self, ops: Ops, mean: Value) -> Value:
-        return mean
+    def _plain_link(self, columns: ClassColumns) -> TemperatureScaling:
+        if isinstance(self.output, Ordinal):  # whose cuts are calibrated already
+            return TemperatureScaling(0.0, 1.0, LEAST_CHANCE)
+        known = dict(self.calibration.links)
+        return known.get(columns) or self.calibrator.link(columns)
 
     def link(self, columns: ClassColumns) -> TemperatureScaling:
         """The map from scores to probabilities for the classes in these columns."""
-        return self._fitted_link(columns)
-
-    def _fitted_link(self, columns: ClassColumns) -> TemperatureScaling:
-        if columns not in self._known_links:
-            scores, truth = self.held_out.means[:, columns], self.held_out.targets[:, columns]
-            self._known_links[columns] = TemperatureScaling.fit(
-                scores, truth, self.counts, self.link_offset
-            )
-        return self._known_links[columns]
-
-    @cached_property
-    def _known_links(self) -> dict[ClassColumns, TemperatureScaling]:
-        return dict(self.links)
+        is_ranked = isinstance(self.output, Ordinal)
+        return self._plain_link(columns).softened(1.0 if is_ranked else self.calibration.optimism)

@@ -9,62 +9,28 @@ Every answer is a function of the batches alone, whichever results were asked fo
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from stable_elm._numerics.arrays import Array, Rows, slices
-from stable_elm._numerics.ops import NUMPY, Ops, Value
+from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import subsample
 from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
+from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import WINDOW, HeldOut
 from stable_elm.models.solvers.dense import DensePosterior
+from stable_elm.models.solvers.ensemble import MOST_RUNS, Ensemble, Members
 from stable_elm.models.solvers.linear import LinearPosterior
 from stable_elm.models.solvers.posterior import Posterior
 from stable_elm.models.solvers.training_state import FEW_ROWS, MomentState, RowState, TrainingState
+from stable_elm.models.terms.base import Term
+from stable_elm.models.terms.input_noise import InputNoise
 
 # Updates hold the penalty, so it is chosen again once the rows have grown or faded by these.
 _GROWTH_BEFORE_REFRESH = 1.25
 _FADE_BEFORE_REFRESH = 0.5
 _SCORED_AT_ONCE = 1000
 _COSTLY_WIDTH = 1000  # below this, only single rows are worth an update
-
-
-class Correction(Protocol):
-    """A model of what the read-out leaves unexplained."""
-
-    def evaluate(self, ops: Ops, x: Value) -> Value: ...
-
-    def corrected(
-        self, ops: Ops, x: Value, mean: Value, variance: Value
-    ) -> tuple[Value, Value]: ...
-
-    def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut: ...
-
-    def faded(self, factor: float) -> Self: ...
-
-    def with_classes(self, width: int) -> Self: ...
-
-
-class StackTerm(Protocol):
-    """Another model of the same targets, with a share in the answer."""
-
-    def mixed(self, ops: Ops, x: Value, mean: Value) -> Value: ...
-
-    def corrected(
-        self, ops: Ops, x: Value, mean: Value, variance: Value, noise: float
-    ) -> tuple[Value, Value]: ...
-
-    def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut: ...
-
-    def learn(self, batch: Batch) -> Self: ...
-
-
-class NoiseLevel(Protocol):
-    """A model of where the noise is loud."""
-
-    def variance_factor(self, ops: Ops, x: Value, mean: Value, variance: Value) -> Value: ...
-
-    def faded(self, factor: float) -> Self: ...
 
 
 class Updates:
@@ -117,27 +83,28 @@ class ReadOut:
     scored: HeldOut | None = None  # rows that are no longer held
     unscored: Rows | None = None  # the latest rows, scored anew at each factorisation
     is_closed: bool = False  # whether their present scores are final, so that they can be let go
-    local: Correction | None = None
     streak: Streak | None = None
     # What the results rest on. With none of these, they come from a factorisation of `state`.
     solution: Posterior | None = None
     calibration: HeldOut | None = None
     start: "ReadOut | None" = None  # as it was before the updates
     updates: Updates | None = None
-    effects: Correction | None = None
-    stack: StackTerm | None = None
-    noise_level: NoiseLevel | None = None
+
+    ensemble: Members | None = None  # which answers in the posterior's place while runs are few
+    terms: tuple[Term, ...] = ()  # here, since every held-out score must pass through them
+    noise_level: InputNoise | None = None
     by_group: HeldOut | None = None  # the calibration for new groups, which later rows leave alone
 
-    @property
-    def corrections(self) -> list[Correction]:
-        return [correction for correction in (self.effects, self.local) if correction]
+    @cached_property
+    def base(self) -> Posterior:
+        """What the terms are added to."""
+        rows = getattr(self.state, "rows", None)
+        return self.ensemble.solve(rows) if self.ensemble and rows else self.posterior
 
     def refined(self, held_out: HeldOut, X: Array) -> HeldOut:
         """The posterior's held-out predictions of ``X``, as the whole read-out makes them."""
-        for correction in self.corrections:
-            held_out = correction.corrected_held_out(held_out, X)
-        held_out = self.stack.corrected_held_out(held_out, X) if self.stack else held_out
+        for term in self.terms:
+            held_out = term.held_out(held_out, X)
         return self.with_variance_factor(held_out, X)
 
     def with_variance_factor(self, held_out: HeldOut, X: Array) -> HeldOut:
@@ -159,8 +126,8 @@ class ReadOut:
         if known := self.by_group or self.calibration:
             return known
         if isinstance(self.state, RowState):
-            assert isinstance(self.posterior, DensePosterior)
-            return self.refined(self.posterior.held_out(), self.posterior.groups.members.X)
+            assert isinstance(self.base, DensePosterior | Ensemble)
+            return self.refined(self.base.held_out(), self.base.rows.X)
         if self.start is not None:
             return self.start.held_out
         parts = [] if self.scored is None else [self.scored]
@@ -225,7 +192,11 @@ class ReadOut:
         )
 
     def learn(self, batch: Batch) -> Self:
+        terms = tuple(term.learn(batch) for term in self.terms)
+        for term in terms:
+            batch = batch.less(term.offset) if term.offset else batch
         state, fade = self.state.learn(batch), batch.fade
+        is_few = isinstance(state, RowState) and state.width <= MOST_RUNS and fade == 1
         scored, unscored = (None, None) if isinstance(state, RowState) else self._window(batch)
         streak, start, updates = None, None, None
         if len(batch) == 1 or (state.width >= _COSTLY_WIDTH and len(batch) <= FEW_ROWS):
@@ -239,12 +210,11 @@ class ReadOut:
             state,
             scored,
             unscored,
-            local=self.local and self.local.faded(fade),
+            ensemble=self.ensemble if is_few else None,
+            terms=terms,
             streak=streak,
             start=start,
             updates=updates,
-            effects=self.effects and self.effects.faded(fade),
-            stack=self.stack and self.stack.learn(batch),
             noise_level=self.noise_level and self.noise_level.faded(fade),
             by_group=self.by_group,
         )
@@ -274,15 +244,14 @@ class ReadOut:
             fresh = fresh[-WINDOW:] if len(fresh) > WINDOW else fresh
         return (scored.faded(batch.fade) if scored and len(fresh) < WINDOW else None), fresh
 
-    def with_classes(self, n_targets: int) -> Self:
+    def with_classes(self, labels: Labels) -> Self:
         """With all-zero history for classes that have just appeared."""
+        n_targets = labels.width
         scored, unscored = (self.held_out, None) if self.is_closed else (self.scored, self.unscored)
         return type(self)(
             self.state.with_classes(n_targets),
             scored and scored.with_classes(n_targets),
             None if unscored is None else unscored.with_classes(n_targets),
-            local=self.local and self.local.with_classes(n_targets),
-            effects=self.effects and self.effects.with_classes(n_targets),
-            stack=self.stack,
+            terms=tuple(term.with_classes(labels) for term in self.terms),
             by_group=self.by_group and self.by_group.with_classes(n_targets),
         )

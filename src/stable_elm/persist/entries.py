@@ -4,9 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+from stable_elm._numerics.arrays import Array
 
 
 class Store:
@@ -168,3 +171,45 @@ NUMBER, WHOLE, TEXT, FLAG = map(Scalar, (float, int, str, bool))
 VECTOR, MATRIX, POSITIONS = ArrayOf("biuf", 1), ArrayOf("biuf", 2), ArrayOf("iu", 1)
 NAMES = Maybe(ListOf(TEXT))
 SETTINGS = ListOf(ListOf(TEXT, Free()))
+
+
+class Packed(ArrayOf):
+    """A matrix, without its zeros if it has many, and without its upper half if that mirrors."""
+
+    def write(self, value: Array, store: Store) -> Any:
+        if value.size < _SMALLEST_PACKED or value.dtype != np.float64:
+            return store.put(value)
+        is_stored = np.ascontiguousarray(value).view(np.int64) != 0  # -0.0 has a hash of its own
+        square = value[:, : len(value)]
+        # The halves of a scatter may differ by round-off, and its solvers read the lower one.
+        is_symmetric = (
+            len(value) <= value.shape[1]
+            and abs(square - square.T).max() <= 1e-14 * abs(square).max()
+        )
+        if is_symmetric:
+            is_stored[:, : len(value)] &= np.tri(len(value), dtype=bool)
+        if is_stored.mean() > 0.75:
+            return store.put(value)
+        arrays = {"bits": np.packbits(is_stored, axis=1), "values": value[is_stored]}
+        return _PACKED.write(
+            SimpleNamespace(width=value.shape[1], is_symmetric=is_symmetric, **arrays), store
+        )
+
+    def read(self, node: Any, store: Store) -> Any:
+        is_packed = isinstance(node, dict) and "bits" in node
+        return _PACKED.read(node, store) if is_packed else super().read(node, store)
+
+
+def _unpacked(width: int, is_symmetric: bool, bits: Array, values: Array) -> Array:
+    _require(bits.dtype == np.uint8 and 0 <= 8 * bits.shape[1] - width < 8, "a bit a cell", width)
+    matrix = np.zeros((len(bits), width))
+    matrix[np.unpackbits(bits, axis=1, count=width).view(bool)] = values
+    if is_symmetric:
+        square = matrix[:, : len(matrix)]
+        np.copyto(square, square.T.copy(), where=~np.tri(len(matrix), dtype=bool))
+    return matrix
+
+
+_SMALLEST_PACKED = 10_000
+_PACKED = Struct(_unpacked, width=WHOLE, is_symmetric=FLAG, bits=ArrayOf("u", 2), values=VECTOR)
+PACKED = Packed("biuf", 2)

@@ -8,8 +8,8 @@ from support import quick, regressor, rmse
 
 from stable_elm import DataWarning, load, save
 from stable_elm._numerics.arrays import Rows
-from stable_elm.models.auto.curves import _whittaker
-from stable_elm.models.auto.fit.curves import are_related
+from stable_elm.models.auto.curves import are_related
+from stable_elm.models.outputs.curve import _whittaker
 
 rng = np.random.default_rng(0)
 X, TIMES = rng.random((460, 3)), np.linspace(0, 1, 100)

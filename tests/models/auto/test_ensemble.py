@@ -2,8 +2,10 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import Matern
 
+from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.ops import NUMPY
-from stable_elm.models.auto.ensemble import Ensemble, Kernels
+from stable_elm._numerics.scaling import Scaling
+from stable_elm.models.solvers.ensemble import Kernels, Members
 
 
 def test_the_ensemble_is_a_mixture_of_gaussian_processes():
@@ -19,7 +21,11 @@ def test_the_ensemble_is_a_mixture_of_gaussian_processes():
         signal = centred @ inverse @ centred / 6
         covariances.append(signal * (K[9:, 9:] - K[9:, :9] @ inverse @ K[:9, 9:]))
     covariance = np.mean(covariances, axis=0) + np.cov(np.transpose(means), bias=True)
-    ensemble = Ensemble(Kernels(members[:, :2], *members[:, 2:].T), Z[:9], y, np.ones(9))
-    found = np.hstack(ensemble.mean_and_variance(NUMPY, Z[9:]))
+    drawn = Members(
+        Kernels(members[:, :2], *members[:, 2:].T), Scaling(np.zeros(2), np.ones(2)), None
+    )
+    ensemble = drawn.solve(Rows(Z[:9], y[:, None], np.ones(9)))
+    (mean, variance), noise = ensemble.mean_and_variance(NUMPY, Z[9:]), ensemble.tuning.noise
+    found = np.c_[mean, (variance - 1) * noise]
     assert_allclose(found, np.c_[np.mean(means, axis=0), covariance.diagonal()], rtol=1e-6)
-    assert_allclose(ensemble.covariance(Z[9:], Z[9:]), covariance, atol=1e-7)
+    assert_allclose(ensemble.covariance(Z[9:], Z[9:]) * noise, covariance, atol=1e-7)

@@ -31,7 +31,7 @@ def test_the_fit_and_its_folds_equal_scikit_learns_at_the_same_penalty(link):
     eta = X @ [1, -0.5, 0] + levels @ rng.normal(0, 0.5, 20)
     y = 1.0 * (rng.random(300) < expit(eta) if link == "logit" else rng.poisson(np.exp(eta)))
     design = glm.Design(np.c_[np.ones(300), X], sparse.csr_array(levels))
-    problem = glm.GlmProblem(design, y, np.ones((300, 1)), glm.Likelihood(link, 1.0))
+    problem = glm.GlmProblem(design, y[:, None], np.ones((300, 1)), glm.Likelihood(link, 1.0))
     posterior, folds = glm.fit_glm(problem, np.r_[0, np.ones(23, int)]), np.arange(300) % 5
     penalty, both = posterior.penalties[1], np.c_[X, levels]
 
@@ -40,9 +40,9 @@ def test_the_fit_and_its_folds_equal_scikit_learns_at_the_same_penalty(link):
         model = model if link == "logit" else PoissonRegressor(alpha=penalty / rows.sum(), tol=1e-9)
         return np.r_[model.fit(both[rows], y[rows]).intercept_, model.coef_.ravel()]
 
-    assert_allclose(posterior.coef, peer(folds >= 0), atol=1e-3)
+    assert_allclose(posterior.coef[:, 0], peer(folds >= 0), atol=1e-3)
     expected = np.c_[np.ones(300), both][folds == 2] @ peer(folds != 2)
-    assert_allclose(glm.out_of_fold(problem, posterior, folds)[folds == 2], expected, atol=1e-3)
+    assert_allclose(glm.out_of_fold(problem, posterior, folds)[folds == 2, 0], expected, atol=1e-3)
     assert 1 < penalty < 12  # the coefficients' variance is near 1 / 4
 
 

@@ -11,9 +11,9 @@ from stable_elm._numerics.arrays import Rows
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.scaling import ColumnSummary
-from stable_elm.models.auto.fit.criteria import evidence, log_loss, squared_error
-from stable_elm.models.auto.fit.input_warp import fit_input_warp
-from stable_elm.models.auto.fit.search import FrozenUnits, ScalePrior, ScaleSearch
+from stable_elm.models.auto.criteria import evidence, log_loss, squared_error
+from stable_elm.models.auto.input_warp import fit_input_warp
+from stable_elm.models.auto.search import FrozenUnits, ScalePrior, ScaleSearch
 
 
 def search_and_block(warps_target):

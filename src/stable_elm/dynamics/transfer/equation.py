@@ -33,7 +33,7 @@ def largest_root(coefficients: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Curve:
+class StaticCurve:
     """z + Σ weight g((z - centre) / width), with g(a) = a / √(1 + a²). With no units it is z."""
 
     centres: Array = field(default_factory=_none)
@@ -58,7 +58,7 @@ class Path:
     delay: int = 0
     b: Array = field(default_factory=_none)
     f: Array = field(default_factory=_none)
-    curve: Curve = field(default_factory=Curve)
+    curve: StaticCurve = field(default_factory=StaticCurve)
 
     @property
     def lags(self) -> Array:
@@ -71,7 +71,7 @@ class Equation:
 
     paths: tuple[Path, ...]
     integrates: bool = False
-    curve: Curve = field(default_factory=Curve)
+    curve: StaticCurve = field(default_factory=StaticCurve)
     level: float = 0.0
     c: Array = field(default_factory=_none)
     d: Array = field(default_factory=_none)
@@ -108,8 +108,10 @@ class Equation:
             taken += len(part)
             return values[taken - len(part) : taken]
 
-        def curve(old: Curve) -> Curve:
-            return Curve(old.centres, old.width, like(old.weights)) if len(old.weights) else old
+        def curve(old: StaticCurve) -> StaticCurve:
+            return (
+                StaticCurve(old.centres, old.width, like(old.weights)) if len(old.weights) else old
+            )
 
         paths = tuple(Path(p.delay, like(p.b), like(p.f), curve(p.curve)) for p in self.paths)
         shape, level = curve(self.curve), float(like(np.zeros(1))[0])

@@ -214,7 +214,7 @@ class BaseELM(Estimator):
         return fitted
 
     def _fitted_to(self, data: Dataset, rng: np.random.Generator) -> Fitted:
-        batch, inputs, unmeasured, grouped = data.batch, data.inputs, data.unmeasured, data.grouped
+        batch, inputs, unmeasured = data.batch, data.inputs, data.unmeasured
         bounds = self._first_bounds(batch) if isinstance(data.targets, RealTargets) else None
         if bounds:
             bounds.check(batch.target_range, data.targets)
@@ -229,12 +229,11 @@ class BaseELM(Estimator):
             predictors = self._first_predictors(batch, inputs, rng)
         for predictor in predictors:
             _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
-        if grouped:
+        if grouped := batch.grouped:
             predictors = tuple(
                 calibrated_by_group(
                     predictor,
                     unmeasured.groups_of(grouped, j) if unmeasured else grouped,
-                    may_stiffen=batch.n_groups > 0,
                 )
                 for j, predictor in enumerate(predictors)
             )
@@ -286,10 +285,7 @@ class BaseELM(Estimator):
             bounds.check(batch.target_range, targets)
             bounds = bounds.lifted(batch.target_range[0])
         if targets.width > old.targets.width:
-            predictors = tuple(
-                p.with_classes(targets.width, targets.ranks if p.is_ranked else None)
-                for p in predictors
-            )
+            predictors = tuple(p.with_classes(targets) for p in predictors)
         if self.block_size != predictors[0].read_out.state.block_size:
             check_integer("block_size", self.block_size, 1)
             predictors = tuple(

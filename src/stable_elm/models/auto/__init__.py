@@ -1,4 +1,4 @@
-"""AutoELM: StaELM's correlation kernel with a learned scale on every input.
+"""AutoELM's first fit: StaELM's correlation kernel with a learned scale on every input, and terms.
 
-The modules here are all that a stored model runs. `fit` is how one is first made.
+`stages` names the steps. No stored model needs any of this, so it can change without a migration.
 """

@@ -1,118 +1,29 @@
-"""Many related targets, such as the points of a curve: one kernel for all, and shared shapes."""
-
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Self
+"""Telling that many targets form a curve, and the few components on which its kernel is tuned."""
 
 import numpy as np
-from scipy.linalg import solveh_banded
 
-from stable_elm._numerics.arrays import Array, row_squares
-from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
-from stable_elm._numerics.scaling import ColumnSummary
-from stable_elm._runtime.values import cached_property, changed
-from stable_elm.data.batch import Batch
-from stable_elm.models.auto.model import AutoPredictor
-from stable_elm.models.calibration.held_out import HeldOut
-from stable_elm.models.predictor import ClassColumns
+from stable_elm._numerics.arrays import Rows
+from stable_elm._numerics.sampling import subsample
+from stable_elm._numerics.scaling import standardised
+from stable_elm.models.outputs.curve import FEWEST_CURVES
 
-FEWEST_CURVES = 10
-_DIFFERENCE = np.array([1.0, -3, 3, -1])  # the third, which leaves parabolas alone
-_STIFFNESSES = 10.0 ** np.arange(-2, 8.1, 0.5)
+_FEWEST_TARGETS = 10
+_ROWS_TO_JUDGE = 500
+_MOST_COMPONENTS, _LEAST_SIZE = 6, 0.15
 
 
-@dataclass(frozen=True)
-class Smoothing(Part):
-    """It evaluates predicted curves to (x - centre) into shapes + level."""
-
-    centre: Array
-    into: Array  # (t, k)
-    shapes: Array  # (k, t)
-    level: Array
-
-    def evaluate(self, ops: Ops, x: Value) -> Value:
-        return ((x - self.centre) @ self.into) @ self.shapes + self.level
-
-    @classmethod
-    def fit(cls, held_out: HeldOut, counts: Array) -> Self:
-        """Principal shapes of the held-out predictions, each with its gain on the targets.
-
-        They are then smoothed along the columns (Whittaker), as far as that lowers the error.
-        """
-        shares, targets = counts / counts.sum(), held_out.targets
-        errors = ColumnSummary.of(targets - held_out.means, shares)
-        unit = np.hypot(errors.mean, errors.deviation)
-        unit, centre = np.where(unit > 0, unit, 1), targets[0] + shares @ (targets - targets[0])
-        predicted, actual = (held_out.means - centre) / unit, (targets - centre) / unit
-        axes = np.linalg.svd(predicted * np.sqrt(shares)[:, None], full_matrices=False)[2]
-        along = predicted @ axes.T
-        products = along * (actual @ axes.T)
-        gains = np.clip(shares @ products / (shares @ along**2 + 1e-300), 0, 1)
-        # A shape that fits no better than chance holds noise.
-        is_kept = counts @ products > np.sqrt(counts @ products**2)
-        is_kept[0] = True
-        into = (axes[is_kept] * gains[is_kept, None] / unit).T
-        rough = np.vstack([axes[is_kept] * unit, centre])
-        amounts = np.column_stack([(held_out.means - centre) @ into, np.ones(len(targets))])
-
-        curves = _smoothed(rough, amounts, targets, counts, unit)
-        return cls(centre, into, curves[:-1], curves[-1])
+def are_related(rows: Rows) -> bool:
+    """Whether the targets' correlation matrix has at most a third of its possible rank."""
+    Y = subsample(rows, _ROWS_TO_JUDGE).Y
+    if Y.shape[1] < _FEWEST_TARGETS or len(Y) < FEWEST_CURVES:
+        return False
+    energy = np.linalg.svd(standardised(Y), compute_uv=False) ** 2
+    n_varying = int(np.count_nonzero(np.ptp(Y, axis=0)))
+    return bool(energy.sum() ** 2 < (energy @ energy) * min(n_varying, len(Y)) / 3)
 
 
-def _smoothed(rough: Array, amounts: Array, targets: Array, counts: Array, unit: Array) -> Array:
-    """Each curve at the stiffness with the least Mallows' Cp.
-
-    A rough curve holds these rows' noise, which flatters it by 2 trace(S Σ) for a smoother S.
-    """
-    residuals = targets - amounts @ rough
-    noise = residuals * np.sqrt(counts / counts.sum())[:, None]
-    sizes, cross = counts @ amounts**2, (amounts.T * counts) @ residuals / unit
-    best, least = rough, np.full(len(rough), 2 * np.sum((noise / unit) ** 2))
-    with np.errstate(over="ignore", invalid="ignore"):  # columns of far other sizes are no curve
-        for stiffness in _STIFFNESSES:
-            curves = _whittaker(rough, stiffness)
-            moves = (curves - rough) / unit
-            costs = sizes * row_squares(moves) - 2 * np.sum(moves * cross, axis=1)
-            costs += 2 * np.vdot(noise / unit, _whittaker(noise, stiffness) / unit)
-            best, least = np.where((costs < least)[:, None], curves, best), np.fmin(costs, least)
-    return best
-
-
-def _whittaker(curves: Array, stiffness: float) -> Array:
-    """Each row z minimises ‖z - curve‖² + stiffness · ‖D z‖²."""
-    t, order = curves.shape[1], len(_DIFFERENCE) - 1
-    bands = np.zeros((order + 1, t))
-    for lag in range(order + 1):
-        products = _DIFFERENCE[lag:] * _DIFFERENCE[: order + 1 - lag]
-        bands[lag, : t - lag] = stiffness * np.convolve(np.ones(t - order), products)
-    bands[0] += 1
-    return solveh_banded(bands, curves.T, lower=True).T
-
-
-@dataclass(frozen=True)
-class CurvePredictor(AutoPredictor):
-    smoothing: Smoothing | None = None  # as saved; fitted anew after further learning
-
-    def learn(self, batch: Batch) -> Self:
-        return changed(super().learn(batch), smoothing=None)
-
-    def for_saving(self, outputs: Iterable[ClassColumns]) -> Self:
-        return replace(super().for_saving(outputs), smoothing=self._smoothing)
-
-    @cached_property
-    def _smoothing(self) -> Smoothing:
-        held_out = self.read_out.held_out
-        if self.smoothing or len(held_out.weights) < FEWEST_CURVES:
-            width = held_out.targets.shape[1]
-            return self.smoothing or Smoothing(
-                np.zeros(width), np.eye(width), np.eye(width), np.zeros(width)
-            )
-        return Smoothing.fit(held_out, held_out.counts(self.fewest_to_lead))
-
-    def smoothed(self, ops: Ops, mean: Value) -> Value:
-        return self._smoothing.evaluate(ops, mean)
-
-    @cached_property
-    def _learned_held_out(self) -> HeldOut:
-        held_out = self.read_out.held_out
-        return replace(held_out, means=self.smoothed(NUMPY, held_out.means))
+def leading_components(rows: Rows) -> Rows:
+    """For tuning. Each has the root of its size, so that the lesser ones get a say."""
+    left, sizes, _ = np.linalg.svd(standardised(rows.Y), full_matrices=False)
+    n_kept = min(int(np.sum(sizes >= _LEAST_SIZE * sizes[0])), _MOST_COMPONENTS)
+    return rows.with_targets(left[:, :n_kept] * np.sqrt(sizes[:n_kept]))

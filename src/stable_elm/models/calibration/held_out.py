@@ -10,7 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from stable_elm._numerics.arrays import Array, pad_columns, root_mean_square, rounded_to
+from stable_elm._numerics.arrays import (
+    Array,
+    pad_columns,
+    root_mean_square,
+    rounded_to,
+    row_squares,
+)
 from stable_elm._numerics.observations import FEWEST_TO_LEAD, Observations
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm.models.calibration.conformal import ConformalScores, Pooling, left_out_shift
@@ -104,3 +110,10 @@ class HeldOut:
                 observations * single * (observations @ single) / (observations @ single**2)
             )
         return counts
+
+
+def squared_errors(*models: HeldOut) -> list[Array]:
+    """Of each row under each model, in a common unit that no square of them can overflow."""
+    errors = [model.targets - model.means for model in models]
+    unit = root_mean_square(errors[0]) or 1.0
+    return [row_squares(each / unit) for each in errors]

@@ -17,6 +17,11 @@ class QuantileTable:
     scores: Array  # (levels, k, t)
 
     @classmethod
+    def even(cls, scores: Array, deviations: Array) -> Self:
+        """So many of each target's deviation at each level, whatever the prediction."""
+        return cls(np.zeros((1, len(deviations))), scores[:, None, None] * deviations)
+
+    @classmethod
     def of(cls, shapes: Sequence[Pooling], tables: Sequence[Array]) -> Self:
         """From each target's (knots, levels) table."""
         positions = np.arange(max(map(len, tables)))

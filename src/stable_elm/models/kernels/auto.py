@@ -25,6 +25,7 @@ from stable_elm.models.layers.steps import Steps
 from stable_elm.models.layers.warps import InputWarp
 
 _SMOOTHING = 1e-10
+_MOST_EXPORTED = 2**20
 _PANEL_CELLS = 2**16
 _COMPILED_PANEL_CELLS = 2**18
 _ROUND_OFF_IN_FLOAT32 = 3e-7  # of ρ
@@ -162,7 +163,14 @@ class AutoKernel(Kernel):
             return self._summed(ops, panel, stored)
 
         n_cells = _COMPILED_PANEL_CELLS if compiled.loops() else _PANEL_CELLS
-        return ops.in_panels(of_panel, embedded, max(n_cells // max(len(stored), 1), 64))
+        n_stored = stored.shape[0] or 1
+        return ops.in_panels(of_panel, embedded, max(n_cells // n_stored, 64))
+
+    def stored(self, ops: Ops, rows: Array) -> Value:
+        """A row has far more units than inputs, so a large export embeds the rows by itself."""
+        if ops.has_tables and len(rows) * self.layer.width > _MOST_EXPORTED:
+            return self.embed(ops, ops.table(rows))
+        return self.embed(NUMPY, rows)
 
     def _summed(self, ops: Ops, embedded: Value, stored: Array) -> Value:
         total = None

@@ -29,6 +29,10 @@ class Kernel(ABC):
     def evaluate(self, ops: Ops, embedded: Value, stored: Array) -> Value:
         """k between these rows and the stored ones, both embedded."""
 
+    def stored(self, ops: Ops, rows: Array) -> Value:
+        """Rows that the model holds, embedded for a recording."""
+        return self.embed(NUMPY, rows)
+
     def diagonal(self, ops: Ops, embedded: Value) -> Value:
         """k(x, x): a column, or one number for all rows."""
         return 1.0

@@ -24,8 +24,10 @@ from stable_elm._runtime.threads import map_threads, own_threads, thread_count
 from stable_elm._runtime.values import cached_property
 from stable_elm.models.kernels.base import Kernel
 from stable_elm.models.layers.feature_map import FeatureMap, HiddenUnits
+from stable_elm.models.solvers.factor import Factor
 
 _BLOCK_ROWS = 256
+_MOST_STORED, _STEEPEST = 300, 1e4  # inducing rows, and the inverse of the least pivot
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class InducingFeatures(FeatureMap):
 
     kernel: Kernel
     basis: Array
-    whitener: Array
+    known_whitener: Array | None
 
     solver = "low_rank"
 
@@ -56,6 +58,27 @@ class InducingFeatures(FeatureMap):
         return self.kernel.layer
 
     @cached_property
+    def whitener(self) -> Array:
+        if self.known_whitener is not None:
+            return self.known_whitener
+        gram = self.kernel.gram(self._embedded_basis)
+        np.fill_diagonal(gram, _diagonal(self.kernel, self._embedded_basis))
+        return np.ascontiguousarray(Factor.of(gram, 1.0, 0.0).root)
+
+    @property
+    def stored_whitener(self) -> Array | None:
+        """None for a large one whose pivots are far above round-off, and so can be found again."""
+        known = self.known_whitener
+        is_spare = known is None or (
+            self.width > _MOST_STORED and known.diagonal().max() < _STEEPEST
+        )
+        return None if is_spare else known
+
+    def _similarities(self, ops: Ops, embedded: Value) -> Value:
+        stored = self.kernel.stored(ops, self.basis) if ops.has_tables else self._embedded_basis
+        return self.kernel.evaluate(ops, embedded, stored)
+
+    @cached_property
     def _embedded_basis(self) -> Array:
         return self.kernel.embed(NUMPY, self.basis)
 
@@ -65,7 +88,7 @@ class InducingFeatures(FeatureMap):
         return type(self)(self.kernel.in_precision(dtype), self.basis, self.whitener.astype(dtype))
 
     def before_mixing(self, ops: Ops, x: Value) -> Value:
-        return self.kernel.evaluate(ops, self.kernel.embed(ops, x), self._embedded_basis)
+        return self._similarities(ops, self.kernel.embed(ops, x))
 
     def with_mixing(self, coef: Array) -> Array:
         return self.whitener @ coef
@@ -75,10 +98,14 @@ class InducingFeatures(FeatureMap):
 
     def with_remainder(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         embedded = self.kernel.embed(ops, x)
-        similarities = self.kernel.evaluate(ops, embedded, self._embedded_basis)
-        features = ops.times_upper(similarities, self.whitener)
+        features = ops.times_upper(self._similarities(ops, embedded), self.whitener)
         remainder = self.kernel.diagonal(ops, embedded) - ops.row_squares(features)
         return features, ops.maximum(remainder, 0.0)
+
+
+def _diagonal(kernel: Kernel, embedded: Array) -> Array:
+    """It is constant, so round-off would choose the first pivot, and with it the rest."""
+    return np.round(kernel.diagonal(NUMPY, embedded) + np.zeros((len(embedded), 1)), 9)[:, 0]
 
 
 def _pivoted_cholesky(
@@ -90,8 +117,7 @@ def _pivoted_cholesky(
     """
     n, rank = len(embedded), 0
     factor, pivots = np.empty((n, min(max_rank, n))), np.empty(min(max_rank, n), dtype=int)
-    # The diagonal is constant, so round-off would choose the first pivot, and with it the rest.
-    left = np.round(kernel.diagonal(NUMPY, embedded) + np.zeros((n, 1)), 9)[:, 0]
+    left = _diagonal(kernel, embedded)
     while rank < len(pivots) and (rank == 0 or left.max() > tolerance):
         worst = np.argsort(-left, kind="stable")[: _BLOCK_ROWS + 1]
         bar = max(left[worst[-1]] if n > _BLOCK_ROWS else 0, tolerance)

@@ -56,7 +56,10 @@ class TargetWarp:
     shift: float = 0.0  # from updates of the offset alone
 
     def __call__(self, y: Array) -> Array:
-        return self._forward(NUMPY, (y - self.centre) / self.width)
+        return self.forward(NUMPY, y)
+
+    def forward(self, ops: Ops, y: Value) -> Value:
+        return self._forward(ops, (y - self.centre) / self.width)
 
     def of_mean(self, ops: Ops, y: Value) -> Value:
         """The inverse of `mean`."""

@@ -19,8 +19,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stable_elm._numerics import devices, triangular
-from stable_elm._numerics.arrays import EPSILON, Array, Rows, row_squares
+from stable_elm._numerics import devices
+from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._runtime.memory_limits import require_memory
@@ -28,23 +28,29 @@ from stable_elm._runtime.values import cached_property, changed
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.kernels.base import Kernel
 from stable_elm.models.solvers.evidence import Prior, Spectrum
+from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.leave_one_out import LeaveOneOutPath
 from stable_elm.models.solvers.posterior import Posterior, Tuning
 
 _LEAST_PENALTY = 1e-9  # kernels have unit diagonal; below this, variances lose their digits
 
 
-class Factor(NamedTuple):
-    """What a model file leaves to be derived, since it is large."""
+class _Derived(NamedTuple):
+    """What a model file leaves to be worked out again, since it is large."""
 
     embedded: Array
-    root: Array  # upper triangular
-    whitened_ones: Array  # rootᵀ 1
+    factor: Factor
+    whitened_ones: Array  # Rᵀ 1
     solved_ones: Array  # A⁻¹ 1
 
     @classmethod
-    def of(cls, embedded: Array, root: Array) -> Self:
-        return cls(embedded, root, ones := root.sum(axis=0), root @ ones)
+    def of(cls, embedded: Array, factor: Factor) -> Self:
+        ones = factor.root.sum(axis=0)
+        return cls(embedded, factor, ones, factor.root @ ones)
+
+    @property
+    def root(self) -> Array:
+        return self.factor.root
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class DensePosterior(Posterior):
     coef: Array
     offset: Array
     fit_intercept: bool
-    at_hand: Factor | None = None
+    at_hand: _Derived | None = None
 
     @property
     def width(self) -> int:
@@ -72,39 +78,56 @@ class DensePosterior(Posterior):
         return self.kernel.embed(NUMPY, self.groups.means.X)
 
     @cached_property
-    def factor(self) -> Factor:
+    def derived(self) -> _Derived:
         if self.at_hand:
             return self.at_hand
         require_memory(24 * self.width**2, "This model's variance", "Use a larger machine.")
         gram, weights = self.kernel.gram(self.embedded), self.groups.means.weights
-        return Factor.of(self.embedded, inverse_root(gram, weights, self.tuning.penalty)[0])
+        return _Derived.of(self.embedded, Factor.of(gram, weights, self.tuning.penalty))
 
-    def solved_with(self, factor: Factor) -> Self:
+    def solved_with(self, derived: _Derived) -> Self:
         """coef = A⁻¹ (Y - offset), where the offset is the generalised least-squares mean."""
         targets, offset = self.groups.means.Y, np.zeros(self.groups.means.Y.shape[1])
         if self.fit_intercept:
-            precision = factor.whitened_ones @ factor.whitened_ones
-            offset = targets[0] + factor.solved_ones @ (targets - targets[0]) / precision
-        coef = factor.root @ (factor.root.T @ (targets - offset))
-        return replace(self, coef=coef, offset=offset, at_hand=factor)
+            precision = derived.whitened_ones @ derived.whitened_ones
+            offset = targets[0] + derived.solved_ones @ (targets - targets[0]) / precision
+        coef = derived.factor.solve(targets - offset)
+        return replace(self, coef=coef, offset=offset, at_hand=derived)
 
-    def for_targets(self, rows: Rows) -> Self:
+    @property
+    def misfit(self) -> Array:
+        """The residual plus the penalty's term, of which the noise is a fixed share."""
+        of_means = np.sum(self.coef * (self.groups.means.Y - self.offset), axis=0)
+        return self.tuning.penalty * of_means + self.groups.scatter.sum(axis=0)
+
+    @property
+    def rows(self) -> Rows:
+        """Those of `held_out`, in its order."""
+        return self.groups.members
+
+    def for_targets(self, groups: Replicates) -> Self:
         """The same system, solved for other targets at the same inputs."""
-        return replace(self, groups=Replicates.of(rows)).solved_with(self.factor)
+        other = replace(self, groups=groups).solved_with(self.derived)
+        noise = self.tuning.noise * (other.misfit + 1e-300) / (self.misfit + 1e-300)
+        return replace(other, tuning=replace(self.tuning, noise=np.maximum(noise, 1e-300)))
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         """The mean of Eq. 16 and 18."""
         return self._mean_and_similarities(ops, self.kernel.embed(ops, x))[0]
 
     def _mean_and_similarities(self, ops: Ops, embedded: Value) -> tuple[Value, Value]:
-        similarities = self.kernel.evaluate(ops, embedded, self.embedded)
+        stored = self.kernel.stored(ops, self.groups.means.X) if ops.has_tables else self.embedded
+        similarities = self.kernel.evaluate(ops, embedded, stored)
         return similarities @ self.coef + self.offset, similarities
 
     def mean_and_variance(self, ops: Ops, x: Value) -> tuple[Value, Value]:
         """With Eq. 19 over σ². An intercept adds the variance of its own estimate."""
         embedded = self.kernel.embed(ops, x)
         mean, similarities = self._mean_and_similarities(ops, embedded)
-        whitened, ones = ops.times_upper(similarities, self.factor.root), self.factor.whitened_ones
+        whitened, ones = (
+            ops.times_upper(similarities, self.derived.root),
+            self.derived.whitened_ones,
+        )
         latent = ops.maximum(self.kernel.diagonal(ops, embedded) - ops.row_squares(whitened), 0.0)
         if self.fit_intercept:
             latent += ops.row_squares(1 - whitened @ ones[:, None]) / (ones @ ones)
@@ -113,10 +136,10 @@ class DensePosterior(Posterior):
     def covariance(self, A: Array, B: Array) -> Array:
         embedded = [self.kernel.embed(NUMPY, rows) for rows in (A, B)]
         a, b = (
-            NUMPY.times_upper(self.kernel.evaluate(NUMPY, part, self.embedded), self.factor.root)
+            NUMPY.times_upper(self.kernel.evaluate(NUMPY, part, self.embedded), self.derived.root)
             for part in embedded
         )
-        latent, ones = self.kernel.evaluate(NUMPY, *embedded) - a @ b.T, self.factor.whitened_ones
+        latent, ones = self.kernel.evaluate(NUMPY, *embedded) - a @ b.T, self.derived.whitened_ones
         if self.fit_intercept:
             latent += np.outer(1 - a @ ones, 1 - b @ ones) / (ones @ ones)
         return self.tuning.unit * latent / self.tuning.penalty
@@ -131,8 +154,8 @@ class DensePosterior(Posterior):
     def without(self, left_out: Array | None) -> HeldOut:
         """Each distinct row with this much of its weight left out; None for its whole group."""
         means, members = self.groups.means, self.groups.members
-        _, root, ones, solved_ones = self.factor
-        precision = row_squares(root)  # the diagonal of A⁻¹
+        _, factor, ones, solved_ones = self.derived
+        precision = factor.precision
         if self.fit_intercept:
             precision = np.maximum(precision - solved_ones**2 / (ones @ ones), 1e-300)
         group = self.groups.group_of_member
@@ -148,7 +171,7 @@ class DensePosterior(Posterior):
 
     def updated(self, news: Rows, fade: float) -> Self:
         """Border the factor with rows and columns for inputs that it does not hold yet."""
-        tuning, old, n = self.tuning.faded(fade), self.factor, self.width
+        tuning, old, n = self.tuning.faded(fade), self.derived, self.width
         embedded = np.concatenate([old.embedded, new := self.kernel.embed(NUMPY, news.X)])
         similarities = self.kernel.evaluate(NUMPY, new, embedded)
         np.fill_diagonal(similarities[:, n:], self.kernel.diagonal(NUMPY, new))
@@ -171,16 +194,16 @@ class DensePosterior(Posterior):
             groups=self.groups.with_new_inputs(news, fade),
             coef=coef - solved_ones[:, None] * shift,
             offset=self.offset + shift,
-            at_hand=Factor(embedded, root, ones, solved_ones),
+            at_hand=_Derived(embedded, Factor(root, tuning.penalty), ones, solved_ones),
         )
 
 
 def _corner(latent: Array, weights: Array, penalty: float) -> Array:
-    """`inverse_root` for a few rows, whose covariance round-off may have left indefinite."""
+    """The root for a few rows, whose covariance round-off may have left indefinite."""
     if len(latent) == 1:
         return (np.maximum(latent, 0) + penalty / weights) ** -0.5
     values, vectors = np.linalg.eigh(latent)
-    return inverse_root((vectors * np.maximum(values, 0)) @ vectors.T, weights, penalty)[0]
+    return Factor.of((vectors * np.maximum(values, 0)) @ vectors.T, weights, penalty).root
 
 
 def solve_dense(kernel: Kernel, groups: Replicates, prior: Prior) -> DensePosterior:
@@ -194,16 +217,16 @@ def solve_dense(kernel: Kernel, groups: Replicates, prior: Prior) -> DensePoster
     if asked is None:
         spectrum, path = kernel_spectrum(gram, groups, prior)
         spectrum, asked, unit, is_raised = prior.tune(spectrum, groups.observations, path)
-    root, penalty = inverse_root(gram, means.weights, asked)
+    factor = Factor.of(gram, means.weights, asked)
+    penalty = factor.penalty
     tuning = Tuning(penalty, penalty - asked, np.empty(0), 1.0, is_raised)
     unsolved = DensePosterior(tuning, kernel, groups, means.Y, means.Y[0], prior.fit_intercept)
-    solved = unsolved.solved_with(Factor.of(embedded, root))
+    solved = unsolved.solved_with(_Derived.of(embedded, factor))
     if spectrum is None:  # the misfit at this one penalty is all that the noise needs
-        freedom = np.sum(1 - penalty * row_squares(root) / means.weights)
+        freedom = np.sum(1 - penalty * factor.precision / means.weights)
         count, weight = groups.observations.effective(float(freedom))
-        misfit = penalty * np.sum(solved.coef * (means.Y - solved.offset), axis=0)
-        total, nothing = misfit + groups.scatter.sum(axis=0), np.empty((0, len(misfit)))
-        spectrum = Spectrum(np.empty(0), nothing, total, count - prior.fit_intercept, 0, 0)
+        nothing = np.empty((0, len(solved.offset)))
+        spectrum = Spectrum(np.empty(0), nothing, solved.misfit, count - prior.fit_intercept, 0, 0)
         unit = prior.unit(weight)
     noise = prior.choose_noise(spectrum, penalty, unit, means.Y[0])
     return replace(solved, tuning=replace(tuning, noise=noise, unit=unit))
@@ -243,15 +266,3 @@ def kernel_spectrum(
         )
 
     return Spectrum(values, cross**2, total, count, floor, np.inf), path
-
-
-def inverse_root(gram: Array, weights: Array, penalty: float) -> tuple[Array, float]:
-    """R with R Rᵀ = (K + penalty / weights)⁻¹, and the penalty, raised if round-off demands it."""
-    while np.isfinite(penalty):
-        system = np.ascontiguousarray(np.tril(gram))
-        system.flat[:: len(gram) + 1] += penalty / weights
-        if triangular.factorise(system):
-            triangular.invert_factor(system)
-            return system.T, penalty
-        penalty = max(10 * penalty, EPSILON * len(gram) * float(weights.max()))
-    raise ValueError("The kernel matrix is not finite. Scale the inputs, or remove extreme values.")

@@ -1,8 +1,9 @@
 """Penalised generalised linear models, on dense columns and any number of sparse ones.
 
-Newton's method maximises the likelihood, and MacKay's rule sets each group's penalty by the
-Laplace evidence. Every linear system is solved by preconditioned conjugate gradients, so the folds
-of a cross-validation are solved together, as the columns of one matrix.
+Newton's method maximises the likelihood, and MacKay's rule sets each group's penalty by the Laplace
+evidence. Every linear system is solved by preconditioned conjugate gradients. So many targets, and
+the folds of a cross-validation, are solved together as the columns of one matrix. They share their
+penalties, and one precision, which is of their mean information.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm._runtime.values import cached_property
 
 _N_STEPS, _N_FOLD_STEPS, _N_PROBES = 14, 4, 6
+_COLUMNS_AT_ONCE = 64
 _LARGEST_MOVE = 4.0  # of any row's linear predictor, in one step
 _TOLERANCE, _MOST_ITERATIONS = 3e-3, 100
 _FLAT, _LARGEST_PENALTY = 1e-6, 1e9
@@ -34,10 +36,12 @@ class Likelihood:
             return ops.logistic(-eta, 1.0)
         return ops.exp(eta) if self.link == "log" else eta
 
-    def start(self, mean: float) -> float:
+    def start(self, means: Array) -> Array:
         if self.link == "identity":
-            return mean
-        return float(np.log(mean if self.link == "log" else mean / (1 - mean)))
+            return means
+        return (
+            np.log(means + _FLAT) if self.link == "log" else logit(np.clip(means, _FLAT, 1 - _FLAT))
+        )
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         """The score, and the Fisher information, by the linear predictor."""
@@ -120,16 +124,14 @@ def _conjugate_gradients(times: Callable[[Array], Array], near: Precision, b: Ar
 
 @dataclass(frozen=True)
 class GlmProblem:
-    """One target. ``weights`` has a column for each fit."""
-
     design: Design
-    y: Array
-    weights: Array
+    Y: Array
+    weights: Array  # one column, or one for each of Y's
     family: Likelihood
 
     def newton_step(self, coef: Array, centre: Array, prior: Precision, near: Precision) -> Array:
         design = self.design
-        score, information = self.family.derivatives(self.y[:, None], design.times(coef))
+        score, information = self.family.derivatives(self.Y, design.times(coef))
         gradient = design.transposed_times(self.weights * score) - prior.times(coef - centre)
         move = _conjugate_gradients(self.hessian(self.weights * information, prior), near, gradient)
         if self.family.link == "identity":
@@ -142,15 +144,16 @@ class GlmProblem:
         )
 
     def information(self, coef: Array) -> Array:
-        eta = self.design.times(coef)
-        return self.weights * self.family.derivatives(self.y[:, None], eta)[1]
+        """Of each row, as a mean over the targets."""
+        each = self.weights * self.family.derivatives(self.Y, self.design.times(coef))[1]
+        return each.mean(axis=1)
 
 
 @dataclass(frozen=True)
 class GlmPosterior:
     """Laplace's approximation, with the precision in units of the dispersion."""
 
-    coef: Array
+    coef: Array  # (columns, targets)
     precision: Precision
     penalties: Array
 
@@ -159,24 +162,19 @@ class GlmPosterior:
         prior = self.precision
         if fade != 1:
             prior = prior * fade + Precision.diagonal(self.penalties, len(prior.dense)) * (1 - fade)
-        coef = centre = self.coef[:, None]
+        coef = centre = self.coef
         for _ in range(1 if problem.family.link == "identity" else 2):
-            precision = prior + Precision.of(problem.design, problem.information(coef)[:, 0])
+            precision = prior + Precision.of(problem.design, problem.information(coef))
             coef = problem.newton_step(coef, centre, prior, precision)
-        return type(self)(coef[:, 0], Precision(precision.dense, precision.sparse), self.penalties)
+        return type(self)(coef, Precision(precision.dense, precision.sparse), self.penalties)
 
 
 def fit_glm(problem: GlmProblem, groups: Array) -> GlmPosterior:
     """The columns of a group share a penalty. Group 0 is the intercept alone."""
-    design, family, weights, p = (
-        problem.design,
-        problem.family,
-        problem.weights,
-        problem.design.n_dense,
-    )
-    coef = np.zeros((len(groups), 1))
-    coef[0] = family.start(float(np.average(problem.y, weights=weights[:, 0])))
-    observed = Precision.of(design, (information := problem.information(coef))[:, 0])
+    design, family, weights, Y = problem.design, problem.family, problem.weights, problem.Y
+    p, coef = design.n_dense, np.zeros((len(groups), Y.shape[1]))
+    coef[0] = family.start(np.average(Y, axis=0, weights=weights[:, 0]))
+    observed = Precision.of(design, information := problem.information(coef))
     # Each group starts with a prior variance that would explain a tenth of a unit.
     by_group = 10 * np.bincount(groups, np.r_[observed.dense.diagonal(), observed.sparse])
     by_group = by_group / information.sum() + _FLAT
@@ -186,34 +184,37 @@ def fit_glm(problem: GlmProblem, groups: Array) -> GlmPosterior:
         by_group[0] = _FLAT
         prior = Precision.diagonal(penalties := by_group[groups], p)
         coef = problem.newton_step(coef, 0 * coef, prior, precision := observed + prior)
-        information = problem.information(coef)
         if family.link != "identity":
-            precision = (observed := Precision.of(design, information[:, 0])) + prior
+            observed = Precision.of(design, information := problem.information(coef))
+            precision = observed + prior
         if step >= _N_STEPS:
             continue
         # γ = diag(I - A⁻¹ Λ): exactly for the dense columns, and else by Hutchinson's probes.
         freedom = np.r_[1 - penalties[:p] * precision.covariance.diagonal(), penalties[p:] * 0]
         if len(groups) > p:
-            hessian = problem.hessian(information, prior)
+            hessian = problem.hessian(information[:, None], prior)
             solved = _conjugate_gradients(hessian, precision, hessian(probes) - prior.times(probes))
             freedom[p:] = np.mean(probes * solved, axis=1)[p:]
         used, dispersion = np.maximum(np.bincount(groups, freedom), 1e-4), 1.0
         if family.link != "logit":
-            score, fisher = family.derivatives(problem.y[:, None], design.times(coef))
-            dispersion = float(np.sum(weights * score**2 / fisher)) / max(
-                len(score) - used.sum(), 1
-            )
-        wanted = dispersion * used / (np.bincount(groups, coef[:, 0] ** 2) + 1e-300)
+            score, fisher = family.derivatives(Y, design.times(coef))
+            pearson = np.sum(weights * score**2 / fisher) / Y.shape[1]
+            dispersion = float(pearson) / max(len(Y) - used.sum(), 1)
+        wanted = dispersion * used / (np.bincount(groups, np.mean(coef**2, axis=1)) + 1e-290)
         by_group = np.clip(wanted, np.maximum(by_group / 30, _FLAT), _LARGEST_PENALTY)
-    return GlmPosterior(coef[:, 0], Precision(precision.dense, precision.sparse), penalties)
+    return GlmPosterior(coef, Precision(precision.dense, precision.sparse), penalties)
 
 
 def out_of_fold(problem: GlmProblem, posterior: GlmPosterior, folds: Array) -> Array:
-    """Each row's linear predictor, from a fit with the same penalties that lacks its fold."""
-    is_learned = folds[:, None] != np.arange(folds.max() + 1)
-    together = GlmProblem(problem.design, problem.y, problem.weights * is_learned, problem.family)
-    prior = Precision.diagonal(posterior.penalties, problem.design.n_dense)
-    coef = np.repeat(posterior.coef[:, None], is_learned.shape[1], axis=1)
-    for _ in range(2 if problem.family.link == "identity" else _N_FOLD_STEPS):
-        coef = together.newton_step(coef, 0 * coef, prior, posterior.precision)
-    return problem.design.times(coef)[np.arange(len(folds)), folds]
+    """Each row's linear predictors, from a fit with the same penalties that lacks its fold."""
+    design, family, (n_rows, t) = problem.design, problem.family, problem.Y.shape
+    prior, eta = Precision.diagonal(posterior.penalties, design.n_dense), np.empty((n_rows, t))
+    every = np.unique(folds)
+    for part in slices(len(every), max(_COLUMNS_AT_ONCE // t, 1)):
+        is_out = folds[:, None] == every[part]
+        Y, coef = (np.tile(each, is_out.shape[1]) for each in (problem.Y, posterior.coef))
+        together = GlmProblem(design, Y, problem.weights * np.repeat(~is_out, t, axis=1), family)
+        for _ in range(2 if family.link == "identity" else _N_FOLD_STEPS):
+            coef = together.newton_step(coef, 0 * coef, prior, posterior.precision)
+        eta[is_out.any(axis=1)] = design.times(coef).reshape(n_rows, -1, t)[is_out]
+    return eta

@@ -27,6 +27,7 @@ from stable_elm._numerics.observations import Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.products import strip_rows
 from stable_elm._numerics.row_pass import map_rows
+from stable_elm._runtime.threads import blas_threads_for
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.kernels.nystrom import InducingFeatures
@@ -34,9 +35,11 @@ from stable_elm.models.layers.feature_map import FeatureMap
 from stable_elm.models.layers.layer import Layer
 from stable_elm.models.solvers.eigensystem import Eigensystem
 from stable_elm.models.solvers.evidence import Prior, Spectrum
+from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.leave_one_out import LeaveOneOutPath
 from stable_elm.models.solvers.posterior import Posterior, Tuning
 
+_STEADY = 100  # times round-off; at such a penalty, Cholesky's factor is as good as eigenvectors
 _WIDEST_SQUARE_ROOT = 4096  # features, at which a square root takes 128 MiB
 
 
@@ -52,9 +55,20 @@ class LinearPosterior(Posterior):
     centre: Array
     offset: Array
     coef: Array
-    root: Array
+    known_root: Array | None  # None if it follows from the moments
     weight: float
     fit_intercept: bool
+    moments: Moments | None = None
+    known_mixed_coef: Array | None = None  # as saved, so that a mean needs no factorisation
+
+    @cached_property
+    def root(self) -> Array:
+        if self.known_root is not None:
+            return self.known_root
+        assert self.moments is not None
+        moments = self.moments if self.fit_intercept else self.moments.about_zero()
+        with blas_threads_for(self.width):
+            return Factor.of(moments.matrix[:, : self.width], 1.0, self.tuning.penalty).root
 
     @property
     def width(self) -> int:
@@ -70,11 +84,12 @@ class LinearPosterior(Posterior):
         features = self.features.before_mixing(ops, x)
         if features.dtype == np.float32:
             return self._in_single_precision(features)
-        return features @ self._mixed_coef + self.intercept
+        return features @ self.mixed_coef + self.intercept
 
     @cached_property
-    def _mixed_coef(self) -> Array:
-        return self.features.with_mixing(self.coef)
+    def mixed_coef(self) -> Array:
+        known = self.known_mixed_coef
+        return self.features.with_mixing(self.coef) if known is None else known
 
     def _in_single_precision(self, features: Array) -> Array:
         """The product is of centred features and unit-sized coefficients."""
@@ -92,7 +107,9 @@ class LinearPosterior(Posterior):
     def in_precision(self, dtype: str) -> Self:
         """A quicker twin for scoring the learned rows."""
         centre, root = self.centre.astype(dtype), self.root.astype(dtype)
-        return changed(self, features=self.features.in_precision(dtype), centre=centre, root=root)
+        return changed(
+            self, features=self.features.in_precision(dtype), centre=centre, known_root=root
+        )
 
     def affine_parts(self, layer: Layer) -> tuple[Array, Array, Array]:
         """W, β and D of y = g(x̃ W) β + x̃ D, with x̃ = [x - offset | 1], for fast paths."""
@@ -146,7 +163,7 @@ class LinearPosterior(Posterior):
 
     @property
     def _is_thin(self) -> bool:
-        return bool(self.root.shape[1] < self.root.shape[0])
+        return self.known_root is not None and self.known_root.shape[1] < self.width
 
     def held_out(self, learned: Rows, left_out: Array) -> HeldOut:
         """Taking ``left_out`` off a row's weight divides its residual by 1 - that · leverage."""
@@ -197,7 +214,8 @@ class LinearPosterior(Posterior):
             centre=self.centre + share * gap[:p],
             offset=self.offset + share * gap[p:],
             coef=self.coef + np.dot(directions / sizes, errors),
-            root=new_root,
+            known_root=new_root,
+            known_mixed_coef=None,
             weight=weight,
         )
 
@@ -214,7 +232,7 @@ def solve_linear(
 
     ``learned`` gives some of the rows, each with the weight of one observation of it.
     """
-    p, target_mean = features.width, moments.mean[features.width :]
+    p, target_mean, as_given = features.width, moments.mean[features.width :], moments
     if not prior.fit_intercept:
         moments = moments.about_zero()
     system = Eigensystem.of(moments, p, dtype)
@@ -237,13 +255,15 @@ def solve_linear(
     )
     penalty = max(asked, system.roundoff) if asked else 0.0
     noise = prior.choose_noise(spectrum, penalty, unit, target_mean)
+    is_steady = not moments.is_root and penalty > _STEADY * system.roundoff
     return LinearPosterior(
         Tuning(penalty, penalty - asked, noise, unit, is_raised),
         features,
         centre=moments.mean[:p],
         offset=moments.mean[p:],
         coef=system.coefficients(asked),
-        root=vectors / np.sqrt(values + penalty),
+        known_root=None if is_steady else vectors / np.sqrt(values + penalty),
         weight=moments.weight,
         fit_intercept=prior.fit_intercept,
+        moments=as_given,
     )

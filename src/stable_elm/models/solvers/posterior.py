@@ -65,6 +65,6 @@ class Posterior(Part):
     def is_updatable(self) -> bool:
         return True
 
-    @abstractmethod
     def updated(self, news: Any, fade: float) -> Self:
         """With a training state's ``news``, in O(width²) a row, and the penalty held."""
+        raise NotImplementedError

@@ -1,1 +1,1 @@
-"""What AutoELM adds to its kernel, each for something that a smooth kernel cannot follow."""
+"""Terms: what a model adds to its base, each for something that a smooth kernel cannot follow."""

@@ -1,6 +1,6 @@
-"""Direct links: what a generalised linear model sees of a row, beside the kernel's features."""
+"""What the linear model sees of a row: its numbers, its levels, its text and kernel features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -60,6 +60,7 @@ class DesignMatrix:
     raw: Scaling | None  # of the columns that the warp bends
     features: InducingFeatures | None
     tokens: tuple[Tokens, ...]
+    axes: Array | None = None  # of a wide table's inputs: the principal ones stand in for them
 
     @classmethod
     def of(cls, warp: InputWarp, X: Array, spans: list[slice], keeps_tails: bool) -> Self:
@@ -69,14 +70,25 @@ class DesignMatrix:
         tokens = (Tokens.of(X, span) for span in spans)
         return cls(warp, raw, None, tuple(each for each in tokens if len(each.vocabulary)))
 
+    def narrowed(self, X: Array, is_number: Array, n_axes: int) -> Self:
+        """With the numbers on their leading axes. For rows that span no more, ridge is the same."""
+        Z = self._inputs(NUMPY, X)
+        is_kept = np.r_[is_number, np.ones(Z.shape[1] - len(is_number), bool)]
+        leading = np.linalg.svd(Z[:, is_kept], full_matrices=False)[2][:n_axes]
+        axes = np.zeros((Z.shape[1], len(leading)))
+        axes[is_kept] = leading.T
+        return replace(self, axes=axes)
+
     def groups(self, of_inputs: Array) -> Array:
         """The columns that share a penalty. ``of_inputs`` numbers those of the inputs from 0."""
-        sizes = [
-            len(self.raw.scale) if self.raw else 0,
-            self.features.width if self.features else 0,
+        of_inputs = np.r_[
+            of_inputs, np.full(len(self.raw.scale) if self.raw else 0, of_inputs.max() + 1)
         ]
+        if self.axes is not None:
+            of_inputs = np.zeros(self.axes.shape[1], int)
+        sizes = [self.features.width if self.features else 0]
         sizes += [len(tokens.vocabulary) for tokens in self.tokens]
-        later = np.repeat(of_inputs.max() + 2 + np.arange(len(sizes)), sizes)
+        later = np.repeat(of_inputs.max(initial=0) + 2 + np.arange(len(sizes)), sizes)
         return np.r_[0, of_inputs + 1, later]
 
     def _inputs(self, ops: Ops, x: Value) -> Value:
@@ -84,9 +96,9 @@ class DesignMatrix:
         if self.raw:
             bent = ops.columns(self.warp.plain(ops, x), self.warp.columns)
             parts.append(self.raw.evaluate(ops, bent))
-        return ops.join(parts)
+        return ops.join(parts) if self.axes is None else ops.join(parts) @ self.axes
 
-    def design(self, X: Array) -> Design:
+    def of_rows(self, X: Array) -> Design:
         dense = [np.ones((len(X), 1)), self._inputs(NUMPY, X)]
         dense += [map_rows(self.features, X, _STRIP_ROWS)] if self.features else []
         blocks = [sparse.csr_array((len(X), 0)), *(tokens(X) for tokens in self.tokens)]

@@ -13,18 +13,24 @@ from typing import Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows, pad_columns, row_squares, slices
-from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
+from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.row_pass import map_rows
+from stable_elm._numerics.sampling import shuffled_positions
 from stable_elm._runtime import compiled
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.threads import map_threads
-from stable_elm.models.calibration.held_out import HeldOut
+from stable_elm._runtime.values import cached_property
+from stable_elm.data.batch import Batch
+from stable_elm.data.targets import Labels
+from stable_elm.models.calibration.held_out import WINDOW, HeldOut
 from stable_elm.models.kernels.auto import AutoKernel
-from stable_elm.models.solvers.dense import inverse_root
+from stable_elm.models.solvers.factor import Factor
+from stable_elm.models.terms.base import Term
 
 _CELLS_AT_ONCE = 2**23
 
 _BLENDED = 3
+_MOST_EXPORTED = 2**21  # numbers in the cells' factors
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class LocalExperts(Part):
-    """It evaluates to what is added to the global model's predictions."""
-
+class LocalExperts(Term):
     kernel: AutoKernel
     penalty: float
     residuals: Rows
@@ -59,22 +63,22 @@ class LocalExperts(Part):
     usual_variance: float  # of the global model, whose growth beyond this widens the intervals
     strength: float = 1.0  # fades with forgetting, as the residuals go out of date
 
-    def faded(self, factor: float) -> Self:
-        return self if factor == 1 else replace(self, strength=self.strength * factor)
+    def learn(self, batch: Batch) -> Self:
+        return self if batch.fade == 1 else replace(self, strength=self.strength * batch.fade)
 
-    def with_classes(self, width: int) -> Self:
-        return replace(
-            self, residuals=self.residuals.with_classes(width), coef=pad_columns(self.coef, width)
-        )
+    def with_classes(self, labels: Labels) -> Self:
+        residuals = self.residuals.with_classes(labels.width)
+        return replace(self, residuals=residuals, coef=pad_columns(self.coef, labels.width))
 
-    def evaluate(self, ops: Ops, x: Value) -> Value:
-        return self.strength * self._blend(ops, x, with_variance=False)
+    def mean(self, ops: Ops, x: Value, mean: Value) -> Value:
+        return mean + self.strength * self._blend(ops, x, with_variance=False)
 
-    def corrected(self, ops: Ops, x: Value, mean: Value, variance: Value) -> tuple[Value, Value]:
-        """The global model's mean and variance, refined."""
+    def mean_and_variance(
+        self, ops: Ops, x: Value, mean: Value, variance: Value, noise: Array
+    ) -> tuple[Value, Value]:
         return self._refined(ops, self._blend(ops, x, with_variance=True), mean, variance)
 
-    def corrected_held_out(self, held_out: HeldOut, X: Array) -> HeldOut:
+    def held_out(self, held_out: HeldOut, X: Array) -> HeldOut:
         return self.with_blend(held_out, self._blend(NUMPY, X, with_variance=True))
 
     def with_blend(self, held_out: HeldOut, blend: Array) -> HeldOut:
@@ -92,38 +96,53 @@ class LocalExperts(Part):
         """The cells' means, and then if asked their variance, averaged by their shares."""
         if ops is NUMPY:
             return self._blend_of_nearest_cells(x, with_variance)
-        members, stored = self.cells.members, self.kernel.embed(NUMPY, self.residuals.X)
-        embedded = self.kernel.embed(ops, x)
-        similarities = self.kernel.evaluate(ops, embedded, stored)
+        members, embedded = self.cells.members, self.kernel.embed(ops, x)
+        similarities = self.kernel.evaluate(
+            ops, embedded, self.kernel.stored(ops, self.residuals.X)
+        )
         of_members = ops.columns(similarities, members.ravel())
         by_cell = [
             ops.row_sums(of_members * coef.ravel(), len(members))
             for coef in np.moveaxis(self.coef, 2, 0)
         ]
         if with_variance:
-            latent = [
-                self._latent(
-                    ops,
-                    embedded,
-                    ops.columns(similarities, member),
-                    self._root(stored[member], member),
-                )
-                for member in members
-            ]
-            by_cell.append(self._with_noise(ops, ops.join(latent)))
+            by_cell.append(self._recorded_variances(ops, embedded, similarities))
         shares = self.cells.shares(ops, embedded)
         return ops.join([ops.row_sums(values * shares) for values in by_cell])
 
-    def _root(self, stored: Array, members: Array) -> Array:
-        weights = self.residuals.weights[members]
-        return inverse_root(self.kernel.gram(stored), weights, self.penalty)[0]
+    def _recorded_variances(self, ops: Ops, embedded: Value, similarities: Value) -> Value:
+        """Of each cell. Where their factors are too large to export, each gives its usual one."""
+        cells = self.cells.members
+        if cells.size * cells.shape[1] > _MOST_EXPORTED:
+            return self._usual_variances
+        factors = (self._factor(self.kernel.embed(NUMPY, self.residuals.X[at]), at) for at in cells)
+        pairs = zip(cells, factors, strict=True)
+        return ops.join(
+            [
+                self._variance(ops, embedded, ops.columns(similarities, at), f.root)
+                for at, f in pairs
+            ]
+        )
 
-    def _latent(self, ops: Ops, embedded: Value, similarities: Value, root: Array) -> Value:
+    @cached_property
+    def _usual_variances(self) -> Array:
+        """Of the rows that each cell answers for, when they are left out."""
+        embedded = map_rows(partial(self.kernel.embed, NUMPY), self.residuals.X, 512)
+        scored = shuffled_positions(len(embedded))[: 4 * WINDOW]
+        variances = self.solved(embedded, scored, None)[1][:, -1]
+        shares = self.cells.shares(NUMPY, embedded[scored]) + 1e-9
+        return variances @ shares / shares.sum(axis=0)
+
+    def _factor(self, stored: Array, members: Array) -> Factor:
+        return Factor.of(self.kernel.gram(stored), self.residuals.weights[members], self.penalty)
+
+    def _variance(self, ops: Ops, embedded: Value, similarities: Value, root: Array) -> Value:
         explained = ops.row_squares(ops.times_upper(similarities, root))
-        return self.kernel.diagonal(ops, embedded) - explained
+        return 1 + ops.maximum(self.kernel.diagonal(ops, embedded) - explained, 0.0) / self.penalty
 
-    def _with_noise(self, ops: Ops, latent: Value) -> Value:
-        return 1 + ops.maximum(latent, 0.0) / self.penalty
+    def _left_out_variance(self, members: Array, factor: Factor) -> Array:
+        latent = 1 / factor.precision - self.penalty / self.residuals.weights[members]
+        return 1 + np.maximum(latent, 0) / self.penalty
 
     def _blend_of_nearest_cells(self, X: Array, with_variance: bool) -> Array:
         """`_blend`, with each cell asked only about the rows in which it has a share."""
@@ -134,7 +153,7 @@ class LocalExperts(Part):
             def of_cell(cell: int, rows: Array) -> Array:
                 members = self.cells.members[cell]
                 stored = self.kernel.embed(NUMPY, self.residuals.X[members])
-                root = self._root(stored, members) if with_variance else None
+                root = self._factor(stored, members).root if with_variance else None
                 return self._expert(embedded[rows], stored, self.coef[cell], root)
 
             shares = self.cells.shares(NUMPY, embedded)
@@ -151,35 +170,46 @@ class LocalExperts(Part):
             similarities = self.kernel.evaluate(NUMPY, panel, stored).astype(float, copy=False)
             if root is None:
                 return similarities @ coef
-            latent = self._latent(NUMPY, panel, similarities, root)
-            return NUMPY.join([similarities @ coef, self._with_noise(NUMPY, latent)])
+            return np.c_[similarities @ coef, self._variance(NUMPY, panel, similarities, root)]
 
         return NUMPY.in_panels(of_panel, embedded, 1024)
 
-    def solved(self, embedded: Array, scored: Array) -> tuple[Array, Array]:
+    def solved(self, embedded: Array, scored: Array, folds: Array | None) -> tuple[Array, Array]:
         """``coef``, and the blend at the ``scored`` residuals, each left out of its own cells.
 
-        One factorisation of each cell serves both.
+        With ``folds``, a residual's whole fold is left out with it.
         """
         coef = np.empty((*self.cells.members.shape, self.residuals.Y.shape[1]))
 
+        def without_folds(members: Array, asked: Array, folds: Array) -> Array:
+            answers = np.empty((len(asked), coef.shape[2] + 1))
+            for fold in np.unique(folds[asked]):
+                is_own, kept = folds[asked] == fold, members[folds[members] != fold]
+                factor = self._factor(embedded[kept], kept)
+                answers[is_own] = self._expert(
+                    embedded[asked[is_own]],
+                    embedded[kept],
+                    factor.solve(self.residuals.Y[kept]),
+                    factor.root,
+                )
+            return answers
+
         def of_cell(cell: int, rows: Array) -> Array:
             members, asked = self.cells.members[cell], scored[rows]
-            stored, residuals = embedded[members], self.residuals[members]
-            root = self._root(stored, members)
-            coef[cell] = root @ (root.T @ residuals.Y)
-            at = np.minimum(np.searchsorted(members, asked), len(members) - 1)
-            precision = row_squares(root[at])[:, None]
-            latent = 1 / precision - self.penalty / residuals.weights[at, None]
-            left_out = np.hstack(
-                [residuals.Y[at] - coef[cell, at] / precision, self._with_noise(NUMPY, latent)]
-            )
-            if (is_other := members[at] != asked).any():
-                left_out[is_other] = self._expert(
-                    embedded[asked[is_other]], stored, coef[cell], root
-                )
+            stored, Y = embedded[members], self.residuals.Y[members]
+            factor = self._factor(stored, members)
+            coef[cell] = factor.solve(Y)
             advance(1)
-            return left_out
+            if folds is not None:
+                return without_folds(members, asked, folds)
+            at = np.minimum(np.searchsorted(members, asked), len(members) - 1)
+            answers = np.c_[
+                Y - factor.errors(coef[cell]), self._left_out_variance(members, factor)
+            ][at]
+            if (is_other := members[at] != asked).any():
+                others = embedded[asked[is_other]]
+                answers[is_other] = self._expert(others, stored, coef[cell], factor.root)
+            return answers
 
         with advancing("Fitting local detail", len(coef)) as advance:
             shares = self.cells.shares(NUMPY, embedded[scored])

@@ -10,6 +10,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import whole_columns
 from stable_elm.persist.entries import Store
+from stable_elm.persist.migrations.format_3_predictors import predictor
 
 _ANY_MOVE = 1e24  # beside this no change is a jump, and it still fits single precision in C
 
@@ -37,7 +38,8 @@ def _table_model(tree: dict[str, Any], store: Store) -> dict[str, Any]:
     tree["outside_rule"] = tree["outside_rule"] | {"open_columns": []}
     if not tree["profile"]["n_rows"]:
         tree["profile"] = tree["profile"] | {"is_whole": _are_whole(tree, store)}
-    return tree
+    outputs = tree["targets"].get("columns", [])
+    return tree | {"predictors": [predictor(each, outputs, store) for each in tree["predictors"]]}
 
 
 def _plant(tree: dict[str, Any], store: Store) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from stable_elm.persist.entries import (
     FLAG,
     MATRIX,
     NUMBER,
+    PACKED,
     POSITIONS,
     TEXT,
     VECTOR,
@@ -72,7 +73,12 @@ KERNEL = OneOf(
         "auto": (AutoKernel, AUTO_KERNEL),
     },
 )
-_INDUCING = Struct(InducingFeatures, kernel=KERNEL, basis=MATRIX, whitener=MATRIX)
+_INDUCING = Struct(
+    lambda stored_whitener, **parts: InducingFeatures(known_whitener=stored_whitener, **parts),
+    kernel=KERNEL,
+    basis=PACKED,
+    whitener=("stored_whitener", Maybe(PACKED)),
+)
 FEATURES = OneOf(
     {
         "layer": (Layer, LAYER),

@@ -23,6 +23,7 @@ from stable_elm.persist.entries import (
     MATRIX,
     NAMES,
     NUMBER,
+    PACKED,
     POSITIONS,
     SETTINGS,
     TEXT,
@@ -88,7 +89,7 @@ _PROFILE = Struct(
     is_whole=ArrayOf("b", 1),
     dependence=VECTOR,
     n_rows=WHOLE,
-    rows=MATRIX,
+    rows=PACKED,
     holds=POSITIONS,
     repeats=Maybe(
         Struct(Repeats, digests=POSITIONS, lengths=POSITIONS, counts=POSITIONS, n_rows=WHOLE)

@@ -14,7 +14,7 @@ from stable_elm.dynamics.state_space.observer import Observer
 from stable_elm.dynamics.state_space.system import System
 from stable_elm.dynamics.state_space.updating import LaplacePosterior
 from stable_elm.dynamics.steady_state import SteadyStateDetector
-from stable_elm.dynamics.transfer.equation import Curve, Equation, Path
+from stable_elm.dynamics.transfer.equation import Equation, Path, StaticCurve
 from stable_elm.dynamics.transfer.model import TransferModel
 from stable_elm.dynamics.transfer.prediction_error import EquationPrior
 from stable_elm.dynamics.uncertainty import Uncertainty
@@ -98,7 +98,7 @@ _STATE_SPACE = Struct(
     ),
     open_samples=Struct(Record, u=MATRIX, y=MATRIX),
 )
-_CURVE = Struct(Curve, centres=VECTOR, width=NUMBER, weights=VECTOR)
+_CURVE = Struct(StaticCurve, centres=VECTOR, width=NUMBER, weights=VECTOR)
 _EQUATION = Struct(
     Equation,
     paths=ListOf(Struct(Path, delay=WHOLE, b=VECTOR, f=VECTOR, curve=_CURVE)),

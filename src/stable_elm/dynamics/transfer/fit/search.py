@@ -11,9 +11,9 @@ from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.transfer.equation import (
     SLOWEST_POLE,
     WANDERING_POLE,
-    Curve,
     Equation,
     Path,
+    StaticCurve,
     largest_root,
     monic,
 )
@@ -216,10 +216,10 @@ class StructureSearch:
             if len(equation.curve.weights) < size and np.ptp(total) and not equation.integrates:
                 yield replace(equation, curve=_straight(total, size))
         if len(equation.curve.weights):
-            yield replace(equation, curve=Curve())
+            yield replace(equation, curve=StaticCurve())
         for j, path in enumerate(equation.paths):
             if len(path.curve.weights):
-                yield equation.with_path(j, replace(path, curve=Curve()))
+                yield equation.with_path(j, replace(path, curve=StaticCurve()))
 
 
 def with_unbiased_pole(fit: EquationFit) -> EquationFit:
@@ -274,8 +274,8 @@ def _time_constant(path: Path) -> float:
     return float(-1 / np.log(max(largest_root(path.f), 1e-9)))
 
 
-def _straight(z: Array, n_units: int) -> Curve:
+def _straight(z: Array, n_units: int) -> StaticCurve:
     """With units spread over the range of z, and no weight on them yet."""
-    return Curve(
+    return StaticCurve(
         np.linspace(z.min(), z.max(), n_units), float(np.ptp(z)) / n_units * 1.5, np.zeros(n_units)
     )

@@ -14,7 +14,7 @@ from stable_elm._numerics.arrays import Array, slices
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
-from stable_elm.models.auto.fit.criteria import Criterion, EvidenceBlock, KernelSystem, Misfit
+from stable_elm.models.auto.criteria import Criterion, EvidenceBlock, KernelSystem, Misfit
 from stable_elm.models.kernels.auto import Component, quickest_precision
 from stable_elm.models.kernels.correlation import unit_rows
 

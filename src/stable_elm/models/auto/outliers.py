@@ -8,7 +8,7 @@ from stable_elm._numerics.sampling import shuffled_positions, subsample
 from stable_elm._runtime.threads import map_threads
 from stable_elm.data.outliers.causes import have_a_cause
 from stable_elm.data.outliers.univariate import MOST_OUTLIERS, beyond_gap
-from stable_elm.models.auto.fit.tuning import Tuned, Tuner, piles_up
+from stable_elm.models.auto.tuning import Tuned, Tuner, piles_up
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.solvers.dense import DensePosterior
 

@@ -11,8 +11,8 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.threads import map_threads, own_threads
-from stable_elm.models.auto.fit.criteria import Criterion, EvidenceBlock, evidence
-from stable_elm.models.auto.fit.loss_gradient import block_misfit
+from stable_elm.models.auto.criteria import Criterion, EvidenceBlock, evidence
+from stable_elm.models.auto.loss_gradient import block_misfit
 from stable_elm.models.kernels.auto import AutoKernel, AutoLayer, Component
 from stable_elm.models.layers.steps import Steps
 from stable_elm.models.layers.warps import InputWarp
@@ -97,7 +97,6 @@ class ScaleSearch:
     intercept_variance: float = 1.0
     criterion: Criterion = evidence
     noise_limits: tuple[float, float] = (np.exp(-16), np.exp(4))
-    relevances: Array | None = None  # the scales may follow these at little cost
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array]:
         """Views of the log scales (component, s or g, group), the shapes and the shared part."""
@@ -216,24 +215,15 @@ class ScaleSearch:
             by_shapes[i] = by_component.sharpness, by_logits[0], by_logits[2], by_component.variance
         return misfit.loss + jacobian, gradient
 
-    def _unexplained(self, scales: Array) -> Array:
-        """By their mean, and by a ridge regression on the relevances."""
-        gaps, relevances = scales - scales.mean(axis=2, keepdims=True), self.relevances
-        return (
-            gaps
-            if relevances is None
-            else gaps - (gaps @ relevances)[..., None] * relevances / (relevances @ relevances + 1)
-        )
-
     def penalty(self, theta: Array, start: Array) -> tuple[float, Array]:
         """-log prior, and its gradient."""
         gradient = np.zeros_like(theta)
         by_scales, by_shapes, by_shared = self._split(gradient)
         scales, (_, shape_gaps, shared_gaps) = self._split(theta)[0], self._split(theta - start)
         deviation, freedom = self.prior.deviation, self.prior.freedom
-        gaps = self._unexplained(scales) / deviation
+        gaps = (scales - scales.mean(axis=2, keepdims=True)) / deviation
         slope = (freedom + 1) * gaps / (freedom + gaps**2) / deviation
-        by_scales[:] = self._unexplained(slope)
+        by_scales[:] = slope - slope.mean(axis=2, keepdims=True)
         by_shapes[:] = shape_gaps / _SHAPE_DEVIATIONS**2
         by_shared[:] = shared_gaps / _SHARED_DEVIATIONS**2
         value = (freedom + 1) * np.log1p(gaps**2 / freedom).sum()

@@ -9,6 +9,7 @@ from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.models.kernels.trend import Trend
+from stable_elm.models.solvers.factor import Factor
 
 MOST_ROWS, MOST_INPUTS = 80, 10
 _INTERCEPT_VARIANCE = 10.0
@@ -39,14 +40,14 @@ def fit_trend(groups: Replicates, gram: Array, noise_ratio: float) -> tuple[Tren
         share, noise, term_variances = variances(theta)
         system = share * gram + (terms * term_variances) @ terms.T + np.diag(noise / weights)
         system += _INTERCEPT_VARIANCE
-        inverse, gaps = np.linalg.inv(system), (theta - centres) / deviations
-        solved = inverse @ Y
-        adjoint = t * inverse - solved @ solved.T
+        factor, gaps = Factor.of_small(system), (theta - centres) / deviations
+        solved = factor.solve(Y)
+        adjoint = t * factor.root @ factor.root.T - solved @ solved.T
         by_terms = term_variances * np.sum(terms * (adjoint @ terms), axis=0)
         gradient = np.r_[np.bincount(kinds, by_terms, 5), by_terms] + 2 * gaps / deviations
         gradient[0] += share * np.vdot(adjoint, gram)
         gradient[1] += noise * adjoint.diagonal() @ (1 / weights) + t * repeats - scatter / noise
-        value = t * (np.linalg.slogdet(system)[1] + repeats * theta[1]) + np.vdot(solved, Y)
+        value = t * (factor.log_determinant + repeats * theta[1]) + np.vdot(solved, Y)
         return value + scatter / noise + gaps @ gaps, gradient
 
     with_kernel = centres + np.r_[2.3, np.log(noise_ratio / 0.01), -4, -4, -4, 0 * kinds]

@@ -4,7 +4,6 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.paired_test import beats
-from stable_elm._numerics.sampling import shuffled_positions
 from stable_elm.models.calibration.conformal import left_out_shift
 from stable_elm.models.calibration.held_out import SHIFTS_APART, HeldOut
 from stable_elm.models.layers.steps import Steps
@@ -12,14 +11,14 @@ from stable_elm.models.terms.input_noise import InputNoise
 
 _FEWEST_ROWS = 60
 _EDGES = [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1]
-_N_FOLDS, _N_STEPS = 3, 12
+_N_STEPS = 12
 _FLOOR = 0.02  # in mean sizes; a stretch of exact zeros must not close the intervals
 _LARGEST_RESIDUAL = 10.0
 _USUAL_SHARE = 0.9
 
 
 def fit_input_noise(
-    held_out: HeldOut, X: Array, columns: Array, groups: Array
+    held_out: HeldOut, X: Array, columns: Array, groups: Array, folds: Array
 ) -> tuple[InputNoise, float] | None:
     """The model of these ``columns``, and the factor by which it flatters the rows' errors.
 
@@ -38,8 +37,8 @@ def fit_input_noise(
         return None
     H, unit_groups = steps(X), np.append(groups, groups[-1] + 1)[steps.inputs]
 
-    folds, unseen = shuffled_positions(len(H)) % _N_FOLDS, np.empty(len(H))
-    for is_out in folds == np.arange(_N_FOLDS)[:, None]:
+    unseen = np.empty(len(H))
+    for is_out in folds == np.unique(folds)[:, None]:
         coef, level = _regressed(H[~is_out], sizes[~is_out], counts[~is_out], unit_groups)
         unseen[is_out] = H[is_out] @ coef + level
     if not beats(sizes * np.exp(-unseen) + unseen, sizes, counts):  # in the gamma's deviance

@@ -8,7 +8,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm.data.batch import Batch
-from stable_elm.models.auto.fit.tuning import BLOCK_ROWS
+from stable_elm.models.auto.tuning import BLOCK_ROWS
 
 if TYPE_CHECKING:
     from stable_elm.data.encoding.encoding import Encoding
@@ -32,8 +32,6 @@ class AutoSettings:
     token_spans: list[slice]  # of text, and of categories that have no indicators
     numbered: list[tuple[int, int]]  # the column of each category's numbers, and its next number
     block_rows: int  # on which the evidence is computed at once
-    is_curve: bool = False
-    is_ranks: bool = False  # of ordered classes
 
     @classmethod
     def of(

@@ -6,30 +6,29 @@ from functools import partial
 
 import numpy as np
 
-from stable_elm._numerics.arrays import Array, Rows, root_mean_square, row_squares
-from stable_elm._numerics.fingerprints import input_keys
+from stable_elm._numerics.arrays import Array, row_squares
 from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.paired_test import beats, choose
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.row_pass import map_rows
 from stable_elm._runtime.threads import map_threads
 from stable_elm._runtime.warnings import own_filters
-from stable_elm.models.auto.fit.criteria import squared_error, squared_error_of_zero
-from stable_elm.models.auto.fit.intraclass import telling_groups
-from stable_elm.models.auto.fit.random_effects import fit_random_effects
-from stable_elm.models.auto.fit.search import ScalePrior, ScaleSearch
-from stable_elm.models.auto.fit.tuning import Tuned, Tuner
-from stable_elm.models.calibration.held_out import WINDOW, HeldOut
+from stable_elm.models.auto.criteria import squared_error, squared_error_of_zero
+from stable_elm.models.auto.draft import Draft
+from stable_elm.models.auto.intraclass import telling_groups
+from stable_elm.models.auto.search import ScalePrior, ScaleSearch
+from stable_elm.models.auto.tuning import Tuner
+from stable_elm.models.calibration.held_out import squared_errors
 from stable_elm.models.kernels.auto import AutoKernel, quickest_precision
-from stable_elm.models.kernels.nystrom import InducingFeatures
-from stable_elm.models.read_out import ReadOut
-from stable_elm.models.solvers.linear import LinearPosterior
 from stable_elm.models.terms.local_experts import Cells, LocalExperts
 
 _DENSE_SHARE = 0.5
 _PRIOR = ScalePrior(deviation=1.0, freedom=8)
 _N_PATCHES, _PATCH_ROWS, _N_STEPS = 10, 224, (14, 28)
 _ROWS_PER_CENTRE, _CELL_ROWS = 150, 400
-_GAIN, _GAIN_ON_PATCHES = 0.995, 0.98  # the patches were tuned on, and so flatter
+_N_FOLDS = 4
+_MARGIN = 0.99  # the experts hold every row, which a smaller gain is not worth
+_MARGIN_ON_PATCHES = 0.98  # which were tuned on, and so flatter
 _STRIP_ROWS = 256
 # A few patches can miss the close rows that disagree, and so find too little noise. With much
 # noise the experts say nothing, and the search has no slope left to follow.
@@ -39,77 +38,31 @@ _ROWS_FOR_AXES = 1000
 _LLOYD_STEPS = 4
 
 
-def with_local_detail(
-    read_out: ReadOut,
-    tuner: Tuner,
-    tuned: Tuned,
-    rows: Rows,
-    is_text: Array,
-    rng: np.random.Generator,
-) -> tuple[ReadOut, Array]:
-    """With value effects and local experts, if they help; and the inputs of the scored rows."""
-    posterior = read_out.posterior
-    assert isinstance(posterior, LinearPosterior)
-    assert isinstance(posterior.features, InducingFeatures)
-    rows = tuned.warped(rows)
-    quick = posterior.in_precision(read_out.state.dtype)
-    coef, intercept = posterior.features.with_mixing(posterior.coef), posterior.intercept
-    means = map_rows(
-        lambda X: quick.features.before_mixing(NUMPY, X) @ coef + intercept, rows.X, _STRIP_ROWS
-    )
-    learned = Replicates.of(rows)
-    effects = (
-        fit_random_effects(rows.X, rows.Y, rows.Y - means, is_text)
-        if learned.observations.are_even
-        else None
-    )
-    if effects:
-        means = means + effects.unseen(rows.X, rows.Y)[:, 1:]
-    scored = _typical(rows, posterior.features.basis, rng)
-    broad = quick.held_out(rows[scored], learned.observations.weights[scored])
-    if effects:
-        broad, effects = effects.corrected_held_out(broad, rows.X[scored]), effects.without_rows()
-    read_out = replace(read_out, solution=posterior, scored=broad, unscored=None, effects=effects)
-
-    residuals = Replicates.of(rows.with_targets(rows.Y - means))
-    if fine := _fine_kernel(tuner, tuned.kernel, residuals, rng):
-        local, refined = _experts(
-            *fine, residuals.means, broad, learned.group_of_member[scored], rng
-        )
-        scale = np.sqrt(broad.weights)[:, None]
-        before, after = (root_mean_square(scale * (h.targets - h.means)) for h in (broad, refined))
-        if after < _GAIN * before:
-            read_out = replace(read_out, scored=refined, local=local)
-    return read_out, rows.X[scored]
-
-
-def _experts(
-    kernel: AutoKernel,
-    noise_ratio: float,
-    residuals: Rows,
-    broad: HeldOut,
-    scored: Array,
-    rng: np.random.Generator,
-) -> tuple[LocalExperts, HeldOut]:
-    """And ``broad`` as they refine it. Its rows are at the ``scored`` residuals."""
-    penalty = noise_ratio * float(residuals.weights.mean())
+def with_local_experts(
+    draft: Draft, tuner: Tuner, broad: AutoKernel, rng: np.random.Generator
+) -> Draft:
+    residuals = Replicates.of(draft.rows.with_targets(draft.residuals))
+    if not (fine := _fine_kernel(tuner, broad, residuals, rng)):
+        return draft
+    (kernel, noise_ratio), means = fine, residuals.means
     quick = kernel.in_precision(quickest_precision(kernel.layer.components, noise_ratio))
-    embedded = map_rows(partial(quick.embed, NUMPY), residuals.X, _STRIP_ROWS)
+    embedded = map_rows(partial(quick.embed, NUMPY), means.X, _STRIP_ROWS)
     cells = covering_cells(
-        kernel, embedded, max(len(embedded) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
+        kernel, embedded, max(len(means) // _ROWS_PER_CENTRE, 4), _CELL_ROWS, rng
     )
-    usual_variance = float(np.median(broad.variance))
-    local = LocalExperts(quick, penalty, residuals, cells, np.empty(0), usual_variance)
-    coef, blend = local.solved(embedded, scored)
+    penalty, usual = noise_ratio * float(means.weights.mean()), np.median(draft.held_out.variance)
+    local = LocalExperts(quick, penalty, means, cells, np.empty(0), float(usual))
+    # The rows are sorted by their inputs, as the replicates are.
+    X = draft.rows.X
+    firsts = np.flatnonzero(np.r_[True, (X[1:] != X[:-1]).any(axis=1)])
+    at, folds = np.searchsorted(firsts, draft.folds.scored, "right") - 1, None
+    if draft.folds.groups is not None:
+        folds = draft.folds.numbers(_N_FOLDS)[firsts]
+    coef, blend = local.solved(embedded, at, folds)
     local = replace(local, kernel=kernel, coef=coef)
-    return local, local.with_blend(broad, blend)
-
-
-def _typical(rows: Rows, basis: Array, rng: np.random.Generator) -> Array:
-    """Positions of rows to score. An inducing row, when left out, fares worse than a new row."""
-    order = rng.permutation(len(rows))
-    is_inducing = np.isin(input_keys(rows.X)[order], input_keys(basis))
-    return order[~is_inducing if 2 * is_inducing.sum() < len(rows) else slice(None)][:WINDOW]
+    richer = draft.with_term(local, local.with_blend(draft.held_out, blend))
+    losses = squared_errors(draft.held_out, richer.held_out)
+    return choose([draft, richer], losses, draft.held_out.counts(), margin=_MARGIN)
 
 
 def _fine_kernel(
@@ -144,7 +97,9 @@ def _fine_kernel(
     gains = map_threads(
         lambda block: squared_error_of_zero(block) - search.misfit(theta, block)[0], blocks
     )
-    if sum(gains) < -np.log(_GAIN_ON_PATCHES) * sum(block.count for block in blocks):
+    counts = np.array([block.count for block in blocks])
+    left = np.exp(-2 * np.array(gains) / counts)  # of each patch's squared residuals
+    if not beats(left, np.ones(len(left)), counts, margin=_MARGIN_ON_PATCHES, standard_errors=0):
         return None
     return search.kernel(theta), search.noise_ratio(theta)
 

@@ -3,20 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
-from stable_elm._numerics.arrays import Array, Rows, root_mean_square
+from stable_elm._numerics.arrays import Array, Rows, root_mean_square, row_squares
 from stable_elm._numerics.ops import NUMPY
+from stable_elm._numerics.paired_test import beats
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.sampling import shuffled_positions, subsample
-from stable_elm._runtime.threads import map_threads
-from stable_elm.models.auto.fit import trend
-from stable_elm.models.auto.fit.criteria import EvidenceBlock, evidence, squared_error
-from stable_elm.models.auto.fit.intraclass import relevances
-from stable_elm.models.auto.fit.search import FrozenUnits, ScalePrior, ScaleSearch
-from stable_elm.models.auto.fit.sharpening import sharpened
+from stable_elm.models.auto import trend
+from stable_elm.models.auto.criteria import EvidenceBlock, evidence, squared_error
+from stable_elm.models.auto.search import FrozenUnits, ScalePrior, ScaleSearch
+from stable_elm.models.auto.sharpening import sharpened
 from stable_elm.models.calibration.held_out import HeldOut
-from stable_elm.models.calibration.temperature import TemperatureScaling
 from stable_elm.models.kernels.auto import AutoKernel
 from stable_elm.models.layers.warps import TargetWarp
 from stable_elm.models.solvers.dense import DensePosterior, solve_dense
@@ -27,16 +24,12 @@ BLOCK_ROWS = 1100
 
 _FOR_CLASSES = ScalePrior(deviation=0.3, freedom=100)
 _FOR_REGRESSION = ScalePrior(deviation=0.6, freedom=8)
-_ALL_ALIKE = ScalePrior(deviation=0.1, freedom=100)
-_FEW_MATTER = ScalePrior(deviation=0.3, freedom=2)
 _DETAIL_DENSE_SHARE = 1 / 16
 _FEWEST_ROWS_TO_TUNE = 5
 _FEWEST_ROWS_TO_SHARPEN = 300
-_SCARCE_ROWS_PER_INPUT = 12
-_N_FOLDS = 3
 FEWEST_ROWS_TO_JUDGE = 30
 _PILE_SHARE = 0.3
-_WARP_GAIN = 0.985
+_WARP_MARGIN = 0.97
 _NEARLY_STRAIGHT = 0.5  # within this, the warp's slope varies by 13% at most
 _LARGE_ERROR = 2.0  # of a warped target
 
@@ -46,7 +39,6 @@ class Tuned:
     kernel: AutoKernel
     noise_ratio: float  # of one observation
     warp: TargetWarp | None
-    interval_inflation: float = 1.0
 
     def warped(self, rows: Rows) -> Rows:
         return rows.with_targets(self.warp(rows.Y)) if self.warp else rows
@@ -96,44 +88,7 @@ class Tuner:
         return ((1 if self.is_classes else 2) * self.units.n_groups + 8) * bool(self.n_steps)
 
     def tune(self, rows: Rows) -> Tuned:
-        groups = Replicates.of(rows)
-        n_rows, n_inputs = len(groups.means), self.units.n_groups
-        most = min(_SCARCE_ROWS_PER_INPUT * n_inputs, BLOCK_ROWS)
-        n_repeats = float(groups.repeats.sum())
-        if self.n_steps and FEWEST_ROWS_TO_JUDGE <= n_rows <= most and n_repeats < n_rows / 10:
-            return self._cross_fitted(groups)
-        tuned = self._maximised(rows, _FOR_CLASSES if self.is_classes else _FOR_REGRESSION)
-        # As in Akaike's criterion, each tuned number flatters the errors by about 1 / n.
-        return replace(tuned, interval_inflation=1 + min(self.n_tuned / (n_rows + n_repeats), 0.25))
-
-    def _cross_fitted(self, groups: Replicates) -> Tuned:
-        """With few rows per input, choose the prior, and measure the inflation, on unseen rows."""
-        rows = groups.members
-        fold_of = shuffled_positions(len(groups.means)) % _N_FOLDS
-        fold_of = fold_of[groups.group_of_member]
-
-        def unseen_errors(prior: ScalePrior) -> Array:
-            errors = np.empty_like(rows.Y)
-            for fold in range(_N_FOLDS):
-                tuned = self._maximised(rows[fold_of != fold], prior)
-                errors[fold_of == fold] = tuned.errors(tuned.held_out(rows))[fold_of == fold]
-            return errors
-
-        priors = (_FOR_CLASSES if self.is_classes else _ALL_ALIKE, _FEW_MATTER)
-        trials = zip(priors, map_threads(unseen_errors, priors), strict=True)
-        prior, unseen = min(trials, key=lambda trial: root_mean_square(trial[1]))
-        tuned = self._maximised(rows, prior)
-        seen = tuned.held_out(rows)
-        if self.is_classes:
-            inflation = _softening(seen, rows.Y - unseen)
-        else:
-            inflation = root_mean_square(unseen) / (root_mean_square(tuned.errors(seen)) or np.inf)
-        # The folds tuned on fewer rows than the model did, so their errors overstate a little.
-        inflation = float(np.clip(inflation**0.75, 1 + 8 / max(len(rows), 32), 4))
-        return replace(tuned, interval_inflation=inflation)
-
-    def _maximised(self, rows: Rows, prior: ScalePrior) -> Tuned:
-        tuned = self._searched(rows, prior)
+        tuned = self._searched(rows)
         if self.is_classes or self.n_steps == 0 or len(self.units.groups) > trend.MOST_INPUTS:
             return tuned
         groups, kernel = Replicates.of(tuned.warped(rows)), tuned.kernel
@@ -145,7 +100,7 @@ class Tuner:
         surface, share, noise_ratio = trend.fit_trend(groups, gram, tuned.noise_ratio)
         return replace(tuned, kernel=kernel.with_trend(surface, share), noise_ratio=noise_ratio)
 
-    def _searched(self, rows: Rows, prior: ScalePrior) -> Tuned:
+    def _searched(self, rows: Rows) -> Tuned:
         centre, scale = 0.0, 1.0
         if not self.is_classes:
             centre = float(rows.Y.mean())
@@ -161,16 +116,13 @@ class Tuner:
         search = ScaleSearch(
             self.units,
             (1.0,) if self.is_classes else (1.0, _DETAIL_DENSE_SHARE),
-            prior,
+            _FOR_CLASSES if self.is_classes else _FOR_REGRESSION,
             self.is_classes,
             warps_target=may_warp
             and self.n_steps >= 3
             and not self.is_classes
             and len(np.unique(Y)) > 2,
             criterion=squared_error if is_judged_by_error else evidence,
-            relevances=relevances(self.units.warp.narrowed(groups.means), self.units.groups)
-            if self.is_classes
-            else None,
         )
         start = search.start(0.1 if self.is_classes else 0.01, skew=float(np.mean(Y**3)))
 
@@ -215,22 +167,13 @@ def _warp_pays(warped: Tuned, rows: Rows) -> bool:
         return False
     plain = replace(warped, warp=None)
     solved = plain.solve(rows)
-    with_warp = solved.for_targets(warped.warped(rows)).held_out()
-    error = root_mean_square(warped.errors(with_warp))
+    with_warp = solved.for_targets(Replicates.of(warped.warped(rows))).held_out()
     if np.abs(with_warp.targets - with_warp.means).max() > _LARGE_ERROR:
         solved = solve_dense(plain.kernel, solved.groups, PRIOR)  # the warp hid much of the noise
-    return error < _WARP_GAIN * root_mean_square(plain.errors(solved.held_out()))
-
-
-def _softening(seen: HeldOut, unseen_scores: Array) -> float:
-    """The factor on the temperature that suits scores from scales that had not seen the row."""
-    link = TemperatureScaling.fit(seen.means, seen.targets, seen.counts())
-
-    def log_loss(factor: float) -> float:
-        chances = np.sum(link.softened(factor)(unseen_scores) * seen.targets, axis=1)
-        return float(-seen.weights @ np.log(chances + 1e-6))
-
-    return float(minimize_scalar(log_loss, bounds=(1, 4), method="bounded").x)
+    errors, unit = (warped.errors(with_warp), plain.errors(solved.held_out())), warped.warp.width
+    new, old = [row_squares(each / unit) for each in errors]
+    # The likelihood has spoken for the warp already, so the gain need not be beyond chance.
+    return beats(new, old, with_warp.counts(), margin=_WARP_MARGIN, standard_errors=0)
 
 
 def piles_up(targets: Array) -> bool:

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.paired_test import choose
 from stable_elm._runtime.threads import map_threads, own_threads
-from stable_elm.models.auto.fit.criteria import EvidenceBlock, log_loss
-from stable_elm.models.auto.fit.search import ScaleSearch
+from stable_elm.models.auto.criteria import EvidenceBlock, log_loss
+from stable_elm.models.auto.search import ScaleSearch
 
 _N_STEPS = 6
 _LARGEST_MOVE = 3.0
-_CLEAR_GAIN = 0.92
+_MARGIN = 0.92  # the same rows tune and judge, so chance is no bar: the gain must be large
 
 
 def sharpened(
@@ -32,12 +33,13 @@ def sharpened(
             *map_threads(lambda b: search.misfit(moved, b), blocks), strict=True
         )
         penalty, by_penalty = search.penalty(moved, start)
-        losses[amounts.tobytes()] = sum(values)
+        losses[amounts.tobytes()] = values
         return (sum(values) + penalty) / size, moves @ sum(gradients, by_penalty) / size
 
     options: Any = {"maxiter": _N_STEPS, "maxfun": _N_STEPS + 2}
     none, bounds = np.zeros(len(moves)), [(-_LARGEST_MOVE, _LARGEST_MOVE)] * len(moves)
     with own_threads():
         best = minimize(objective, none, jac=True, bounds=bounds, options=options).x
-    is_clear = losses[best.tobytes()] < _CLEAR_GAIN * losses[none.tobytes()]
-    return theta + best @ moves if is_clear else theta
+    tried = [np.array(losses[amounts.tobytes()]) for amounts in (none, best)]
+    thetas, counts = [theta, theta + best @ moves], np.ones(len(blocks))
+    return choose(thetas, tried, counts, margin=_MARGIN, standard_errors=0)

@@ -1,1 +1,0 @@
-"""AutoELM's first fit. `stages` names its steps, and no stored model needs any of it."""
