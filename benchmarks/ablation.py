@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 from plants import HALVED, N_INITIAL, records
 from scipy.signal import lfilter
+from sklearn.datasets import make_friedman1
 from sklearn.linear_model import RidgeCV
 
 from stable_elm import NARX, AutoELMClassifier, AutoELMRegressor, StateSpaceELM, identify
@@ -72,6 +73,33 @@ def design_case(n_factors: int, seed: int) -> Scores:
     y += rng.normal(0, 0.3, len(y))
     model = AutoELMRegressor(random_state=seed).fit(X[:n_runs], y[:n_runs])
     return scored(y[n_runs:], model.predict(X[n_runs:]), *model.predict_interval(X[n_runs:]))
+
+
+def tail_case(index: float, seed: int) -> Scores:
+    """Simulated: a target that follows a long-tailed input, and bends with another."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.pareto(index, 2000) * 8, rng.normal(size=(2000, 4))]
+    y = X[:, 0] + 10 * np.sin(2 * X[:, 1]) + rng.normal(0, 5, 2000)
+    model = AutoELMRegressor(random_state=seed).fit(X[:400], y[:400])
+    return scored(y[400:], model.predict(X[400:]), *model.predict_interval(X[400:]))
+
+
+def late_case(seed: int) -> Scores:
+    """Simulated: five machines are learned, and five more come in a later batch."""
+    rng, machine = np.random.default_rng(seed), np.arange(900) % 5 + 5 * (np.arange(900) >= 300)
+    X = pd.DataFrame({"machine": [f"m{k}" for k in machine], "load": rng.normal(size=900)})
+    y = rng.normal(size=10)[machine] + np.sin(X["load"].to_numpy()) + rng.normal(0, 0.2, 900)
+    model = AutoELMRegressor(random_state=seed).fit(X[:300], y[:300])
+    model.partial_fit(X[300:400], y[300:400])
+    return scored(y[400:], model.predict(X[400:]), *model.predict_interval(X[400:]))
+
+
+def coded_case(seed: int) -> Scores:
+    """Simulated: 2% of the targets hold -9999 for no data."""
+    X, y = make_friedman1(900, noise=1, random_state=seed)
+    known = np.where(np.arange(300) % 50, y[:300], -9999)
+    model = AutoELMRegressor(random_state=seed).fit(X[:300], known)
+    return scored(y[300:], model.predict(X[300:]), *model.predict_interval(X[300:]))
 
 
 def free_run(model: Any, u: Any, y: Any) -> Scores:
@@ -172,6 +200,9 @@ DESIGNS = cache(lambda _: {f"{n} factors": partial(design_case, n) for n in (2, 
 REGRESSIONS, CLASSES = tables("small/reg*", 400), tables("small/clf*", 400)
 LARGE = tables("large/california* large/kin8nm* large/protein*", 6000)
 SKEWED = tables("small/clf_spam* small/reg_cpu* messy/*email* messy/*county* messy/*txh*", 600)
+LINEAR = tables("messy/*county* messy/*tate* messy/*attrition* messy/*insteval*", 1000)
+TAILS = cache(lambda _: {f"a tail of {a}": partial(tail_case, a) for a in (1.2, 2.0)})
+LATE, CODED = cache(lambda _: {"machines": late_case}), cache(lambda _: {"codes": coded_case})
 PLANTS, STATE_SPACES = plants(None), plants(StateSpaceELM)
 FINISHING, BANDS = "dynamics.state_space.fit.finishing", "dynamics.bands"
 HEURISTICS = {
@@ -179,23 +210,35 @@ HEURISTICS = {
     "target warp": Heuristic(REGRESSIONS, {"models.auto.tuning._warp_pays": nothing}),
     "input noise": Heuristic(REGRESSIONS, {"models.auto.stages.fit_input_noise": nothing}),
     "quadratic trend": Heuristic(DESIGNS, {"models.auto.trend.MOST_ROWS": 0}),
-    "cross-fitted prior": Heuristic(
-        tables("small/*.csv", 60), {"models.auto.tuning._SCARCE_ROWS_PER_INPUT": 0}
-    ),
     "class relevances": Heuristic(
         tables("messy/*splice*", 2200),
         {"models.auto.tuning.relevances": nothing},
     ),
+    "class sharpening": Heuristic(
+        tables("messy/*splice*", 2200), {"models.auto.tuning._FEWEST_ROWS_TO_SHARPEN": np.inf}
+    ),
+    "ensemble": Heuristic(tables("small/reg*", 20), {"models.auto.bases.ensemble_for": nothing}),
+    "linear model": Heuristic(LINEAR, {"models.auto.stages.FEWEST_ROWS": np.inf}),
+    "kernel features": Heuristic(
+        tables("messy/*nasscds* messy/*egsingle* messy/*churn*", 3000),
+        {"models.auto.stack._FEWEST_TO_BEND": np.inf},
+    ),
+    "kernel on residuals": Heuristic(
+        TAILS, {"models.auto.stack.Stacker.carrying": lambda _, stack, __: stack}
+    ),
+    "late levels": Heuristic(
+        LATE, {"models.predictor.Predictor._with_late_levels": lambda own, batch: (own.late, batch)}
+    ),
+    "value screen": Heuristic(CODED, {"data.prepare.far_values": lambda *_: {}}),
     "residual outliers": Heuristic(
         tables("small/reg*", 200, is_spoiled=True),
         {"models.auto.outliers._SUSPECT_SCORE": np.inf},
     ),
-    "value effects": Heuristic(
+    "random effects": Heuristic(
         tables("messy/reg_chem* messy/reg_insteval* messy/reg_egsingle*", 4000),
         {"models.auto.random_effects._FEWEST_VALUES": np.inf},
     ),
     "local detail": Heuristic(LARGE, {"models.auto.local_experts._fine_kernel": nothing}),
-    "telling groups": Heuristic(LARGE, {"models.auto.local_experts.telling_groups": nothing}),
     **{
         f"seasonal member {k + 1}": Heuristic(
             SERIES, {"dynamics.seasonal.fit.stages.members": without_member(k)}

@@ -22,7 +22,7 @@ def test_the_ensemble_is_a_mixture_of_gaussian_processes():
         covariances.append(signal * (K[9:, 9:] - K[9:, :9] @ inverse @ K[:9, 9:]))
     covariance = np.mean(covariances, axis=0) + np.cov(np.transpose(means), bias=True)
     drawn = Members(
-        Kernels(members[:, :2], *members[:, 2:].T), Scaling(np.zeros(2), np.ones(2)), None
+        Kernels(members[:, :2], *members[:, 2:].T), Scaling(np.zeros(2), np.ones(2)), None, 9.0
     )
     ensemble = drawn.solve(Rows(Z[:9], y[:, None], np.ones(9)))
     (mean, variance), noise = ensemble.mean_and_variance(NUMPY, Z[9:]), ensemble.tuning.noise

@@ -9,13 +9,11 @@ from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.scaling import Scaling
 from stable_elm.models.auto import trend
-from stable_elm.models.auto.input_warp import has_long_tail
 from stable_elm.models.auto.settings import AutoSettings
 from stable_elm.models.solvers.ensemble import MOST_RUNS, Kernels, Members
 
 FEWEST_RUNS, _MOST_INPUTS = 3, 200
 _N_MEMBERS, _N_PARTICLES, _N_STAGES, _STEPS_PER_MOVE = 16, 48, 12, 8
-_FEWEST_TO_WARP = 30
 _LEAST_NOISE = 1e-8  # of the Matérn term's variance
 # The priors are log-normal. These are the deviations of the log scales: that which all inputs
 # share, and each one's own. Few runs say little of a category, so its scale is held closer.
@@ -53,8 +51,6 @@ def ensemble_for(rows: Rows, settings: AutoSettings) -> Members | None:
         return None
     rows, used = rows[np.lexsort(np.c_[rows.Y, rows.X].T)], settings.plain_columns
     X = rows.X if used is None else rows.X[:, used]
-    if len(X) >= _FEWEST_TO_WARP and has_long_tail(X):  # the quadratic term would run away on it
-        return None
     scaling, is_category = unit_scaling(X, groups)
     runs = scaling(X), rows.Y[:, 0], rows.weights / rows.weights.mean()
     return Members(sampled_kernels(*runs, groups, is_category, settings.n_steps), scaling, used)

@@ -7,7 +7,6 @@ from stable_elm._numerics.scaling import ColumnSummary, Scaling
 from stable_elm.models.layers.warps import InputWarp
 
 _WORTHWHILE_GAIN = 0.15  # in log likelihood per row, under a Gaussian
-_LONG = 15  # times the middle half; a Gaussian column never reaches 7
 _WIDTHS = np.array([0.5, 1.0, 2.0, 4.0])  # in units of the typical distance from the median
 
 
@@ -42,9 +41,3 @@ def fit_input_warp(X: Array, whole: ColumnSummary, used: Array | None = None) ->
     is_binary = ((warped == summary.low) | (warped == summary.high)).all(axis=0)
     after = Scaling(standard.offset, np.where(is_binary, scale, standard.scale))
     return InputWarp(columns, before, after, used)
-
-
-def has_long_tail(X: Array) -> bool:
-    """Whether some column reaches far beyond the middle half of its values."""
-    low, lower, upper, high = np.quantile(X, [0, 0.25, 0.75, 1], axis=0)
-    return bool(((upper > lower) & (high - low > _LONG * (upper - lower))).any())

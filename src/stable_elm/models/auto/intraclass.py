@@ -1,17 +1,16 @@
-"""Inputs along which rows agree on what a model leaves unexplained, such as a map's two axes."""
+"""How far the rows that share a bin agree in their errors: the intraclass correlation.
+
+It is the share of the variance that lies between the bins, and so sets how far a random effect is
+shrunk. On coarse bins of one input, it tells how much that input explains alone.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows, row_squares
-from stable_elm._numerics.sampling import subsample
 
-_MOST_GROUPS = 3
-_MOST_ROWS, _MOST_CELLS = 20_000, 2**22
-_ROWS_PER_BIN = 3
-_WORTH_A_GROUP = 1.3
-_LEAST_GAIN = 0.01
+_COARSE_BINS, _FLOOR = 8, 0.3
 
 
 class IntraclassCorrelation(NamedTuple):
@@ -46,27 +45,19 @@ def intraclass_correlation(
     return IntraclassCorrelation(float(gain), prior_rows, whole[:, 1:], whole[:, 0], left_out)
 
 
-def telling_groups(residuals: Rows, groups: Array) -> list[int]:
-    """The few groups of inputs, chosen greedily, on whose fine grid the residuals agree most."""
-    residuals = subsample(residuals, min(_MOST_ROWS, _MOST_CELLS // residuals.X.shape[1]))
-    n, Y = len(residuals), residuals.Y
-    places = [_places(residuals.X[:, groups == group]) for group in range(groups[-1] + 1)]
-
-    def gain(chosen: list[int]) -> float:
-        bins, n_per_axis = np.zeros(n, dtype=int), int((n / _ROWS_PER_BIN) ** (1 / len(chosen)))
-        for group in chosen:
-            bins = bins * n_per_axis + (places[group] * n_per_axis).astype(int)
-        return intraclass_correlation(bins, Y, np.ones(n)).gain
-
-    chosen: list[int] = []
-    best = 0.0
-    while len(chosen) < min(_MOST_GROUPS, len(places)):
-        others = (group for group in range(len(places)) if group not in chosen)
-        most, group = max((gain([*chosen, group]), group) for group in others)
-        if most < _WORTH_A_GROUP * best:
-            break
-        chosen, best = [*chosen, group], most
-    return chosen if best > _LEAST_GAIN else []
+def relevances(rows: Rows, groups: Array) -> Array:
+    """For each group of inputs, the log of the share that it explains alone, about their mean."""
+    Y = rows.Y - rows.Y.mean(axis=0)
+    places = (_places(rows.X[:, groups == group]) for group in range(groups[-1] + 1))
+    gains = np.maximum(
+        [
+            intraclass_correlation((place * _COARSE_BINS).astype(int), Y, np.ones(len(Y))).gain
+            for place in places
+        ],
+        0,
+    )
+    logs = np.log(gains + _FLOOR * gains.mean() + 3 / len(Y))
+    return logs - logs.mean()
 
 
 def _places(columns: Array) -> Array:

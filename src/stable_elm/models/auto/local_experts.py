@@ -15,7 +15,6 @@ from stable_elm._runtime.threads import map_threads
 from stable_elm._runtime.warnings import own_filters
 from stable_elm.models.auto.criteria import squared_error, squared_error_of_zero
 from stable_elm.models.auto.draft import Draft
-from stable_elm.models.auto.intraclass import telling_groups
 from stable_elm.models.auto.search import ScalePrior, ScaleSearch
 from stable_elm.models.auto.tuning import Tuner
 from stable_elm.models.calibration.held_out import squared_errors
@@ -83,14 +82,9 @@ def _fine_kernel(
         noise_limits=_NOISE_LIMITS,
     )
     start = search.start(noise_ratio=0.2, sharpness=30.0)
-    geometry = broad
-    if telling := telling_groups(tuner.units.warp.narrowed(residuals.means), tuner.units.groups):
-        # The search alone would miss inputs that tell only together.
-        start = search.favouring(start, telling)
-        geometry = search.kernel(start, on_trial_directions=True)
-    embed = partial(geometry.in_precision("float32").embed, NUMPY)
+    embed = partial(broad.in_precision("float32").embed, NUMPY)
     embedded = map_rows(embed, residuals.means.X, _STRIP_ROWS)
-    patches = covering_cells(geometry, embedded, _N_PATCHES, _PATCH_ROWS, rng).members
+    patches = covering_cells(broad, embedded, _N_PATCHES, _PATCH_ROWS, rng).members
     blocks = [search.block(residuals, patch) for patch in patches]
     n_steps = int(np.clip(tuner.units.n_groups, *_N_STEPS))
     theta = search.optimize(start, start, blocks, n_steps, stops_early=True)

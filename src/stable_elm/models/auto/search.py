@@ -97,6 +97,7 @@ class ScaleSearch:
     intercept_variance: float = 1.0
     criterion: Criterion = evidence
     noise_limits: tuple[float, float] = (np.exp(-16), np.exp(4))
+    relevances: Array | None = None  # the scales may follow these at little cost
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array]:
         """Views of the log scales (component, s or g, group), the shapes and the shared part."""
@@ -118,13 +119,6 @@ class ScaleSearch:
         shapes[0] = np.log(sharpness), *((-3, -3) if self.is_classes else (-2, 0)), 0
         shapes[1:] = np.log(2 * sharpness), -1, -1, np.log(0.02)  # rough, small detail
         shared[:] = np.log(noise_ratio), np.clip(-skew, -1, 1), 1
-        return theta
-
-    def favouring(self, theta: Array, groups: list[int]) -> Array:
-        """With the scales of these groups raised, and the others lowered."""
-        theta = theta.copy()
-        self._split(theta)[0][:] -= 1
-        self._split(theta)[0][:, :, groups] += 3
         return theta
 
     def broad_directions(self, theta: Array) -> Array:
@@ -215,15 +209,24 @@ class ScaleSearch:
             by_shapes[i] = by_component.sharpness, by_logits[0], by_logits[2], by_component.variance
         return misfit.loss + jacobian, gradient
 
+    def _unexplained(self, scales: Array) -> Array:
+        """By their mean, and by a ridge regression on the relevances."""
+        gaps, relevances = scales - scales.mean(axis=2, keepdims=True), self.relevances
+        return (
+            gaps
+            if relevances is None
+            else gaps - (gaps @ relevances)[..., None] * relevances / (relevances @ relevances + 1)
+        )
+
     def penalty(self, theta: Array, start: Array) -> tuple[float, Array]:
         """-log prior, and its gradient."""
         gradient = np.zeros_like(theta)
         by_scales, by_shapes, by_shared = self._split(gradient)
         scales, (_, shape_gaps, shared_gaps) = self._split(theta)[0], self._split(theta - start)
         deviation, freedom = self.prior.deviation, self.prior.freedom
-        gaps = (scales - scales.mean(axis=2, keepdims=True)) / deviation
+        gaps = self._unexplained(scales) / deviation
         slope = (freedom + 1) * gaps / (freedom + gaps**2) / deviation
-        by_scales[:] = slope - slope.mean(axis=2, keepdims=True)
+        by_scales[:] = self._unexplained(slope)
         by_shapes[:] = shape_gaps / _SHAPE_DEVIATIONS**2
         by_shared[:] = shared_gaps / _SHARED_DEVIATIONS**2
         value = (freedom + 1) * np.log1p(gaps**2 / freedom).sum()

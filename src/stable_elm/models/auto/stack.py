@@ -16,7 +16,6 @@ from stable_elm._numerics.scaling import ColumnSummary, standardised
 from stable_elm._runtime.threads import map_threads
 from stable_elm._runtime.values import cached_property
 from stable_elm.models.auto.draft import Draft
-from stable_elm.models.auto.input_warp import has_long_tail
 from stable_elm.models.auto.settings import AutoSettings
 from stable_elm.models.calibration.calibration import ClassColumns
 from stable_elm.models.calibration.temperature import TemperatureScaling
@@ -42,6 +41,7 @@ _LOG_MARGIN, _LEAST_MEAN = 0.5, 0.002
 _FEWEST_TO_BEND = 100
 _STANDARD_ERRORS = 0.25  # a mixture risks little, and a whole standard error cost 0.5% of the loss
 _MARGIN, _TAIL_MARGIN = 0.998, 0.9
+_LONG = 15  # times the middle half; a Gaussian column never reaches 7
 
 
 class _Scored(NamedTuple):
@@ -196,3 +196,9 @@ class Stacker:
             margin, errors = np.exp(-2 / np.sqrt(len(own.losses))), 1.0  # a ratio of variances
         drafts, losses, _ = zip(*candidates, strict=True)
         return choose(drafts, losses, self._counts, margin=margin, standard_errors=errors)
+
+
+def has_long_tail(X: Array) -> bool:
+    """Whether some column reaches far beyond the middle half of its values."""
+    low, lower, upper, high = np.quantile(X, [0, 0.25, 0.75, 1], axis=0)
+    return bool(((upper > lower) & (high - low > _LONG * (upper - lower))).any())

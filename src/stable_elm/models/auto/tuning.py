@@ -11,6 +11,7 @@ from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.sampling import shuffled_positions, subsample
 from stable_elm.models.auto import trend
 from stable_elm.models.auto.criteria import EvidenceBlock, evidence, squared_error
+from stable_elm.models.auto.intraclass import relevances
 from stable_elm.models.auto.search import FrozenUnits, ScalePrior, ScaleSearch
 from stable_elm.models.auto.sharpening import sharpened
 from stable_elm.models.calibration.held_out import HeldOut
@@ -123,6 +124,9 @@ class Tuner:
             and not self.is_classes
             and len(np.unique(Y)) > 2,
             criterion=squared_error if is_judged_by_error else evidence,
+            relevances=relevances(self.units.warp.narrowed(groups.means), self.units.groups)
+            if self.is_classes
+            else None,
         )
         start = search.start(0.1 if self.is_classes else 0.01, skew=float(np.mean(Y**3)))
 

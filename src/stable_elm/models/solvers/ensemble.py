@@ -18,6 +18,7 @@ from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.posterior import Posterior, Tuning
 
 MOST_RUNS = 99
+_REACH = 1.5  # ranges from the mean; further out the quadratic term would run away
 _LEVEL_VARIANCE = 3.0  # of the Matérn term's
 
 
@@ -66,9 +67,11 @@ class Members:
     kernels: Kernels
     scaling: Scaling  # which gives each input a range of about 1
     used: Array | None  # the encoded columns; None for all
+    reach: float = _REACH
 
     def inputs(self, ops: Ops, x: Value) -> Value:
-        return self.scaling.evaluate(ops, x if self.used is None else ops.columns(x, self.used))
+        z = self.scaling.evaluate(ops, x if self.used is None else ops.columns(x, self.used))
+        return ops.clip(z, -self.reach, self.reach)
 
     def solve(self, rows: Rows) -> "Ensemble":
         """Of one target."""

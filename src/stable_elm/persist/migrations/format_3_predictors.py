@@ -8,7 +8,7 @@ from stable_elm._numerics.arrays import pad_columns
 from stable_elm.persist.entries import Store
 
 Tree = dict[str, Any]
-_CERTAIN = 1e30  # rows; a known level then adds no variance
+_ENDLESS = 1e30  # as good as infinite, and still a number in a file and in single precision
 _GONE = 1e-12  # a strength at which forgetting has left nothing
 
 
@@ -22,7 +22,10 @@ def predictor(old: Tree, outputs: list[list[int]], store: Store) -> Tree:
     read_out |= {"terms": terms, "ensemble": None}
     if old["kind"] == "few_runs":
         used = read_out["kept"]["kernel"]["warp"]["used"]
-        read_out["ensemble"] = {"kernels": old["kernels"], "scaling": old["scaling"], "used": used}
+        read_out["ensemble"] = {name: old[name] for name in ("kernels", "scaling")} | {
+            "used": used,
+            "reach": _ENDLESS,
+        }
     if read_out["solution"]["kind"] == "linear":
         read_out["solution"] = read_out["solution"] | {"mixed_coef": None}
     calibration = {name: old[name] for name in ("fewest_to_lead", "link_offset", "links", "shapes")}
@@ -100,7 +103,7 @@ def _new_level(old: list[Any], width: int, store: Store) -> Tree:
     start, stop, variance = old
     known = {
         "values": np.ones(1),
-        "weights": np.full(1, _CERTAIN),
+        "weights": np.full(1, _ENDLESS),
         "observed": np.zeros((1, width)),
     }
     return _effect(start, stop, store, prior_rows=1.0, unseen_variance=variance, **known)

@@ -277,7 +277,9 @@ _READ_OUT = _ReadOutEntry(
         OneOf({"moments": (MomentState, _KEPT_MOMENTS), "rows": (RowState, _KEPT_ROWS)}),
     ),
     solution=OneOf({"linear": (LinearPosterior, _LINEAR), "dense": (DensePosterior, _DENSE)}),
-    ensemble=Maybe(Struct(Members, kernels=_KERNELS, scaling=SCALING, used=Maybe(POSITIONS))),
+    ensemble=Maybe(
+        Struct(Members, kernels=_KERNELS, scaling=SCALING, used=Maybe(POSITIONS), reach=NUMBER)
+    ),
     terms=ListOf(_TERM),
     by_group=Maybe(_HELD_OUT),
     noise_level=Maybe(_NOISE),
