@@ -1,12 +1,13 @@
 """Array types, and the batch of rows that every solver takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stable_elm._numerics.fingerprints import fingerprints, row_keys
+from stable_elm._runtime.values import changed
 
 Array = NDArray[Any]
 EPSILON = float(np.finfo(np.float64).eps)
@@ -27,13 +28,11 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, index: slice | Array) -> Self:
-        return type(self)(
-            self.X[index],
-            self.Y[index],
-            self.weights[index],
-            None if self.copies is None else self.copies[index],
-            None if self.hashes is None else self.hashes[index],
-        )
+        arrays = self.X, self.Y, self.weights, self.copies, self.hashes
+        if isinstance(index, slice) or not self.X.flags.c_contiguous:
+            return type(self)(*(a if a is None else a[index] for a in arrays))  # type: ignore[arg-type]
+        at = np.flatnonzero(index) if index.dtype == bool else index  # `take` is the quicker
+        return type(self)(*(a if a is None else a.take(at, axis=0) for a in arrays))  # type: ignore[arg-type]
 
     @property
     def count(self) -> float:
@@ -82,21 +81,29 @@ class Rows:
 
     def merged(self) -> Self:
         """The first of each set of exact copies, with the weight of them all."""
-        _, first, group = np.unique(self.keys, return_index=True, return_inverse=True)
-        if len(first) == len(self):
+        order = np.argsort(keys := self.keys)
+        is_copy = (ordered := keys[order])[1:] == ordered[:-1]
+        if not np.count_nonzero(is_copy):
             return self
-        order = np.argsort(first)
-        weights, copies = (
-            np.bincount(group, array)[order] for array in (self.weights, self.n_copies)
+        is_new, first_of = np.concatenate([[True], ~is_copy]), np.empty(len(self), int)
+        first_of[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
+        copies = np.bincount(first_of, self.n_copies)
+        first = np.flatnonzero(first_of == np.arange(len(self)))
+        return changed(
+            self[first], weights=np.bincount(first_of, self.weights)[first], copies=copies[first]
         )
-        return replace(self[first[order]], weights=weights, copies=copies)
 
     def distinct(self) -> Self:
         """Sorted rows with exact copies merged, so that weights and repeats give equal bits."""
-        table, group = np.unique(np.hstack([self.X, self.Y]), axis=0, return_inverse=True)
-        table, d = table.astype(float, copy=False), self.X.shape[1]
-        totals = (np.bincount(group.ravel(), array) for array in (self.weights, self.n_copies))
-        return type(self)(table[:, :d], table[:, d:], *totals)
+        table, d = np.hstack([self.X, self.Y], dtype=float) + 0.0, self.X.shape[1]
+        # As text, these bytes sort as the numbers do, and many times faster than rows of numbers.
+        bits = np.ascontiguousarray(table).view(np.int64)
+        text = (
+            (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8").view(f"S{8 * table.shape[1]}")
+        )
+        _, first, group = np.unique(text[:, 0], return_index=True, return_inverse=True)
+        totals = (np.bincount(group, array) for array in (self.weights, self.n_copies))
+        return type(self)(table[first, :d], table[first, d:], *totals)
 
 
 def pad_columns(array: Array, width: int) -> Array:

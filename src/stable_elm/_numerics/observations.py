@@ -31,11 +31,18 @@ class Observations:
 
     @property
     def are_even(self) -> bool:
-        return self.effective(0.0)[0] > _EVEN_ENOUGH * float(self.counts.sum())
+        """By Kish's number."""
+        weights = self.weights / self.weights.max()
+        return bool(
+            (self.counts @ weights) ** 2
+            > _EVEN_ENOUGH * self.counts.sum() * (self.counts @ weights**2)
+        )
 
     @property
     def presence(self) -> Array:
         """1, but near 0 for a weight so slight that it should act like none."""
+        if self.weights.min() > _SLIGHT * self.weights.max():
+            return np.ones(len(self.weights))
         presence: Array = np.minimum(self.weights / (_SLIGHT * np.quantile(self.weights, 0.9)), 1)
         return presence
 
@@ -62,7 +69,12 @@ class Observations:
         def excess(log_s: float) -> float:
             return float(counts @ (weights / (np.exp(-log_s) + weights))) - freedom
 
-        log_s = brentq(excess, -60, 100, xtol=1e-10) if excess(100) > 0 else 100
+        # No leverage is above s w, and none below that of the least weight.
+        least = float(np.log(freedom / (counts @ weights)))
+        most = (
+            min(np.log(freedom / (counts.sum() - freedom) / max(weights.min(), 1e-60)), 100) + 1e-6
+        )
+        log_s = brentq(excess, least - 1e-6, most, xtol=1e-10) if excess(most) > 0 else most
         spare = 1 / (1 + np.exp(log_s) * weights)
         ratios = weights * spare  # h / s
         squares = float(counts @ ratios**2)
@@ -92,7 +104,8 @@ def observations_per_row(
 
 def _coincide_by_chance(hashes: Array, repeats: Array, rows_per_entry: float) -> bool:
     """Whether the targets take few values, and repeated inputs often disagree on them."""
-    if 2 * len(np.unique(hashes[:, 1])) > len(hashes):
+    targets = np.sort(hashes[:, 1])
+    if 2 * (1 + np.count_nonzero(targets[1:] != targets[:-1])) > len(hashes):
         return False
     _, group, sizes = np.unique(hashes[:, 0], return_inverse=True, return_counts=True)
     n_repeated, n_disagreeing = np.sum(np.bincount(group, repeats) > 1), float(np.sum(sizes > 1))
@@ -109,6 +122,8 @@ def input_combinations(X: Array) -> int:
     """
     most, factors, taken = len(X) / _LOOKUP_SHARE, list[int](), None
     for column in X.T:
+        if len(set(column[:: len(X) // 64 + 1].tolist())) > _MOST_DISCRETE_VALUES:
+            return 0  # which spares most tables a sort
         values = np.unique(column)
         is_whole = (values == values.round()).all()
         if len(values) > min(_MOST_DISCRETE_VALUES, len(X) if is_whole else max(len(X) / 2, 1)):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._numerics.arrays import Array, Rows, slices
+from stable_elm._numerics.arrays import Array, Rows, row_squares, slices
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.products import Features, block_products
 from stable_elm._runtime import compiled
@@ -27,6 +27,7 @@ BLOCK_SIZE = 8192
 _BLOCK_CELLS = 2**23
 _CELLS_WORTH_THREADS = 2**20
 _SHORTEST_SHARE = 1024
+_ROUND_OFF = 2e-14  # of a mean
 
 
 def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -> Moments:
@@ -36,6 +37,9 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
         values = np.concatenate([features(rows.X)[0], rows.Y[0]], dtype=float)
         no_rows, no_squares = np.empty((0, len(values))), np.zeros(rows.Y.shape[1])
         return Moments(max(weight, 1.0), weight, values, no_rows, True, no_squares)
+    is_small = len(rows) * features.width <= _CELLS_WORTH_THREADS // 2 and len(rows) <= block_size
+    if is_small and not as_root and getattr(features, "dtype", "float64") == "float64":
+        return _small_scatter(features, rows)
     block_size = min(block_size, max(_BLOCK_CELLS // features.width, 1024))
     if len(rows) * features.width > _CELLS_WORTH_THREADS:  # equal shares, so that no thread waits
         n_threads = min(thread_count(), -(-len(rows) // _SHORTEST_SHARE))
@@ -49,19 +53,38 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
     return reduce(Moments.merge, shares)
 
 
+def _centred(features: Features, block: Rows) -> tuple[float, Array, list[Array]]:
+    """The weight, the mean, and √w (φ - φ̄) beside √w (y - ȳ)."""
+    weights, means = np.ascontiguousarray(block.weights), []
+    parts, weight = (
+        [np.array(features(block.X), float, copy=None), block.Y.astype(float)],
+        weights.sum(),
+    )
+    for values in parts:
+        mean = weights @ values / weight
+        # So that a constant column has exactly no scatter.
+        mean = np.where(np.abs(mean - values[0]) <= _ROUND_OFF * np.abs(mean), values[0], mean)
+        values -= mean
+        means.append(mean)
+    if len(uneven := np.flatnonzero(weights != 1)):
+        for values in parts:
+            values[uneven] *= np.sqrt(weights[uneven, None])
+    return float(weight), np.concatenate(means), parts
+
+
+def _small_scatter(features: Features, rows: Rows) -> Moments:
+    weight, mean, (H, Y) = _centred(features, rows)
+    scatter = np.concatenate([H.T @ H, H.T @ Y], axis=1)
+    return Moments(rows.count, weight, mean, scatter, False, row_squares(Y.T))
+
+
 def _fold_roots(
     features: Features, rows: Rows, blocks: Sequence[slice], advance: Advance
 ) -> Moments:
     def of_block(block: Rows) -> Moments:
-        values = np.hstack([features(block.X), block.Y], dtype=float)
-        weight = float(block.weights.sum())
-        origin = values[0].copy()  # so that a constant column has exactly no scatter
-        values -= origin
-        mean = block.weights @ values / weight
-        values -= mean
-        values *= np.sqrt(block.weights)[:, None]
+        weight, mean, parts = _centred(features, block)
         advance(len(block))
-        return Moments.of_centred(block.count, weight, origin + mean, values, features.width)
+        return Moments.of_centred(block.count, weight, mean, np.hstack(parts), features.width)
 
     return reduce(Moments.merge, (of_block(rows[block]) for block in blocks))
 

@@ -50,8 +50,8 @@ class Sample(Generic[K]):
 
     @classmethod
     def of(cls, rows: K, size: int) -> Self:
-        if len(rows) == 1:
-            return cls(rows.copied(), size)
+        if len(rows) <= size:
+            return cls((rows.merged() if len(rows) > 1 else rows).copied(), size)
         keys, enough = rows.keys, size
         while enough < len(keys):  # among copies, more rows are needed to hold `size` keys
             lowest = rows[np.flatnonzero(keys <= np.partition(keys, enough)[enough])].merged()

@@ -2,8 +2,8 @@
 
 Random weights only suit inputs of about unit size, so every layer starts with z = (x - offset) /
 scale. He et al. scale to [-1, 1] for regression and to [0, 1] for classes, and Zhao et al. to [0,
-1]. The default here is zero mean and unit variance. Summaries merge as moments do, so the scaling
-is the same whether the rows are in memory, in a stream or on a cluster.
+1]. The default here is zero mean and, on average, unit variance. Summaries merge as moments do, so
+the scaling is the same whether the rows are in memory, in a stream or on a cluster.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,9 @@ from stable_elm._runtime import compiled
 from stable_elm._runtime.threads import map_threads
 from stable_elm._runtime.values import cached_property, changed
 
-SCALINGS = ("standard", "symmetric", "unit", "none")
+_LEAST_SHARE_OF_RANGE = 0.25
+_WIDE = 100  # columns
+SCALINGS = ("auto", "standard", "symmetric", "unit", "none")
 _BLOCK_CELLS = 2**18
 _FOLD = 32  # NumPy is slow along short rows, so this many are laid end to end
 
@@ -31,7 +33,7 @@ class Scaling(Part):
     scale: Array
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
-        if ops is NUMPY and len(x) % _FOLD == 0 and x.size and x.flags.c_contiguous:
+        if ops is NUMPY and len(x) % _FOLD == 0 and len(x) > 4 * _FOLD and x.flags.c_contiguous:
             return self._for_folded_rows._applied(x.reshape(-1, _FOLD * x.shape[1])).reshape(
                 x.shape
             )
@@ -52,15 +54,11 @@ def _column_moments(X: Array, weights: Array) -> tuple[Array, Array, Array, Arra
 
     From its least value a column cannot cancel badly, and in units of its span not overflow.
     """
-    n, d = X.shape
-    fold = _FOLD if n % _FOLD == 0 else 1
-    wide = X.reshape(n // fold, fold * d)
-    low = wide.min(axis=0).reshape(fold, d).min(axis=0).astype(float)
-    high = wide.max(axis=0).reshape(fold, d).max(axis=0).astype(float)
-    unit = wide - np.tile(low, fold)
-    unit *= np.tile(1 / np.where(high > low, high - low, 1.0), fold)
-    unit = unit.reshape(n, d)
-    return low, high, weights @ unit, weights @ np.square(unit, out=unit)
+    unit = np.array(X.T, float, order="C")  # NumPy is slow along short rows
+    low, high = unit.min(axis=1), unit.max(axis=1)
+    unit -= low[:, None]
+    unit *= 1 / np.where(high > low, high - low, 1.0)[:, None]
+    return low, high, unit @ weights, np.square(unit, out=unit) @ weights
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,8 @@ class ColumnSummary:
 
     @classmethod
     def of(cls, X: Array, weights: Array) -> Self:
+        if X.size <= _BLOCK_CELLS:
+            return cls._of_block(X, weights)
         blocks = slices(len(X), max(_BLOCK_CELLS // X.shape[1] // _FOLD, 1) * _FOLD)
         return reduce(cls.merge, map_threads(lambda b: cls._of_block(X[b], weights[b]), blocks))
 
@@ -142,6 +142,8 @@ class ColumnSummary:
         span = self.high - self.low
         if kind == "none":
             return Scaling(np.zeros_like(span), np.ones_like(span))
+        if kind == "auto":
+            return self._floored_scaling()
         offset, scale = {
             "standard": (self.mean, self.deviation),
             "symmetric": (self.low + span / 2, span / 2),
@@ -149,6 +151,23 @@ class ColumnSummary:
         }[kind]
         own_size = np.where(self.mean == 0, 1.0, np.abs(self.mean))
         return Scaling(offset, np.where(self.is_constant, own_size, scale))
+
+    def _floored_scaling(self) -> Scaling:
+        """Standardising blows up a column that is nearly always 0, such as a pixel at the edge.
+
+        So no scale is below a share of its range. Then all are rescaled to a mean variance of 1.
+        """
+        standard, is_constant = self.scaling("standard"), self.is_constant
+        if is_constant.all():
+            return standard
+        floored = np.maximum(self.deviation, _LEAST_SHARE_OF_RANGE * (self.high - self.low))
+        ratios = self.deviation[~is_constant] / floored[~is_constant]
+        floored *= max(np.sqrt(ratios @ ratios / len(ratios)), 1e-3)
+        # Among many columns, one that never varied is most likely another such pixel.
+        idle = (
+            np.maximum(standard.scale, floored.max()) if len(floored) >= _WIDE else standard.scale
+        )
+        return Scaling(self.mean, np.where(is_constant, idle, floored))
 
     def limits(self, margin: float) -> tuple[Array, Array]:
         """The range, with ``margin`` times its width added on each side."""

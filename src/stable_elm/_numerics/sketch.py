@@ -39,6 +39,7 @@ class BottomKSketch:
     combinations: int = 0  # as `input_combinations` gives them
     unknown_count: float = 0.0  # rows with no fingerprints: of format 1, or distilled from
     unknown_weight: float = 0.0
+    is_distinct: bool = False  # known to hold no copies and all its rows, so it needs no sorting
 
     @classmethod
     def of(cls, rows: Rows, freshness: Array | None = None) -> Self:
@@ -48,7 +49,11 @@ class BottomKSketch:
         freshness = np.ones(len(rows)) if freshness is None else freshness
         total = float(rows.weights.sum())
         sketch = cls(hashes, rows.weights, rows.n_copies * freshness, freshness, total)
-        return sketch._reduced if len(rows) > 1 else sketch
+        return (
+            sketch._reduced
+            if len(rows) > SKETCH_SIZE or len(freshness) > 1 > freshness[0]
+            else sketch
+        )
 
     @classmethod
     def of_unknown_rows(cls, count: float, weight: float) -> Self:
@@ -145,7 +150,7 @@ class BottomKSketch:
     def observations(self) -> Observations:
         counts, weights = np.empty(0), np.empty(0)
         if len(self):
-            reduced = self._reduced
+            reduced = self if self.is_distinct else self._reduced
             counts = reduced._rows_per_entry * reduced._per_row
             weights = reduced.weights / reduced._per_row
         if self.unknown_count:

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import stable_elm
 from stable_elm._runtime.checks import listing
-from stable_elm._runtime.state import Settings
+from stable_elm._runtime.state import Settings, finished
 
 _PLAIN = {type(None), str, int, float, bool}
 
@@ -32,11 +32,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _state(self) -> Any:
-        try:
-            return self._fitted
-        except AttributeError:
-            name = type(self).__name__
-            raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
+        if "_fitted" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return finished(self._fitted)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

@@ -18,7 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
-_SMALL_MATRIX = 600
+_TINY_MATRIX, _SMALL_MATRIX = 32, 600  # BLAS uses no threads on the first
 _lending = ForkSafeLock()
 
 
@@ -76,7 +76,7 @@ def own_threads() -> Iterator[None]:
 
 def blas_threads_for(size: int) -> AbstractContextManager[None]:
     """One for a small matrix: more gain little, and then spin for 0.1 s on the next fit's cores."""
-    return own_threads() if size <= _SMALL_MATRIX else nullcontext()
+    return own_threads() if _TINY_MATRIX < size <= _SMALL_MATRIX else nullcontext()
 
 
 def thread_count() -> int:

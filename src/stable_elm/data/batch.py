@@ -1,7 +1,7 @@
 """One batch of training data, wherever its rows are, and the survey made before the pass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -107,7 +107,13 @@ class Batch:
         aged_summary, sketch = survey.aged or (summary, BottomKSketch.of(sample))
         if len(sample) > 1:
             combinations = input_combinations(sample.X) if is_complete else 0
-            sketch = replace(sketch, weight=aged_summary.weight, combinations=combinations)
+            is_distinct = not survey.aged and sketch.limit is None
+            sketch = changed(
+                sketch,
+                weight=aged_summary.weight,
+                combinations=combinations,
+                is_distinct=is_distinct,
+            )
         if is_complete and (forgetting == 1 or len(sample) == summary.n_rows):
             source = InMemory(sample)
         return cls(

@@ -1,7 +1,9 @@
 """From a user's table to the rows that a model learns: the one door of every fit and update.
 
-A first fit takes the steps of `_FIRST`, which build a schema. Every later batch takes those of
-`_LATER`, which apply it. `predict`, `evaluate` and `monitor` apply its `inputs` and its `screen`.
+A first fit takes the steps of `_FIRST`, which build a schema. `find_subjects` and
+`summarise_targets` follow when more than a prediction is asked for. Every later batch takes the
+steps of `_LATER`, which apply the schema. `predict`, `evaluate` and `monitor` apply its `inputs`
+and its `screen`.
 
 Each step decides one thing, and in one of three ways. What the user states is taken as stated. What
 the data can tell is decided by what a value does, not by how it looks. The rest is left as given.
@@ -9,6 +11,7 @@ the data can tell is decided by what a value does, not by how it looks. The rest
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -129,7 +132,20 @@ class Dataset:
         """With these encoded rows alone, and nothing to calibrate by."""
         batch = Batch.survey(InMemory(rows), len(rows), 1.0)
         roles = {name: getattr(self.batch, name) for name in ("labels", "is_projected", "is_used")}
-        return changed(self, batch=changed(batch, **roles), unmeasured=None)
+        return changed(
+            self,
+            batch=changed(batch, **roles),
+            unmeasured=None,
+            timed=None,
+            stated=changed(self.stated, groups=False),
+        )
+
+    def detached(self) -> "Dataset":
+        """With the sample alone, so that it holds none of the caller's arrays."""
+        source: Any = InMemory(self.batch.sample)
+        stated = self.stated if self.stated.groups is None else changed(self.stated, groups=False)
+        batch = changed(self.batch, source=source)
+        return changed(self, source=source, stated=changed(stated, time=False), batch=batch)
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -252,7 +268,9 @@ def _screen_first(data: Dataset) -> None:
     if not data.stated.drop_outliers:
         return
     columns = data.columns
-    far = far_values(data.batch, columns.is_judged(with_dates=True))
+    far = far_values(data.batch, partial(columns.is_judged, with_dates=True))
+    if not far:
+        return
     wrong = columns.wrong_targets(data.batch, far)
     if (blanking := columns.with_blanks(far, data.batch.sample)) is not data.inputs:
         data.inputs = blanking
@@ -273,9 +291,23 @@ def _screen_later(data: Dataset) -> None:
         data.batch, data.is_empty = kept or data.batch, kept is None
 
 
-def _summarise_targets(data: Dataset) -> None:
+def _refuse_extremes(data: Dataset) -> None:
+    refuse_extremes(data.batch, data.inputs)
+
+
+def find_subjects(data: Dataset) -> None:
+    """Unless the user has said. No family but AutoELM needs them for its predictions."""
+    batch, stated = data.batch, data.stated
+    if stated.groups is None and batch.is_complete and not stated.is_derived:
+        found = subjects_of(batch.sample, data.inputs)
+        # A suspicion may widen intervals, but a classifier's probabilities are its predictions.
+        if found and not (found.source == "suspected" and batch.labels):
+            data.batch = changed(batch, grouped=found)
+    data.stated = changed(stated, groups=False)
+
+
+def summarise_targets(data: Dataset) -> None:
     batch = data.batch
-    refuse_extremes(batch, data.inputs)
     if isinstance(data.targets, RealTargets):
         data.screen = data.screen.after(batch)
     elif data.stated.class_weight is None and (data.old is None or data.class_totals is not None):
@@ -284,17 +316,13 @@ def _summarise_targets(data: Dataset) -> None:
         data.class_totals = pad_columns(earlier, len(totals)) + totals
 
 
-def _find_subjects(data: Dataset) -> None:
+def _take_roles(data: Dataset) -> None:
     groups, inputs, batch, grouped = data.stated.groups, data.inputs, data.batch, None
     labels = data.targets if isinstance(data.targets, Labels) else None
     if is_given(groups):
         grouped = stated_groups(data.source, inputs, data.targets, groups)
         sound = [rows[~holds_any(rows, data.wrong)] for rows in grouped.groups]
         grouped = changed(grouped, groups=sound)
-    elif groups is None and batch.is_complete and not data.stated.is_derived:
-        grouped = subjects_of(batch.sample, inputs)
-        # A suspicion may widen intervals, but a classifier's probabilities are its predictions.
-        grouped = None if grouped and grouped.source == "suspected" and labels else grouped
     data.batch = changed(
         batch,
         grouped=grouped,
@@ -363,8 +391,8 @@ _FIRST = (
     _survey,
     _drop_identifiers,
     _screen_first,
-    _summarise_targets,
-    _find_subjects,
+    _refuse_extremes,
+    _take_roles,
     _find_time,
 )
 _LATER = (
@@ -375,5 +403,6 @@ _LATER = (
     _mark_unmeasured,
     _survey,
     _screen_later,
-    _summarise_targets,
+    _refuse_extremes,
+    summarise_targets,
 )

@@ -35,7 +35,7 @@ class _AutoELM(BaseELM):
     max_rank: int | str = "auto"
     local_detail: bool = True
 
-    _takes_tokens = _takes_unmeasured = True
+    _takes_tokens = _takes_unmeasured = _is_tuned_by_subject = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -104,7 +104,8 @@ class AutoELMRegressor(BayesianRegression, _AutoELM):
     Parameters
     ----------
     n_hidden : int or "auto", default="auto"
-        Dense random units: by default 512, or 256 for large tables. Step units are added.
+        Dense random units: by default 512, or 256 for large tables, and for a wide one two for each
+        number up to 1,600. Step units are added.
     evidence_steps : int or "auto", default="auto"
         Steps taken on the evidence. "auto" is 30 for regression and 12 for classes.
     max_rank : int or "auto", default="auto"

@@ -59,8 +59,10 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
         A factor on b alone, in place of ``weight_scale``.
     direct_links : bool, default=False
         Append z to the output.
-    input_scaling : {"standard", "symmetric", "unit", "none"}, default="standard"
-        Zero mean and unit variance, the range [-1, 1], the range [0, 1], or unchanged.
+    input_scaling : {"auto", "standard", "symmetric", "unit", "none"}, default="auto"
+        "auto" is as "standard", but spares a column that is nearly always the same, such as a pixel
+        at the edge. The others give zero mean and unit variance, the range [-1, 1], the range [0,
+        1], or unchanged.
     dtype : {"float64", "float32"}, default="float64"
     random_state : int, Generator, RandomState or None
     """
@@ -72,7 +74,7 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
     weight_scale: float | str = "auto"
     bias_scale: float | str = "auto"
     direct_links: bool = False
-    input_scaling: str = "standard"
+    input_scaling: str = "auto"
     dtype: str = "float64"
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 

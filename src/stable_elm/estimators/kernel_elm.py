@@ -37,7 +37,7 @@ _COARSE_OCTAVES, _LEAST_OCTAVE, _MOST_OCTAVE = range(-8, 5, 2), -12, 12
 class _KernelELM(OneReadOut):
     gamma: float | str = "auto"
     alpha: float | str = "auto"
-    input_scaling: str = "standard"
+    input_scaling: str = "auto"
     solver: str = "auto"
     max_rank: int = 2000
     tol: float = 1e-4

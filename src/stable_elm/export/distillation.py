@@ -83,7 +83,7 @@ def distill(model: Any, X: Any, n_hidden: int = 200, *, random_state: Any = 0) -
     state = _learned(rows, _trained(trial.features, rows, _LAST_STEPS), teacher)
     posterior = state.solve(None)
     tuning = replace(posterior.tuning, noise=np.mean(scored.scores**2, axis=0))
-    read_out = ReadOut(state, scored, solution=replace(posterior, tuning=tuning))
+    read_out = ReadOut(state, scored, solution=replace(posterior, tuned=tuning))
 
     small = _estimator_like(large, n_hidden, state.prior.penalty)
     known = _within(teacher.seen, ColumnSummary.of(rows.X, rows.weights))

@@ -221,3 +221,23 @@ def table_of(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """Unlike ``from_pylist``, with the columns of every row and not just of the first."""
     names = dict.fromkeys(name for row in rows for name in row)
     return pa.table({name: [row.get(name) for row in rows] for name in names})
+
+
+def only_row(data: Any, names: tuple[str, ...] | None) -> list[Any] | None:
+    """The cells of a frame of one row, in the order of ``names``; None for anything else.
+
+    Going column by column costs a hundred times as much as the row's prediction.
+    """
+    if names is None or getattr(data, "shape", ())[:1] != (1,) or isinstance(data, np.ndarray):
+        return None
+    if hasattr(data, "iloc") and data.ndim == 2:
+        columns, cells = data.columns.tolist(), data.to_numpy(object)[0].tolist()
+    elif (frame := as_frame(data)) is not None:
+        columns, cells = frame.columns, list(frame.row(0))
+    else:
+        return None
+    if tuple(columns) == names:
+        return cells
+    by_name = dict(zip(columns, cells, strict=True))
+    is_whole = len(by_name) == len(cells) and all(name in by_name for name in names)
+    return [by_name[name] for name in names] if is_whole else None

@@ -288,6 +288,11 @@ class Fitted(Schema):
         first, second = pad_columns(self.class_totals, 2)[list(self.targets.columns[0])]
         return int(first > RARE_SHARE * (first + second))
 
+    def require_two_classes(self) -> None:
+        if list(map(len, self.targets.classes)) != [2]:
+            counts = " and ".join(str(len(of_target)) for of_target in self.targets.classes)
+            raise ValueError(f"threshold needs one target with two classes; there are {counts}.")
+
     def votes(self, threshold: float | None) -> Answer:
         """A matrix for each output, whose largest column gives the label."""
         if threshold is None:
@@ -299,9 +304,7 @@ class Fitted(Schema):
                 )
 
             return scores
-        if list(map(len, self.targets.classes)) != [2]:
-            counts = " and ".join(str(len(of_target)) for of_target in self.targets.classes)
-            raise ValueError(f"threshold needs one target with two classes; there are {counts}.")
+        self.require_two_classes()
         bars = np.where(np.arange(2) == self.rare_class, threshold, 1 - threshold)
         probabilities = self.probabilities()
         return lambda ops, x, cells=None: (probabilities(ops, x, cells)[0] - bars,)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from stable_elm._runtime.state import Settings
+from stable_elm._runtime.state import Settings, finished
 from stable_elm.persist.entries import Store
 from stable_elm.persist.migrations.chain import read_state
 from stable_elm.persist.schema.models import FORMAT_VERSION, write_state
@@ -12,7 +12,7 @@ from stable_elm.persist.schema.models import FORMAT_VERSION, write_state
 def packed(attributes: dict[str, Any]) -> dict[str, Any]:
     if "_fitted" not in attributes:
         return attributes
-    state = write_state(attributes["_fitted"], Store())
+    state = write_state(finished(attributes["_fitted"]), Store())
     return attributes | {"_fitted": {"format_version": FORMAT_VERSION, "state": state}}
 
 

@@ -90,3 +90,7 @@ def _dependence(scatter: Array, n: float, spans: list[slice]) -> Array:
         if span.stop - span.start > 1:
             left[position] = np.linalg.inv(precision[span, span]).diagonal().mean()
     return np.maximum(1 - left * (n - 1) / (n - width), 0)
+
+
+# Of a fit whose records still wait.
+NO_PROFILE = InputProfile(np.empty(0, bool), np.empty(0), 0, np.empty((0, 0)), np.empty(0, int))

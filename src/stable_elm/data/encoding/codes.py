@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from stable_elm.io.columns import FEW_LEVELS, TIME, as_text, plain
 from stable_elm.io.text_columns import Spelling, as_dates, as_numbers
 
 _DAY = 86_400.0
+_EXACT = 2.0**53
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 MOST_LEVELS = 200_000
 UNSEEN = -1  # the cell of a category that is none of the levels
@@ -156,6 +157,23 @@ class ColumnCode:
         if self.lacks_blanks and np.isnan(cells).any():
             novelties.add(Novelty(self.name, "blank"))
         return cells, novelties, is_stray
+
+    def usual_cell(self, value: Any) -> float | None:
+        """As `read` gives it, for a value of which there is nothing to say; otherwise None."""
+        kind = type(value)
+        if self.kind == "number" and kind in (float, int, bool) and abs(value) < _EXACT:
+            return float(value)
+        if self.kind == "category" and kind in (str, int):
+            return self._position_of.get(str(value))
+        if self.kind == "date" and kind.__name__ == "Timestamp":  # pandas' own, which is in UTC
+            return value.timestamp()
+        if value is None or (kind is float and value != value):
+            return np.nan if self.flags_missing else None
+        return 0.0 if self.kind == "identifier" else None
+
+    @cached_property
+    def _position_of(self) -> dict[str, float]:
+        return {level: float(position) for position, level in enumerate(self.levels)}
 
     @cached_property
     def _level_of_key(self) -> dict[str, int]:

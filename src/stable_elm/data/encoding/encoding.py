@@ -169,6 +169,16 @@ class Encoding(Part):
     def _is_all_numbers(self) -> bool:
         return all(code.kind == "number" and code.width == 1 for code in self.columns)
 
+    def read_row(self, values: list[Any]) -> Encoded | None:
+        """`read` of one ordinary row; None if any of its values is not."""
+        found = list(map(ColumnCode.usual_cell, self.columns, values))
+        if None in found:
+            return None
+        cells = np.array([found])
+        if self._missing_codes:
+            cells[self.is_missing(NUMPY, cells)] = np.nan
+        return Encoded(cells, cells if self._is_all_numbers else self(cells))
+
     def read(self, table: Any) -> Encoded:
         is_float_array = isinstance(table, np.ndarray) and table.dtype.char in "fd"
         if self._is_all_numbers and is_float_array and all_finite(table):

@@ -11,6 +11,7 @@ from stable_elm._numerics.ops import Ops, Value
 from stable_elm._numerics.projection import Projection
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import set_state, state_of
+from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.encoding.codes import ColumnCode
 from stable_elm.data.encoding.encoding import Encoded, Encoding
@@ -20,6 +21,7 @@ from stable_elm.io.frames import (
     as_table,
     finite_matrix,
     in_memory,
+    only_row,
     select_by_name,
     shape_of,
 )
@@ -70,6 +72,9 @@ class Inputs:
 
     def read(self, X: Any, has_gaps: bool = False) -> Encoded:
         """A frame's columns are matched by name. With no encoding, NaN needs ``has_gaps``."""
+        row = None if self.projection else only_row(X, self.names)
+        if row and (encoded := self._row_encoding.read_row(row)):
+            return encoded
         X = select_by_name(in_memory(X), self.names)
         if is_sparse(X):
             table = checked_csr(X) if self.projection else checked_csr(X).toarray()
@@ -91,6 +96,10 @@ class Inputs:
         if self.projection:
             return Encoded(table, self.projection(table))
         return self.encoding.read(table) if self.encoding else Encoded(table, table)
+
+    @cached_property
+    def _row_encoding(self) -> Encoding:
+        return self.encoding or Encoding(tuple(ColumnCode(name, "number") for name in self.labels))
 
     def codes(self, X: Array) -> tuple[ColumnCode, ...]:
         """How each column is encoded. With no encoding they are numbers, with X's medians."""

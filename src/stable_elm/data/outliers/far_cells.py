@@ -1,6 +1,6 @@
 """The far values of a batch, in its inputs and its targets, whatever then becomes of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -65,7 +65,9 @@ class Learned:
         return codes, others
 
 
-def far_values(batch: Batch, is_judged: Array, learned: Learned | None = None) -> FarValues:
+def far_values(
+    batch: Batch, is_judged: Callable[[], Array], learned: Learned | None = None
+) -> FarValues:
     """Each column is looked at by itself, so the time is linear in the columns."""
     sample, n_inputs = batch.sample, len(batch.summary.low)
     low = np.concatenate([batch.summary.low, batch.target_range[0]])
@@ -76,6 +78,9 @@ def far_values(batch: Batch, is_judged: Array, learned: Learned | None = None) -
         probe = sample[:: -(-len(sample) // _N_PROBES)]
         is_doubtful = may_hold_outliers(np.hstack([probe.X, probe.Y]), low, high)
 
+    if not is_doubtful.any():
+        return {}
+
     def judged(ends: ColumnValues) -> FarValues:
         found = {}
         for column, own in ends.items():
@@ -85,7 +90,7 @@ def far_values(batch: Batch, is_judged: Array, learned: Learned | None = None) -
             found[column] = test(distinct, len(distinct) * batch.n_distinct / len(sample), ratio)
         return {column: far for column, far in found.items() if any(map(len, far))}
 
-    columns = np.flatnonzero(is_doubtful & is_judged).tolist()
+    columns = np.flatnonzero(is_doubtful & is_judged()).tolist()
     far = judged({column: np.array([low[column], high[column]]) for column in columns})
     # The sample may lack the values that bridge a gap.
     return judged(_tails(batch, far)) if far and not batch.is_complete else far

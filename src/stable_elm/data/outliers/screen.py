@@ -225,7 +225,9 @@ class Screen:
             misses = np.abs(predict(rows.X)[:, target] - truth)
             return bool((misses < np.abs(truth - known.mean[column]) / 2).all())
 
-        far = {} if is_inside else far_values(batch, is_judged, Learned(known, self.outliers))
+        far = (
+            {} if is_inside else far_values(batch, lambda: is_judged, Learned(known, self.outliers))
+        )
         wrong = _wrong(batch, far, is_predicted, self.outliers)
         kept = columns.without(batch, wrong)
         if kept and columns.judges_inputs and len(kept) + self.n_far_rows > MOST_OUTLIERS:

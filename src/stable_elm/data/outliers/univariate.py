@@ -95,7 +95,11 @@ def _thins_out(distinct: Array) -> bool:
 
 def may_hold_outliers(probe: Array, low: Array, high: Array) -> Array:
     """A quick look at all columns: whether some rows leave a wide gap on the way to either end."""
-    ordered = np.sort(np.vstack([probe, low, high]), axis=0)
-    gaps, distances = np.diff(ordered, axis=0), np.abs(ordered - ordered[len(ordered) // 2])
-    is_wide = (gaps > 0.35 * (high - low)) & (gaps > np.minimum(distances[1:], distances[:-1]))
-    return is_wide.any(axis=0) & ((low != 0) | (high != 1))
+    ordered = np.concatenate([probe.T, low[:, None], high[:, None]], axis=1)
+    ordered.sort()
+    gaps = ordered[:, 1:] - ordered[:, :-1]
+    is_wide = gaps > 0.35 * (high - low)[:, None]
+    if np.count_nonzero(is_wide):
+        distances = np.abs(ordered - ordered[:, ordered.shape[1] // 2, None])
+        is_wide &= gaps > np.minimum(distances[:, 1:], distances[:, :-1])
+    return is_wide.any(axis=1) & ((low != 0) | (high != 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
@@ -23,11 +24,12 @@ from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import RowError, check_flag, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm._runtime.locks import lock_of
+from stable_elm._runtime.state import Unfinished
 from stable_elm._runtime.values import changed
 from stable_elm.data.batch import Batch, NoRowsError
 from stable_elm.data.cluster import dask_source, map_lazily
 from stable_elm.data.domain.known_range import OutsideRule, warn_of_drift
-from stable_elm.data.domain.profile import InputProfile
+from stable_elm.data.domain.profile import NO_PROFILE, InputProfile
 from stable_elm.data.encoding.encoder import TableEncoder
 from stable_elm.data.encoding.inputs import Inputs, feature_names_in, n_features_in
 from stable_elm.data.ingest import (
@@ -35,7 +37,14 @@ from stable_elm.data.ingest import (
     row_count,
     source_of,
 )
-from stable_elm.data.prepare import Dataset, Stated, is_given, prepare
+from stable_elm.data.prepare import (
+    Dataset,
+    Stated,
+    find_subjects,
+    is_given,
+    prepare,
+    summarise_targets,
+)
 from stable_elm.data.targets import RealTargets
 from stable_elm.io.frames import column_names, in_memory, is_dask, select_by_name
 from stable_elm.io.sparse import WIDEST_EXPANDED, in_blocks, is_wide
@@ -64,6 +73,7 @@ class BaseELM(Estimator):
     _target_kind: ClassVar[type[Targets]]
     _takes_tokens: ClassVar[bool] = False  # numbers of levels and of n-grams, among its inputs
     _takes_unmeasured: ClassVar[bool] = False  # NaN in some of a row's targets
+    _is_tuned_by_subject: ClassVar[bool] = False  # whether found subjects shape its predictions
     # With metadata routing, the groups that a splitter gets also calibrate the model.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     n_features_in_ = n_features_in
@@ -97,12 +107,18 @@ class BaseELM(Estimator):
         return devices.using(getattr(self, "device", None))
 
     @property
-    def _solved_state(self) -> Fitted:
-        """With any solve that `partial_fit` put off done now, on the model's device."""
+    def _predicting_state(self) -> Fitted:
+        """Enough for predictions, with any solve that was put off done on the model's device."""
+        held = self._fitted if self.__sklearn_is_fitted__() else self._state
+        fitted: Fitted = held.early if type(held) is Unfinished else held
         if getattr(self, "device", None):
             with self._on_device():
-                _ = self._state.predictors[0].read_out.posterior
-        return self._state
+                _ = fitted.predictors[0].read_out.posterior
+        return fitted
+
+    @property
+    def _solved_state(self) -> Fitted:
+        return self._predicting_state and self._state
 
     def _encoder(self) -> TableEncoder | None:
         return self.encoder
@@ -144,15 +160,15 @@ class BaseELM(Estimator):
             that is named as a time, and False says that there is none.
         """
         with lock_of(self), self._on_device():
-            fitted = self._started(X, y, sample_weight, groups=groups, time=time)
-            self._fitted = fitted.finalise_scores()
+            self._fitted = self._started(X, y, sample_weight, True, groups=groups, time=time)
         return self
 
     def _fit_derived(self, X: Array, y: Array, forgetting: float = 1.0) -> Self:
         """As `fit`, for inputs such as lags, which are no user's table and are taken as given."""
         with lock_of(self), self._on_device():
-            fitted = self._started(X, y, None, forgetting=forgetting, is_derived=True)
-            self._fitted = fitted.finalise_scores() if forgetting == 1 else fitted
+            self._fitted = self._started(
+                X, y, None, forgetting == 1, forgetting=forgetting, is_derived=True
+            )
         return self
 
     def _partial_fit(
@@ -190,8 +206,10 @@ class BaseELM(Estimator):
             **said,
         )
 
-    def _started(self, X: Any, y: Any, sample_weight: Any, **said: Any) -> Fitted:
-        """``said`` are fields of `Stated`."""
+    def _started(
+        self, X: Any, y: Any, sample_weight: Any, is_final: bool = False, **said: Any
+    ) -> Unfinished:
+        """``said`` are fields of `Stated`. A final fit expects no further rows."""
         self._check_parameters()
         rng, encoder = make_rng(self.random_state), self._encoder()
         if encoder and said.get("is_derived"):
@@ -207,20 +225,32 @@ class BaseELM(Estimator):
         source = source_of(stated.owner, X, y, sample_weight, is_wide(X), is_whole)
         with compiled.for_work(self._cells_per_row() * row_count(X)):
             data = prepare(source, None, stated)
+        if self._is_tuned_by_subject:
+            find_subjects(data)
         fitted = self._fitted_to(data, rng)
-        if data.timed:
-            fitted = replace(fitted, drift=self._drift(data, fitted, rng))
         self._check_fitted(fitted)
-        return fitted
+        seed, twin, data = (
+            int(rng.integers(2**31)) if data.timed else 0,
+            copy(self),
+            data.detached(),
+        )
+        twin.__dict__.pop("_fitted", None)
+
+        def finished() -> Fitted:
+            with twin._on_device():
+                whole = twin._with_records(fitted, data, seed)
+                return whole.finalise_scores() if is_final else whole
+
+        return Unfinished(fitted, finished)
 
     def _fitted_to(self, data: Dataset, rng: np.random.Generator) -> Fitted:
+        """As far as its predictions need. `_with_records` does the rest."""
         batch, inputs, unmeasured = data.batch, data.inputs, data.unmeasured
         bounds = self._first_bounds(batch) if isinstance(data.targets, RealTargets) else None
         if bounds:
             bounds.check(batch.target_range, data.targets)
-        complete, columns = batch.sample, range(data.targets.width)
         if unmeasured:
-            complete = unmeasured.measured(complete, *columns)
+            columns = range(data.targets.width)
             batches = (unmeasured.batch_of(batch, j, self._sample_size()) for j in columns)
             predictors = tuple(
                 self._predictor_of(j, own, inputs, rng) for j, own in enumerate(batches)
@@ -229,36 +259,48 @@ class BaseELM(Estimator):
             predictors = self._first_predictors(batch, inputs, rng)
         for predictor in predictors:
             _ = predictor.read_out.posterior  # solve now, so that any failure belongs to this call
-        if grouped := batch.grouped:
-            predictors = tuple(
-                calibrated_by_group(
-                    predictor,
-                    unmeasured.groups_of(grouped, j) if unmeasured else grouped,
-                )
-                for j, predictor in enumerate(predictors)
-            )
-        keeps_rows = predictors[0].read_out.state.kernel is not None
-        has_several = len(predictors) > 1 and len(complete) > 0
+        if batch.grouped and batch.grouped.source == "stated":  # which may raise the penalty
+            predictors = _by_group(predictors, data)
         return Fitted(
             **data.schema,
             frozen_on=batch.summary,
             predictors=predictors,
             settings=settings_of(self),
-            profile=InputProfile.of(batch, inputs.spans, keeps_rows),
+            profile=NO_PROFILE,
             remembered=batch.aged_summary if batch.forgetting != 1 else None,
             outside_rule=OutsideRule(open_columns=data.open_columns),
             bounds=bounds,
-            mixing_across=mixing_across(predictors, complete) if has_several else None,
+        )
+
+    def _with_records(self, fitted: Fitted, data: Dataset, seed: int) -> Fitted:
+        """With all that intervals, updates, monitoring and a model file need."""
+        data = copy(data)
+        find_subjects(data)
+        summarise_targets(data)
+        batch, predictors = data.batch, _by_group(fitted.predictors, data)
+        complete, mixing = batch.sample, None
+        if data.unmeasured:
+            complete = data.unmeasured.measured(complete, *range(data.targets.width))
+        if len(predictors) > 1 and len(complete):
+            mixing = mixing_across(predictors, complete)
+        keeps_rows = predictors[0].read_out.state.kernel is not None
+        fitted = replace(
+            fitted,
+            **data.schema,
+            predictors=predictors,
+            profile=InputProfile.of(batch, data.inputs.spans, keeps_rows),
+            mixing_across=mixing,
             unfamiliar_rule=None if data.stated.is_derived else ExtrapolationRule(),
         ).without_spare_rows()
+        return replace(fitted, drift=self._drift(data, fitted, seed)) if data.timed else fitted
 
     def _for_trials(self) -> Self:
         """A quicker twin, for fits that only measure how errors grow with time."""
         return self
 
-    def _drift(self, data: Dataset, fitted: Fitted, rng: np.random.Generator) -> Drift | None:
+    def _drift(self, data: Dataset, fitted: Fitted, seed: int) -> Drift | None:
         assert data.timed is not None
-        (rows, times), twin = data.timed, self._for_trials()
+        (rows, times), twin, rng = data.timed, self._for_trials(), np.random.default_rng(seed)
         at = np.arange(len(rows))
         if data.unmeasured:
             at = at[data.unmeasured.is_measured(rows, *range(data.targets.width))]
@@ -266,7 +308,8 @@ class BaseELM(Estimator):
             at = at[smallest(position_keys(0, len(at)), _MOST_TRIAL_ROWS)]
 
         def fit(earlier: Rows) -> Fitted:
-            return twin._fitted_to(data.restricted_to(earlier), rng)
+            some = data.restricted_to(earlier)
+            return twin._with_records(twin._fitted_to(some, rng), some, seed)
 
         return drift_of(fit, rows[at], times[at], data.time_column)
 
@@ -318,7 +361,7 @@ class BaseELM(Estimator):
         self, function: Callable[[Array, Any], tuple[Array, ...]], X: Any, is_joint: bool = False
     ) -> tuple[Any, ...]:
         """``function`` of the checked, encoded X and of its cells; lazily if X is on Dask."""
-        fitted, device = self._solved_state, getattr(self, "device", None)
+        fitted, device = self._predicting_state, getattr(self, "device", None)
 
         def checked(part: Any) -> tuple[Array, ...]:
             cells, encoded, *_ = fitted.inputs(part)
@@ -332,7 +375,7 @@ class BaseELM(Estimator):
 
     def _scored(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
         """``metric`` of the predictions, with the targets matched by name and by partition."""
-        names = self._state.targets.names
+        names = self._predicting_state.targets.names
 
         def beside_truth(chunk: tuple[Any, ...], start: int = 0) -> list[tuple[Any, ...]]:
             rows, truth, weights = map(in_memory, chunk)
@@ -404,13 +447,24 @@ class BaseELM(Estimator):
     @property
     def n_samples_seen_(self) -> int:
         """Rows learned, over ``fit`` and later calls of ``partial_fit``."""
-        return int(self._state.seen.n_rows)
+        return int(self._predicting_state.seen.n_rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = self._encoder() is not None
         tags.target_tags.multi_output = tags.input_tags.sparse = True
         return tags
+
+
+def _by_group(predictors: tuple[Predictor, ...], data: Dataset) -> tuple[Predictor, ...]:
+    if not (grouped := data.batch.grouped):
+        return predictors
+    return tuple(
+        calibrated_by_group(
+            own, data.unmeasured.groups_of(grouped, j) if data.unmeasured else grouped
+        )
+        for j, own in enumerate(predictors)
+    )
 
 
 def refuse_overflow(result: Array) -> Array:

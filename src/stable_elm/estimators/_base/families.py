@@ -80,7 +80,7 @@ class LayerFamily(OneReadOut):
     weight_scale: float | str = "auto"
     bias_scale: float | str = "auto"
     direct_links: bool = False
-    input_scaling: str = "standard"
+    input_scaling: str = "auto"
 
     _n_hidden_keyword: ClassVar[str | None] = None
 

@@ -81,7 +81,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Any:
         """Return predictions with the columns of the training y."""
-        fitted: Fitted = self._state
+        fitted = self._predicting_state
         is_array = type(X) is np.ndarray and X.dtype.char in "fd"
         is_one_row = is_array and X.shape == (1, fitted.inputs.n_columns)
         if (
@@ -239,8 +239,8 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
 
     def _check_fitted(self, fitted: Fitted) -> None:
         super()._check_fitted(fitted)
-        if len(fitted.targets.order) > 1:  # a stream may bring its second class later
-            fitted.votes(self.threshold)
+        if len(fitted.targets.order) > 1 and self.threshold:  # a second class may come later
+            fitted.require_two_classes()
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -273,12 +273,14 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
     @property
     def classes_(self) -> Any:
         """The sorted labels; a list of such arrays if y has several columns."""
-        classes = list(map(read_only, self._state.targets.classes))
+        classes = list(map(read_only, self._predicting_state.targets.classes))
         return classes[0] if len(classes) == 1 else classes
 
     def predict(self, X: Any) -> Any:
         """Return each row's label: the most probable one, unless there is a ``threshold``."""
-        fitted, votes = self._state, votes_of(self)
+        # Without a threshold the largest score wins, which needs no calibration.
+        fitted = self._predicting_state if _threshold(self) is None else self._solved_state
+        votes = fitted.votes(self.threshold)
 
         def labels(rows: Array, cells: Any) -> tuple[Array]:
             return (fitted.targets.decode(map(refuse_overflow, votes(NUMPY, rows, cells))),)

@@ -7,6 +7,7 @@ from stable_elm._numerics.scaling import ColumnSummary, Scaling
 from stable_elm.models.layers.warps import InputWarp
 
 _WORTHWHILE_GAIN = 0.15  # in log likelihood per row, under a Gaussian
+_WIDE = 100  # columns that are no indicators
 _WIDTHS = np.array([0.5, 1.0, 2.0, 4.0])  # in units of the typical distance from the median
 
 
@@ -30,6 +31,10 @@ def fit_input_warp(X: Array, whole: ColumnSummary, used: Array | None = None) ->
     X, scale = (
         a[..., slice(None) if used is None else used] for a in (X, whole.scaling("symmetric").scale)
     )
+    if np.count_nonzero(~((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)) >= _WIDE:
+        # Pixels or wavelengths share a unit, and a warp of each would blow up the quiet ones.
+        none, floored = np.empty(0), ColumnSummary.of(X, np.ones(len(X))).scaling("auto")
+        return InputWarp(none.astype(int), Scaling(none, none), floored, used)
     warps = {j: best for j, column in enumerate(X.T) if (best := _best_warp(column))}
     columns = np.array(list(warps), dtype=int)
     before = Scaling(*np.reshape(list(warps.values()), (-1, 2)).T.copy())

@@ -10,6 +10,7 @@ from stable_elm.models.terms.base import keys_of
 from stable_elm.models.terms.random_effect import RandomEffect
 
 _FEWEST_VALUES, _MOST_COLUMNS, _FEWEST_ROWS = 12, 3, 30
+_MOST_CANDIDATES = 600
 _N_FOLDS = 16
 _MARGIN = 0.99
 
@@ -19,6 +20,8 @@ def with_random_effects(draft: Draft, is_text: Array) -> Draft:
     scored, X = draft.folds.scored, draft.rows.X
     at = scored if draft.is_dense else np.arange(len(X))
     columns = np.flatnonzero(whole_columns(X) & ~is_text).tolist()
+    if len(columns) > _MOST_CANDIDATES:  # so many are pixels or counts, and no names
+        return draft
     codes = {j: np.unique(X[at, j], return_inverse=True) for j in columns}
     codes = {j: coded for j, coded in codes.items() if len(coded[0]) >= _FEWEST_VALUES}
     if not codes or len(at) < _FEWEST_ROWS:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from stable_elm.data.encoding.encoding import Encoding
 
 MOST_DENSE_ROWS = 2500
+_MOST_UNITS = 1600
 SAMPLE_ROWS, _MANY_ROWS = 50_000, 6000
 
 
@@ -48,7 +49,10 @@ class AutoSettings:
         block_size: int,
     ) -> Self:
         if isinstance(n_hidden, str):
-            n_hidden = 512 if batch.n_distinct <= MOST_DENSE_ROWS else 256
+            # With a pair of units for each number, the layer keeps all distances between rows.
+            n_numbers = sum(code.kind == "number" for code in encoding.columns)
+            usual = 512 if batch.n_distinct <= MOST_DENSE_ROWS else 256
+            n_hidden = max(usual, min(2 * n_numbers, _MOST_UNITS))
         if isinstance(evidence_steps, str):
             # One-hot targets tell less about the scales, and more steps over-fit them.
             evidence_steps = 12 if is_classes else 30 if batch.n_distinct <= _MANY_ROWS else 24

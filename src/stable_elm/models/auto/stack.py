@@ -164,9 +164,9 @@ class Stacker:
         assert line.draft.stack
         model, rows = line.draft.stack.model, self.plain.rows
         reach = own.total * (1 if model.family.link == "identity" else _WITHIN_REACH)
-        if len(rows) >= _FEWEST_TO_BEND and (
-            self.classes or model.design.tokens or line.total < reach
-        ):
+        is_cheap = bool(self.classes) and rows.Y.shape[1] <= _MOST_APART
+        may_pay = is_cheap or (model.design.tokens and not self.classes) or line.total < reach
+        if len(rows) >= _FEWEST_TO_BEND and may_pay:
             n_features = int(_N_FEATURES / max(rows.Y.shape[1] - 1, 1) ** 0.5)
             candidates = subsample(rows, _N_CANDIDATES).X
             features = InducingFeatures.select(self.kernel, candidates, n_features, 1e-6)

@@ -107,6 +107,12 @@ class RandomLayer:
     def _checked(self, scaling: Scaling, weights: Array, X: Array) -> Layer:
         dtype = precision_name(self.dtype)
         layer = Layer(scaling, weights, self.activation, bool(self.direct_links), dtype)
+        is_tame = (
+            self.input_scaling in ("auto", "standard")
+            and self.weight_scale == self.bias_scale == "auto"
+        )
+        if is_tame and self.weight_distribution == "normal" and not callable(self.activation):
+            return layer
         few = X[:: 1 + len(X) // min(100, strip_rows(layer.width))]
         if callable(self.activation) and not np.allclose(
             layer(few)[:1], layer(few[:1]), 1e-3, 1e-4
@@ -119,7 +125,7 @@ class RandomLayer:
         if layer.saturated_share(few) > _SATURATED_SHARE:
             warn(
                 "Most hidden units are saturated, so rows look alike to the model. Use "
-                "weight_distribution='normal', weight_scale='auto' and input_scaling='standard'.",
+                "weight_distribution='normal', weight_scale='auto' and input_scaling='auto'.",
                 ModelWarning,
             )
         return layer

@@ -19,10 +19,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.replicates import Replicates
+from stable_elm._numerics.spectral import Eigenbasis
 from stable_elm._runtime.memory_limits import require_memory
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm.models.calibration.held_out import HeldOut
@@ -109,7 +109,7 @@ class DensePosterior(Posterior):
         """The same system, solved for other targets at the same inputs."""
         other = replace(self, groups=groups).solved_with(self.derived)
         noise = self.tuning.noise * (other.misfit + 1e-300) / (self.misfit + 1e-300)
-        return replace(other, tuning=replace(self.tuning, noise=np.maximum(noise, 1e-300)))
+        return replace(other, tuned=replace(self.tuning, noise=np.maximum(noise, 1e-300)))
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
         """The mean of Eq. 16 and 18."""
@@ -190,7 +190,7 @@ class DensePosterior(Posterior):
         coef = np.concatenate([self.coef, padding[:, 1:]]) + border @ errors
         return changed(
             self,
-            tuning=tuning,
+            tuned=tuning,
             groups=self.groups.with_new_inputs(news, fade),
             coef=coef - solved_ones[:, None] * shift,
             offset=self.offset + shift,
@@ -229,7 +229,7 @@ def solve_dense(kernel: Kernel, groups: Replicates, prior: Prior) -> DensePoster
         spectrum = Spectrum(np.empty(0), nothing, solved.misfit, count - prior.fit_intercept, 0, 0)
         unit = prior.unit(weight)
     noise = prior.choose_noise(spectrum, penalty, unit, means.Y[0])
-    return replace(solved, tuning=replace(tuning, noise=noise, unit=unit))
+    return replace(solved, tuned=replace(tuning, noise=noise, unit=unit))
 
 
 def kernel_spectrum(
@@ -247,9 +247,9 @@ def kernel_spectrum(
         weighted -= (weighted @ shares)[:, None]
     weighted *= scale
     weighted *= scale[:, None]
-    values, vectors = devices.eigh(weighted)
+    values, basis = Eigenbasis.of(weighted)
     values = np.maximum(values, 0)
-    cross = np.sqrt(values)[:, None] * (vectors.T @ (scale[:, None] * targets))
+    cross = np.sqrt(values)[:, None] * basis.coordinates(scale[:, None] * targets)
     total = weights @ targets**2 + groups.scatter.sum(axis=0)
     floor = _LEAST_PENALTY * float(weights.mean())
     count = float(groups.counts.sum()) - prior.fit_intercept
@@ -257,7 +257,7 @@ def kernel_spectrum(
     def path() -> LeaveOneOutPath:
         members, group = groups.members, groups.group_of_member
         return LeaveOneOutPath(
-            (vectors * np.sqrt(values) / scale[:, None])[group],
+            (basis.vectors * np.sqrt(values) / scale[:, None])[group],
             cross,
             members.Y + (targets - groups.means.Y)[group],
             members.weights,

@@ -17,12 +17,13 @@ import numpy as np
 from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import EPSILON, Array
 from stable_elm._numerics.moments import Moments
+from stable_elm._numerics.spectral import Eigenbasis
 
 
 @dataclass(frozen=True)
 class Eigensystem:
     values: Array
-    vectors: Array
+    basis: Eigenbasis
     cross: Array  # (k, t) moments of each eigenvector with each target
     total: Array  # (t,) sums of squared targets
     roundoff: float  # the size of eigenvalue that round-off alone could have made
@@ -34,27 +35,27 @@ class Eigensystem:
         if moments.is_root:
             vectors, singular, left = devices.thin_svd(matrix[:, :p].T)
             values, cross = singular**2, singular[:, None] * (left @ matrix[:, p:])
+            basis = Eigenbasis(vectors)
         else:
-            values, vectors = devices.eigh(matrix[:p, :p])
-            cross = vectors.T @ matrix[:, p:]
+            values, basis = Eigenbasis.of(matrix[:p, :p])
+            cross = basis.coordinates(matrix[:, p:])
         total = np.maximum(moments.target_squares, 0)
-        roundoff = _roundoff(values, moments, p, float(np.finfo(dtype).eps))
-        return cls(np.maximum(values, 0), vectors, cross, total, roundoff)
+        roundoff = roundoff_of(values, moments, p, float(np.finfo(dtype).eps))
+        return cls(np.maximum(values, 0), basis, cross, total, roundoff)
 
     def resolved(self) -> Self:
         """Without the directions that cannot be told from round-off."""
         kept = self.values > self.roundoff
-        return replace(
-            self, values=self.values[kept], vectors=self.vectors[:, kept], cross=self.cross[kept]
-        )
+        basis = replace(self.basis, inner=self.basis.inner[:, kept])
+        return replace(self, values=self.values[kept], basis=basis, cross=self.cross[kept])
 
     def coefficients(self, penalty: float) -> Array:
         """Ridge, with a penalty of at least round-off; at 0, the Moore-Penrose solution."""
         system, penalty = (self, max(penalty, self.roundoff)) if penalty else (self.resolved(), 0)
-        return system.vectors @ (system.cross / (system.values + penalty)[:, None])
+        return system.basis.combined(system.cross / (system.values + penalty)[:, None])
 
 
-def _roundoff(values: Array, moments: Moments, p: int, eps: float) -> float:
+def roundoff_of(values: Array, moments: Moments, p: int, eps: float) -> float:
     """The largest eigenvalue that the errors of the features or of their products could make."""
     top = values.max(initial=0.0)
     uncentred = top + moments.weight * moments.mean[:p] @ moments.mean[:p]

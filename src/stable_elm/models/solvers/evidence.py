@@ -23,6 +23,7 @@ from stable_elm._numerics.observations import Observations
 from stable_elm.models.solvers.leave_one_out import LeaveOneOutPath
 
 _GCV_CHARGE = 1.4  # extra cost per degree of freedom; plain GCV can favour interpolation
+_STEPS = np.arange(-8, 9)
 _MOST_RECOUNTS = 40  # only a guard: the count and the penalty settle in a few turns
 
 
@@ -48,14 +49,14 @@ class Spectrum:
         """Residual plus penalty term at the optimum, per penalty and target."""
         return self._left_of_total(1 / (self.values + penalties[:, None]))
 
-    def residual(self, penalties: Array) -> Array:
-        """‖Y - Hβ‖², per penalty and target."""
-        shifted = self.values + penalties[:, None]
-        return self._left_of_total((1 + penalties[:, None] / shifted) / shifted)
+    def residual_and_freedom(self, penalties: Array) -> tuple[Array, Array]:
+        """‖Y - Hβ‖² per penalty and target, and `freedom`."""
+        gains = 1 / (self.values + penalties[:, None])
+        return self._left_of_total(gains * (1 + penalties[:, None] * gains)), gains @ self.values
 
     def freedom(self, penalties: Array) -> Array:
         """The effective number of parameters, Σ s / (s + λ): the trace of the hat matrix."""
-        freedom: Array = (self.values / (self.values + penalties[:, None])).sum(axis=1)
+        freedom: Array = (1 / (self.values + penalties[:, None])) @ self.values
         return freedom
 
     def _left_of_total(self, gains: Array) -> Array:
@@ -137,7 +138,7 @@ class Prior:
         losses = self.loss(spectrum, top * 10**grid)
         best = grid[_best_position(losses, spectrum)]
         for step in (1 / 32, 1 / 256):
-            near = np.clip(best + step * np.arange(-8, 9), grid[0], grid[-1])
+            near = np.minimum(np.maximum(best + step * _STEPS, grid[0]), grid[-1])
             best = near[np.argmin(self.loss(spectrum, top * 10**near))]
         return float(top * 10**best)
 
@@ -145,13 +146,14 @@ class Prior:
         """-2 log evidence, or log GCV, summed over the targets that vary."""
         varying, n = spectrum.total > 0, spectrum.count
         if self.criterion == "gcv":
-            spare = np.maximum(n - _GCV_CHARGE * spectrum.freedom(penalties), 1e-100)
-            terms = np.log(spectrum.residual(penalties)) - 2 * np.log(spare)[:, None]
+            residual, freedom = spectrum.residual_and_freedom(penalties)
+            spare = np.maximum(n - _GCV_CHARGE * freedom, 1e-100)
+            terms = np.log(residual) - 2 * np.log(spare)[:, None]
         else:
             noise = self._noise(spectrum, penalties)
             occam = np.log1p(spectrum.values / penalties[:, None]).sum(axis=1, keepdims=True)
             terms = occam + n * np.log(noise) + spectrum.misfit(penalties) / noise
-        loss: Array = terms[:, varying].sum(axis=1)
+        loss: Array = terms @ varying
         return loss
 
     def choose_noise(
@@ -178,10 +180,11 @@ def _best_position(losses: Array, spectrum: Spectrum) -> int:
     Those are fitted exactly by any interpolant, which both criteria reward without bound.
     The sign is a spectrum that runs out above the floor; the best interior dip is taken then.
     """
-    best = int(np.argmin(losses))
+    if best := int(np.argmin(losses)):
+        return best
     dips = 1 + np.flatnonzero((losses[1:-1] < losses[:-2]) & (losses[1:-1] <= losses[2:]))
     rank, resolved = spectrum.freedom(spectrum.floor * np.array([1.0, 100.0]))
     has_run_out = rank - resolved < max(0.5, 0.01 * rank) and rank < spectrum.width - 1.5
-    if best == 0 and has_run_out and len(dips):
+    if has_run_out and len(dips):
         return int(dips[np.argmin(losses[dips])])
     return best

@@ -17,9 +17,11 @@ unpenalised by centring H and Y.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from stable_elm._numerics.arrays import Array, Rows, row_squares
 from stable_elm._numerics.moments import Moments
@@ -33,7 +35,7 @@ from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.kernels.nystrom import InducingFeatures
 from stable_elm.models.layers.feature_map import FeatureMap
 from stable_elm.models.layers.layer import Layer
-from stable_elm.models.solvers.eigensystem import Eigensystem
+from stable_elm.models.solvers.eigensystem import Eigensystem, roundoff_of
 from stable_elm.models.solvers.evidence import Prior, Spectrum
 from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.leave_one_out import LeaveOneOutPath
@@ -210,7 +212,7 @@ class LinearPosterior(Posterior):
             new_root *= fade**-0.5
         return changed(
             self,
-            tuning=self.tuning.faded(fade),
+            tuned=self.tuning.faded(fade),
             centre=self.centre + share * gap[:p],
             offset=self.offset + share * gap[p:],
             coef=self.coef + np.dot(directions / sizes, errors),
@@ -223,47 +225,67 @@ class LinearPosterior(Posterior):
 def solve_linear(
     features: FeatureMap,
     moments: Moments,
-    observations: Observations,
+    observations: Callable[[], Observations],
     prior: Prior,
     dtype: str,
     learned: Callable[[], tuple[Rows, Array]] | None = None,
 ) -> LinearPosterior:
-    """One eigendecomposition serves the penalty search, the coefficients and the variances.
+    """A chosen penalty needs the eigenvalues, and a given one only Cholesky's factor.
 
     ``learned`` gives some of the rows, each with the weight of one observation of it.
     """
-    p, target_mean, as_given = features.width, moments.mean[features.width :], moments
-    if not prior.fit_intercept:
-        moments = moments.about_zero()
-    system = Eigensystem.of(moments, p, dtype)
-    if prior.fixed_penalty == 0:
-        system = system.resolved()
-    values, vectors, cross = system.values, system.vectors, system.cross
-    floor = max(system.roundoff, 1e-13 * values.max(initial=0.0))
+    p, solved = features.width, moments if prior.fit_intercept else moments.about_zero()
 
-    def path() -> LeaveOneOutPath:
-        assert learned is not None
-        rows, left_out = learned()
-        centre, offset = moments.mean[:p], moments.mean[p:]
-        projections = map_rows(lambda X: (features(X) - centre) @ vectors, rows.X, strip_rows(p))
-        base = prior.fit_intercept / moments.weight
-        return LeaveOneOutPath(projections, cross, rows.Y - offset, rows.weights, left_out, base)
+    def posterior(
+        tuning: Tuning | Callable[[], Tuning], coef: Array, root: Array | None
+    ) -> LinearPosterior:
+        centre, offset = solved.mean[:p], solved.mean[p:]
+        return LinearPosterior(
+            tuning,
+            features,
+            centre,
+            offset,
+            coef,
+            root,
+            moments.weight,
+            prior.fit_intercept,
+            moments,
+        )
 
-    # `asked` is the penalty of the user or of the criterion. Round-off may call for a larger one.
-    spectrum, asked, unit, is_raised = prior.tune(
-        Spectrum(values, cross**2, system.total, 0.0, floor, p), observations, learned and path
-    )
-    penalty = max(asked, system.roundoff) if asked else 0.0
-    noise = prior.choose_noise(spectrum, penalty, unit, target_mean)
-    is_steady = not moments.is_root and penalty > _STEADY * system.roundoff
-    return LinearPosterior(
-        Tuning(penalty, penalty - asked, noise, unit, is_raised),
-        features,
-        centre=moments.mean[:p],
-        offset=moments.mean[p:],
-        coef=system.coefficients(asked),
-        known_root=None if is_steady else vectors / np.sqrt(values + penalty),
-        weight=moments.weight,
-        fit_intercept=prior.fit_intercept,
-        moments=as_given,
-    )
+    def tuned() -> tuple[Tuning, Eigensystem]:
+        system = Eigensystem.of(solved, p, dtype)
+        system = system.resolved() if prior.fixed_penalty == 0 else system
+        floor = max(system.roundoff, 1e-13 * system.values.max(initial=0.0))
+        spectrum = Spectrum(system.values, system.cross**2, system.total, 0.0, floor, p)
+        path = learned and partial(_leave_one_out_path, features, solved, system, prior, learned)
+        # `asked` is the penalty of the user or the criterion. Round-off may call for a larger one.
+        spectrum, asked, unit, is_raised = prior.tune(spectrum, observations(), path)
+        penalty = max(asked, system.roundoff) if asked else 0.0
+        noise = prior.choose_noise(spectrum, penalty, unit, moments.mean[p:])
+        return Tuning(penalty, penalty - asked, noise, unit, is_raised), system
+
+    if (given := prior.fixed_penalty) and not (solved.is_root or prior.least_penalty):
+        trace = np.full(1, solved.matrix.trace())  # no eigenvalue is larger
+        if given > _STEADY * roundoff_of(trace, solved, p, float(np.finfo(dtype).eps)):
+            system = solved.matrix[:, :p].copy()
+            system.flat[:: p + 1] += given
+            _, coef, failed = lapack.dposv(system.T, solved.matrix[:, p:], overwrite_a=True)
+            if not failed:
+                return posterior(lambda: tuned()[0], coef, None)
+    tuning, eigen = tuned()
+    is_steady = not solved.is_root and tuning.penalty > _STEADY * eigen.roundoff
+    root = None if is_steady else eigen.basis.vectors / np.sqrt(eigen.values + tuning.penalty)
+    return posterior(tuning, eigen.coefficients(tuning.penalty), root)
+
+
+def _leave_one_out_path(
+    features: FeatureMap,
+    moments: Moments,
+    system: Eigensystem,
+    prior: Prior,
+    learned: Callable[[], tuple[Rows, Array]],
+) -> LeaveOneOutPath:
+    (rows, left_out), p, vectors = learned(), features.width, system.basis.vectors
+    centre, offset, base = moments.mean[:p], moments.mean[p:], prior.fit_intercept / moments.weight
+    projections = map_rows(lambda X: (features(X) - centre) @ vectors, rows.X, strip_rows(p))
+    return LeaveOneOutPath(projections, system.cross, rows.Y - offset, rows.weights, left_out, base)

@@ -7,6 +7,7 @@ its own.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Part, Value
+from stable_elm._runtime.values import cached_property
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,11 @@ class Tuning:
 class Posterior(Part):
     """It evaluates to the (n, t) predictions."""
 
-    tuning: Tuning
+    tuned: Tuning | Callable[[], Tuning]  # a mean needs none of it, so it may wait
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        return self.tuned() if callable(self.tuned) else self.tuned
 
     @property
     @abstractmethod

@@ -203,7 +203,7 @@ class MomentState:
         given = learned if is_enough else None
         with blas_threads_for(self.features.width):
             return solve_linear(
-                self.features, moments, sketch.observations, self.prior, self.dtype, given
+                self.features, moments, lambda: sketch.observations, self.prior, self.dtype, given
             )
 
     @property

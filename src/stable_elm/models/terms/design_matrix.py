@@ -45,8 +45,11 @@ class Tokens:
 
     def times(self, ops: Ops, x: Value, table: Array) -> Value:
         """A recording holds no text, so there it has one level."""
-        if ops is NUMPY:
+        if ops is NUMPY and self.stop - self.start > 1:
             return self(x) @ table
+        if ops is NUMPY:  # one level for each row, whose column is 1
+            at = np.searchsorted(self.vocabulary[:-1], x[:, self.start])
+            return table[at] * (self.vocabulary[at] == x[:, self.start])[:, None]
         if self.stop - self.start > 1:
             return x[:, : self.stop][:, -1:] @ (0 * table[:1])
         return ops.equal(x[:, self.start : self.stop], self.vocabulary) @ table

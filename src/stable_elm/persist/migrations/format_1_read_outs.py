@@ -223,7 +223,7 @@ def _solved_linear(memory: Any, features: Any, prior: Prior) -> LinearPosterior:
     matrix, squares = without_target_products(old.spread, old.is_root, features.width)
     moments = Moments(old.count, old.weight, old.mean, matrix, old.is_root, squares)
     alike = Observations(np.array([old.count]), np.array([old.weight / old.count]))
-    return solve_linear(features, moments, alike, prior, memory.dtype)
+    return solve_linear(features, moments, lambda: alike, prior, memory.dtype)
 
 
 def _solved_dense(memory: Any, kernel: Any, prior: Prior) -> DensePosterior:

@@ -257,7 +257,7 @@ class _ReadOutEntry(Struct):
 
 
 def _read_out(state: TrainingState, solution: dict[str, Any], **others: Any) -> ReadOut:
-    solution["fit_intercept"] = state.prior.fit_intercept
+    solution["fit_intercept"], solution["tuned"] = state.prior.fit_intercept, solution.pop("tuning")
     if isinstance(state, MomentState):
         linear = LinearPosterior(features=state.features, moments=state.moments, **solution)
         return ReadOut(state, solution=linear, **others)
