@@ -176,6 +176,13 @@ def test_forgetting_follows_a_change_and_outlasts_a_quiet_spell(linear):
     assert error(followed) < 0.1
 
 
+def test_a_first_batch_with_forgetting_ends_at_the_later_gain():
+    (u, y), (u_test, y_test) = resonant(1, 1200), resonant(2, gain=1.5)
+    y[600:] = resonant(1, 1200, gain=1.5)[1][600:]
+    model = StateSpaceELM(n_states=2, n_hidden=0, random_state=0).partial_fit(u, y, forgetting=0.99)
+    assert rmse(model.simulate(u_test, y_test[:50]), y_test) < 0.1
+
+
 def test_an_integrator_is_found_and_rests_at_one_input_alone():
     rng = np.random.default_rng(0)
     u = np.repeat(rng.uniform(-1, 1, 300), 4)

@@ -157,5 +157,5 @@ def _recent(plant: Any, records: list[Record], forgetting: float) -> FittedPlant
     """The records are learned again in order, so that the earlier ones fade."""
     plant = replace(plant, dynamics=plant.dynamics.without_evidence())
     for record in records:
-        plant = plant.continued(record, True, forgetting)
+        plant = plant.continued(record, True, forgetting, screens=False)
     return plant
