@@ -43,9 +43,9 @@ def test_subjects_are_found(sign):
 
 def test_a_fit_calibrates_by_the_subjects_that_it_finds():
     X, y, _ = machines(0)
+    model = regressor("KernelELM").fit(X, y)
     with pytest.warns(DataWarning, match="calibrated for new subjects"):
-        model = regressor("KernelELM").fit(X, y)
-    assert coverage(model, *machines(1, 300)[:2]) > 0.88
+        assert coverage(model, *machines(1, 300)[:2]) > 0.88
 
 
 def test_independent_rows_get_random_folds_and_each_is_predicted_once():

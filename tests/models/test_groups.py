@@ -62,19 +62,19 @@ def test_probabilities_hold_for_new_subjects():
     near = np.c_[X[:, :4], X[:, 0] ** 2] + np.random.default_rng(0).normal(0, 0.01, X.shape)
     labels = (X[:, 0] + np.random.default_rng(1).normal(size=1060)[SUBJECTS]) > 0
     with pytest.warns(DataWarning, match="repeated measurements: most rows have a near twin"):
-        classifier("ELM").fit(near[OLD], labels[OLD])
+        classifier("ELM").fit(near[OLD], labels[OLD]).predict_proba(near[:1])
     model = classifier("AutoELM").fit(near[OLD], labels[OLD], groups=SUBJECTS[OLD])
     assert log_loss(labels[NEW], model.predict_proba(near[NEW])) < np.log(2)
 
 
 def test_subjects_are_noticed_but_designs_and_replicates_are_not():
     with pytest.warns(DataWarning, match="share their 'x0', 'x1', 'x2', 'x3'.*--group"):
-        regressor("ELM").fit(X[OLD], y[OLD])
+        regressor("ELM").fit(X[OLD], y[OLD]).predict_interval(X[:1])
     grid = np.indices((20, 4, 4)).reshape(3, -1).T
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         for inputs in (X[OLD, :4], grid[:300], X[300:600], X[300:600].round(1)):
-            regressor("ELM").fit(inputs, inputs[:, 0] + y[OLD] / 10)
+            regressor("ELM").fit(inputs, inputs[:, 0] + y[OLD] / 10).predict_interval(inputs[:1])
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import Array, Rows, row_squares, slices
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.products import Features, block_products
@@ -27,6 +28,7 @@ BLOCK_SIZE = 8192
 _BLOCK_CELLS = 2**23
 _CELLS_WORTH_THREADS = 2**20
 _SHORTEST_SHARE = 1024
+_DEVICE_ROWS = 2**20  # for each copy of a product back from a device
 _ROUND_OFF = 2e-14  # of a mean
 
 
@@ -37,6 +39,11 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
         values = np.concatenate([features(rows.X)[0], rows.Y[0]], dtype=float)
         no_rows, no_squares = np.empty((0, len(values))), np.zeros(rows.Y.shape[1])
         return Moments(max(weight, 1.0), weight, values, no_rows, True, no_squares)
+    if (device := devices.current()) and as_root:
+        return device.root(features, rows)
+    if device:
+        with advancing("Learning", len(rows)) as advance:
+            return _fold_scatter(features, rows, slices(len(rows), _DEVICE_ROWS), advance)
     is_small = len(rows) * features.width <= _CELLS_WORTH_THREADS // 2 and len(rows) <= block_size
     if is_small and not as_root and getattr(features, "dtype", "float64") == "float64":
         return _small_scatter(features, rows)
@@ -56,10 +63,8 @@ def accumulate(features: Features, rows: Rows, block_size: int, as_root: bool) -
 def _centred(features: Features, block: Rows) -> tuple[float, Array, list[Array]]:
     """The weight, the mean, and √w (φ - φ̄) beside √w (y - ȳ)."""
     weights, means = np.ascontiguousarray(block.weights), []
-    parts, weight = (
-        [np.array(features(block.X), float, copy=None), block.Y.astype(float)],
-        weights.sum(),
-    )
+    hidden, weight = features(block.X), weights.sum()
+    parts = [hidden.astype(float, copy=np.may_share_memory(hidden, block.X)), block.Y.astype(float)]
     for values in parts:
         mean = weights @ values / weight
         # So that a constant column has exactly no scatter.
@@ -98,9 +103,11 @@ def _fold_scatter(
     the column of ones then gives the exact mean.
     """
     p, t = features.width, rows.Y.shape[1]
-    products = block_products(
-        features, features(rows.X[:1]).dtype, blocks[0].stop - blocks[0].start, t + 1
-    )
+    if device := devices.current():
+        products = device.products(features, t + 1)
+    else:
+        n_rows = blocks[0].stop - blocks[0].start
+        products = block_products(features, features(rows.X[:1]).dtype, n_rows, t + 1)
     total, squares = np.zeros((p, p + t)), np.zeros(t)
     share = rows[blocks[0].start : blocks[-1].stop]
     # Targets are brought near unit size, where float32 neither overflows nor underflows.

@@ -33,7 +33,7 @@ class Scaling(Part):
     scale: Array
 
     def evaluate(self, ops: Ops, x: Value) -> Value:
-        if ops is NUMPY and len(x) % _FOLD == 0 and len(x) > 4 * _FOLD and x.flags.c_contiguous:
+        if ops is NUMPY and len(x) % _FOLD == 0 and x.size > 1024 and x.flags.c_contiguous:
             return self._for_folded_rows._applied(x.reshape(-1, _FOLD * x.shape[1])).reshape(
                 x.shape
             )

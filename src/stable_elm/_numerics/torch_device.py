@@ -4,19 +4,21 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from stable_elm._numerics.arrays import Array, Rows, slices
+from stable_elm._numerics.arrays import Array, Rows, pad_columns, slices
 from stable_elm._numerics.moments import Moments
+from stable_elm._numerics.products import Products
 from stable_elm._numerics.recording import Node, Recorder, steps_to
 from stable_elm._runtime.locks import ForkSafeLock
-from stable_elm._runtime.progress import advancing
 
 _BLOCK_CELLS = 2**25  # held at once by a block's steps: 256 MB in float64
+_CACHED_CELLS = 2**21  # on a processor
+_LANES, _N_PANELS, _NARROWEST_PANEL = 16, 8, 128
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "greater": lambda a, b: (a > b).to(a.dtype),
     "equal": lambda a, b: (a == b).to(a.dtype),
@@ -151,51 +153,81 @@ class TorchDevice:
         matrix = torch.eye(64, dtype=torch.float32, device=self.name) * (1 + 2**-20)
         return bool((matrix @ matrix)[0, 0] == 1)
 
-    def moments(self, features: Any, rows: Rows, as_root: bool) -> Moments:
-        """Of [features(X) | Y]. Blocks merge on the device by Chan's formula, in float64."""
-        p, weight, total = features.width, float(rows.weights.sum()), 0.0
-        # Targets and weights are brought near unit size, which float32 can square.
-        origin = np.r_[np.zeros(p), rows.Y[0]]
-        size = np.r_[np.ones(p), np.maximum(np.ptp(rows.Y, axis=0).astype(float), 1e-300)]
-        with self._running(), advancing("Learning", len(rows)) as advance:
-            dtype = "float64" if as_root else getattr(features, "dtype", "float64")
+    def products(self, features: Any, n_last: int) -> Products:
+        """For the pass over rows: one sweep of a block, and the upper triangle of its product."""
+        p, n = features.width, features.width + n_last
+        dtype = getattr(features, "dtype", "float64")
+        with self._running():
             dtype = "float64" if dtype == "float64" or self._rounds_products() else dtype
-            matrix = mean = squares = None
-            for span, (hidden,) in self._blocks(features.evaluate, rows.X, dtype):
-                targets, shares = (
-                    (rows.Y[span] - origin[p:]) / size[p:],
-                    rows.weights[span] / weight,
+        width = -(-n // _LANES) * _LANES
+        panels = slices(width, max(-(-width // _N_PANELS // _LANES) * _LANES, _NARROWEST_PANEL))
+
+        def of_block(
+            X: Array, shift: Array, last: Array, roots: Array
+        ) -> tuple[Array, Array, Array]:
+            with self._running():
+                total = torch.zeros(width, width, dtype=torch.float64, device=self.name)
+                for rows, values in self._shifted(features, X, shift, width, dtype):
+                    values[:, p:n] = self.put(last[rows])
+                    if len(roots):
+                        values *= self.put(roots[rows, None])
+                    for panel in panels:
+                        total[panel, panel.start :] += values[:, panel].T @ values[:, panel.start :]
+                product = self.fetch(total)
+            return product[:p, : n - 1], product.diagonal(), product[:, n - 1]
+
+        return of_block
+
+    def _shifted(
+        self, features: Any, X: Array, shift: Array, width: int, dtype: str
+    ) -> Iterator[tuple[slice, Any]]:
+        """φ - shift, a few rows at a time, in the first of so many columns."""
+        p, kind, units = features.width, getattr(torch, dtype), features.logistic_units
+        if units is None:
+            for rows, (hidden,) in self._blocks(features.evaluate, X, dtype):
+                yield (
+                    rows,
+                    torch.nn.functional.pad(hidden - self.put(shift).to(kind), (0, width - p)),
                 )
-                share, (own_mean, values) = shares.sum(), self._centred(hidden, targets, shares)
-                gap = own_mean - (mean := own_mean if mean is None else mean)
-                between = gap * (total * share / (total + share)) ** 0.5
-                values = torch.cat([values, between[None].to(values.dtype)])
-                own_squares = values[:, p:].double().square().sum(dim=0)
-                squares = own_squares if squares is None else squares + own_squares
-                matrix = _with_rows(matrix, values, p, as_root)
-                mean, total = mean + gap * (share / (total + share)), total + share
-                advance(len(hidden))
-            matrix, mean, squares = map(self.fetch, (matrix, mean, squares))
-        scale = size * np.sqrt(weight)
-        matrix = matrix * scale * (1 if as_root else scale[:p, None])
-        squares = squares * scale[p:] ** 2
-        return Moments(rows.count, weight, origin + mean * size, matrix, as_root, squares)
+            return
+        weights, shifts = (
+            self.put(pad_columns(each, width)).to(kind)
+            for each in (-units.weights, shift - units.least)
+        )
+        offset, scale = self.put(units.offset), self.put(units.scale)
+        n_cells = min(_CACHED_CELLS, _BLOCK_CELLS) if self.name == "cpu" else _BLOCK_CELLS
+        buffer = torch.empty(
+            min(max(n_cells // width, 1), len(X)), width, dtype=kind, device=self.name
+        )
+        for rows in slices(len(X), len(buffer)):
+            z = ((self.put(X[rows]) - offset) / scale).to(kind)
+            values = torch.addmm(weights[-1], z, weights[:-1], out=buffer[: len(z)]).sigmoid_()
+            yield rows, torch.add(-shifts, values, alpha=units.most - units.least, out=values)
 
-    def _centred(self, hidden: Any, targets: Array, shares: Array) -> tuple[Any, Any]:
-        """A block's mean, and its rows less that mean, times the roots of their shares."""
-        given = self.put(np.c_[targets, shares / shares.sum()])
-        values, weights = torch.cat([hidden, given[:, :-1].to(hidden.dtype)], dim=1), given[:, -1]
-        values = values - (first := values[0])  # so that a constant column has exactly no scatter
-        mean = weights.to(values.dtype) @ values
-        roots = (weights * shares.sum()).sqrt().to(values.dtype)
-        return first.double() + mean, (values - mean) * roots[:, None]
+    def root(self, features: Any, rows: Rows) -> Moments:
+        """Of [features(X) | Y], by a QR factorisation of each block."""
 
+        def of_block(block: Rows, hidden: Any) -> Moments:
+            values, weights = (
+                torch.cat([hidden, self.put(block.Y).double()], 1),
+                self.put(block.weights),
+            )
+            values = values - (
+                first := values[0]
+            )  # so that a constant column has exactly no scatter
+            mean = weights @ values / weights.sum()
+            values = (values - mean) * weights.sqrt()[:, None]
+            axes, triangle = torch.linalg.qr(values[:, :p])
+            parts = (
+                first + mean,
+                torch.cat([triangle, axes.T @ values[:, p:]], 1),
+                values[:, p:].square().sum(0),
+            )
+            centre, matrix, squares = map(self.fetch, parts)
+            return Moments(block.count, float(block.weights.sum()), centre, matrix, True, squares)
 
-def _with_rows(matrix: Any, values: Any, p: int, as_root: bool) -> Any:
-    """The scatter, or its root, with these rows added."""
-    if not as_root:
-        product = (values[:, :p].T @ values).double()
-        return product if matrix is None else matrix.add_(product)
-    values = values if matrix is None else torch.cat([matrix, values])
-    axes, triangle = torch.linalg.qr(values[:, :p])
-    return torch.cat([triangle, axes.T @ values[:, p:]], dim=1)
+        p, blocks = features.width, self._blocks(features.evaluate, rows.X, "float64")
+        with self._running():
+            return reduce(
+                Moments.merge, (of_block(rows[span], hidden) for span, (hidden,) in blocks)
+            )

@@ -18,7 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
-_TINY_MATRIX, _SMALL_MATRIX = 32, 600  # BLAS uses no threads on the first
+_TINY_MATRIX, _SMALL_MATRIX = 32, 1500  # BLAS uses no threads on the first
 _lending = ForkSafeLock()
 
 

@@ -107,7 +107,7 @@ class AutoELMRegressor(BayesianRegression, _AutoELM):
         Dense random units: by default 512, or 256 for large tables, and for a wide one two for each
         number up to 1,600. Step units are added.
     evidence_steps : int or "auto", default="auto"
-        Steps taken on the evidence. "auto" is 30 for regression and 12 for classes.
+        Steps taken on the evidence. "auto" is 20 to 30 for regression and 12 for classes.
     max_rank : int or "auto", default="auto"
         The most inducing rows, which are used beyond 2,500 rows. "auto" is 1,000, or 750 for a
         regression on more than 6,000 rows. The model keeps only 150 if those do as well.

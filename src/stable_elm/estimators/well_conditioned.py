@@ -41,6 +41,7 @@ class _WellConditionedELM(PaperFamily):
     minimum_norm: bool = True
     pool_size: int = 500
     max_condition: float = 1000.0
+    input_scaling: str = "standard"  # its units are chosen, so a floor gains nothing
 
     _n_hidden_keyword = "auto"
     _projection = BaseELM._projection

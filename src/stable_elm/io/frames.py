@@ -228,7 +228,12 @@ def only_row(data: Any, names: tuple[str, ...] | None) -> list[Any] | None:
 
     Going column by column costs a hundred times as much as the row's prediction.
     """
-    if names is None or getattr(data, "shape", ())[:1] != (1,) or isinstance(data, np.ndarray):
+    if (
+        names is None
+        or isinstance(data, np.ndarray)
+        or is_dask(data)
+        or getattr(data, "shape", ())[:1] != (1,)
+    ):
         return None
     if hasattr(data, "iloc") and data.ndim == 2:
         columns, cells = data.columns.tolist(), data.to_numpy(object)[0].tolist()

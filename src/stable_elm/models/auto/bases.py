@@ -175,7 +175,7 @@ def _smallest(draft: Draft) -> Draft:
         return draft  # it uses more degrees of freedom than so few could give
     assert isinstance(state, MomentState)
     small_state = state.leading(SMALL_RANK)
-    read_out = replace(draft.read_out, state=small_state)
+    read_out = replace(draft.read_out, state=small_state, solution=None)
     small = Draft.of(read_out, draft.rows, draft.folds)
     losses = squared_errors(small.held_out, draft.held_out)
     if choose([small, draft], losses, draft.held_out.counts()) is draft:
@@ -183,5 +183,7 @@ def _smallest(draft: Draft) -> Draft:
     features = small_state.features
     assert isinstance(features, InducingFeatures)
     return Draft.of(
-        read_out, draft.rows, replace(draft.folds, scored=_typical(draft.rows, features.basis))
+        small.read_out,
+        draft.rows,
+        replace(draft.folds, scored=_typical(draft.rows, features.basis)),
     )

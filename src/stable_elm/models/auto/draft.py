@@ -54,6 +54,8 @@ class Draft:
     def of(
         cls, read_out: ReadOut, rows: Rows, folds: TermFolds, stack: Stack | None = None
     ) -> Self:
+        if not read_out.ensemble:  # so that no copy with further terms solves it again
+            read_out = replace(read_out, solution=read_out.posterior)
         base = read_out.base
         if folds.groups is not None:
             held_out, scored = without_groups(base, rows, folds.groups)

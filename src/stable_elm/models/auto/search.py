@@ -247,7 +247,7 @@ class ScaleSearch:
             losses.append(intermediate_result.fun / _ROWS_PER_UNIT_LOSS)
             if (
                 stops_early
-                and len(losses) > _PATIENCE
+                and len(losses) > max(_PATIENCE, (n_steps - 1) / 2)  # the first can cross a plateau
                 and losses[-_PATIENCE - 1] - losses[-1] < _LEAST_GAIN
             ):
                 raise StopIteration

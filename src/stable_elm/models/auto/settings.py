@@ -55,7 +55,7 @@ class AutoSettings:
             n_hidden = max(usual, min(2 * n_numbers, _MOST_UNITS))
         if isinstance(evidence_steps, str):
             # One-hot targets tell less about the scales, and more steps over-fit them.
-            evidence_steps = 12 if is_classes else 30 if batch.n_distinct <= _MANY_ROWS else 24
+            evidence_steps = 12 if is_classes else 30 if batch.n_distinct <= _MANY_ROWS else 20
         if isinstance(max_rank, str):  # among many rows, local detail makes up for a lower rank
             max_rank = 1000 if is_classes or batch.n_distinct <= _MANY_ROWS else 750
         pairs, is_plain = (

@@ -15,7 +15,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from stable_elm._numerics import devices
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.replicates import Replicates
@@ -152,12 +151,10 @@ class MomentState:
         features, block_size, aged = self.features, self.block_size, batch.aging
         if len(batch) > FEW_ROWS:
             features = features.in_precision(self.dtype)
-        n_cells, device = len(batch) * features.width, devices.current()
+        n_cells = len(batch) * features.width
 
         def summarise(rows: Rows, start: int) -> Moments | None:
             rows = aged(rows, start)
-            if device and len(rows):
-                return device.moments(features, rows, as_root)
             with compiled.for_work(n_cells):  # here, since this may run on a worker
                 return accumulate(features, rows, block_size, as_root) if len(rows) else None
 
