@@ -10,7 +10,7 @@ calibration is worked out when it is first asked for, and again after further le
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import special
@@ -21,7 +21,6 @@ from stable_elm._numerics.ops import NUMPY, Ops, Part, Value
 from stable_elm._numerics.products import strip_rows
 from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.calibration import Calibration, Calibrator, ClassColumns
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.calibration.quantile_table import QuantileTable
@@ -31,6 +30,9 @@ from stable_elm.models.outputs.ordinal import Ordinal
 from stable_elm.models.read_out import ReadOut
 from stable_elm.models.terms.random_effect import RandomEffect
 from stable_elm.models.terms.stack import LEAST_CHANCE
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Predictor(Part):
 
         return tuple(late), batch.less(effects) if added else batch
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         calibration = replace(self.calibration, links=())
         if isinstance(self.output, Ordinal):  # which learns one number, however many classes
             return replace(self, output=self.output.with_classes(labels), calibration=calibration)

@@ -9,14 +9,13 @@ Every answer is a function of the batches alone, whichever results were asked fo
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from stable_elm._numerics.arrays import Array, Rows, slices
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.sampling import subsample
 from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import WINDOW, HeldOut
 from stable_elm.models.solvers.dense import DensePosterior
 from stable_elm.models.solvers.ensemble import MOST_RUNS, Ensemble, Members
@@ -25,6 +24,9 @@ from stable_elm.models.solvers.posterior import Posterior
 from stable_elm.models.solvers.training_state import FEW_ROWS, MomentState, RowState, TrainingState
 from stable_elm.models.terms.base import Term
 from stable_elm.models.terms.input_noise import InputNoise
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 # Updates hold the penalty, so it is chosen again once the rows have grown or faded by these.
 _GROWTH_BEFORE_REFRESH = 1.25
@@ -244,7 +246,7 @@ class ReadOut:
             fresh = fresh[-WINDOW:] if len(fresh) > WINDOW else fresh
         return (scored.faded(batch.fade) if scored and len(fresh) < WINDOW else None), fresh
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         """With all-zero history for classes that have just appeared."""
         n_targets = labels.width
         scored, unscored = (self.held_out, None) if self.is_closed else (self.scored, self.unscored)

@@ -33,14 +33,13 @@ from stable_elm.data.outliers.far_cells import (
     holds_any,
 )
 from stable_elm.data.outliers.other_units import in_other_units
-from stable_elm.data.outliers.univariate import LEAST_TARGET_RATIO, MOST_OUTLIERS
+from stable_elm.data.outliers.univariate import LEAST_TARGET_RATIO, MOST_OUTLIERS, REMEDY
 from stable_elm.data.targets import Labels, RealTargets
 
 Predict = Callable[[Array], Array]
 
 _MOST_ROWS = 2000  # among which a cause is sought
 _LARGEST_REAL_CODE = 1e6  # 9,999 may be a price and 65,535 a full scale, but -9999 is neither
-REMEDY = "If they are real, set drop_outliers=False (--keep-outliers)."
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array
 
 FEWEST_TO_JUDGE = 8
+REMEDY = "If they are real, set drop_outliers=False (--keep-outliers)."
 MOST_OUTLIERS = 2  # a third distinct far value makes them a real group
 LEAST_TARGET_RATIO, LEAST_INPUT_RATIO = 5.0, 15.0  # inputs often have real, long tails
 _LEAST_CODE_RATIO = 3.0

@@ -9,11 +9,11 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.domain.repeats import run_lengths
-from stable_elm.data.outliers.screen import REMEDY
 from stable_elm.data.outliers.univariate import (
     LEAST_INPUT_RATIO,
     LEAST_TARGET_RATIO,
     MOST_OUTLIERS,
+    REMEDY,
     beyond_gap,
     outliers_among,
 )

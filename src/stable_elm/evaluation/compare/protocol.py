@@ -13,7 +13,7 @@ from stable_elm._runtime.checks import check_integer, listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.cluster import computed_together
 from stable_elm.data.folds import Split, restricted
-from stable_elm.data.outliers.screen import REMEDY
+from stable_elm.data.outliers.univariate import REMEDY
 from stable_elm.data.structure import Structure
 from stable_elm.data.subjects import without_column
 from stable_elm.data.targets import target_columns, without_slips

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.fingerprints import input_keys
 from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.paired_test import choose
@@ -26,7 +27,6 @@ from stable_elm.models.outputs.base import OneTarget, Output
 from stable_elm.models.read_out import ReadOut
 from stable_elm.models.solvers.dense import DensePosterior
 from stable_elm.models.solvers.ensemble import Ensemble
-from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.linear import LinearPosterior
 from stable_elm.models.solvers.training_state import MomentState, RowState
 from stable_elm.models.terms.base import keys_of, looked_up

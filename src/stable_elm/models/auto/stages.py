@@ -17,7 +17,7 @@ from stable_elm._runtime import compiled
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.batch import Batch
-from stable_elm.data.outliers.screen import REMEDY
+from stable_elm.data.outliers.univariate import REMEDY
 from stable_elm.models.auto.bases import SMALL_RANK, Bases
 from stable_elm.models.auto.curves import are_related, leading_components
 from stable_elm.models.auto.draft import Draft

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from stable_elm._numerics.arrays import Array, root_mean_square
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm.models.kernels.trend import Trend
-from stable_elm.models.solvers.factor import Factor
 
 MOST_ROWS, MOST_INPUTS = 80, 10
 _INTERCEPT_VARIANCE = 10.0

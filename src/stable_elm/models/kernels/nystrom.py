@@ -18,13 +18,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stable_elm._numerics.arrays import Array, row_squares, slices
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.row_pass import map_rows
 from stable_elm._runtime.threads import map_threads, own_threads, thread_count
 from stable_elm._runtime.values import cached_property
 from stable_elm.models.kernels.base import Kernel
 from stable_elm.models.layers.feature_map import FeatureMap, HiddenUnits
-from stable_elm.models.solvers.factor import Factor
 
 _BLOCK_ROWS = 256
 _MOST_STORED, _STEEPEST = 300, 1e4  # inducing rows, and the inverse of the least pivot

@@ -1,13 +1,15 @@
 """The output map of most models, which is the identity, and that of one of AutoELM's targets."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Value
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.layers.warps import TargetWarp
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Output:
         """Without those, since further learning has put them out of date."""
         return self
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         return self
 
 

@@ -1,16 +1,18 @@
 """Ordered classes: a regression on their ranks, cut by a cumulative logit link (McCullagh)."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.optimize import minimize
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.outputs.base import Output
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 _PRIOR_DEVIATION = 1.0  # of the logarithm of each gap between cuts, about the even spacing
 
@@ -57,5 +59,5 @@ class Ordinal(Output):
     def unfitted(self) -> Self:
         return replace(self, cuts=None)
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         return type(self)(labels.ranks)

@@ -20,6 +20,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.spectral import Eigenbasis
@@ -28,7 +29,6 @@ from stable_elm._runtime.values import cached_property, changed
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.kernels.base import Kernel
 from stable_elm.models.solvers.evidence import Prior, Spectrum
-from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.leave_one_out import LeaveOneOutPath
 from stable_elm.models.solvers.posterior import Posterior, Tuning
 

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import softmax
 
 from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.scaling import Scaling
 from stable_elm.models.calibration.held_out import HeldOut
-from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.posterior import Posterior, Tuning
 
 MOST_RUNS = 99

@@ -24,6 +24,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from stable_elm._numerics.arrays import Array, Rows, row_squares
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.moments import Moments
 from stable_elm._numerics.observations import Observations
 from stable_elm._numerics.ops import NUMPY, Ops, Value
@@ -37,7 +38,6 @@ from stable_elm.models.layers.feature_map import FeatureMap
 from stable_elm.models.layers.layer import Layer
 from stable_elm.models.solvers.eigensystem import Eigensystem, roundoff_of
 from stable_elm.models.solvers.evidence import Prior, Spectrum
-from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.solvers.leave_one_out import LeaveOneOutPath
 from stable_elm.models.solvers.posterior import Posterior, Tuning
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.fingerprints import fingerprints, row_keys
 from stable_elm._numerics.ops import Ops, Value
 from stable_elm.data.batch import Batch
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import HeldOut
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 
 class Term(ABC):
@@ -35,7 +37,7 @@ class Term(ABC):
     def learn(self, batch: Batch) -> Self: ...
 
     @abstractmethod
-    def with_classes(self, labels: Labels) -> Self: ...
+    def with_classes(self, labels: "Labels") -> Self: ...
 
     def without_rows(self) -> Self:
         """Once the scores of the learned rows are final."""

@@ -8,11 +8,12 @@ new row takes a blend of its nearest cells.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array, Rows, pad_columns, row_squares, slices
+from stable_elm._numerics.factor import Factor
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._numerics.row_pass import map_rows
 from stable_elm._numerics.sampling import shuffled_positions
@@ -21,11 +22,12 @@ from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.threads import map_threads
 from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import WINDOW, HeldOut
 from stable_elm.models.kernels.auto import AutoKernel
-from stable_elm.models.solvers.factor import Factor
 from stable_elm.models.terms.base import Term
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 _CELLS_AT_ONCE = 2**23
 
@@ -66,7 +68,7 @@ class LocalExperts(Term):
     def learn(self, batch: Batch) -> Self:
         return self if batch.fade == 1 else replace(self, strength=self.strength * batch.fade)
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         residuals = self.residuals.with_classes(labels.width)
         return replace(self, residuals=residuals, coef=pad_columns(self.coef, labels.width))
 

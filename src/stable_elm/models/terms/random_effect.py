@@ -10,7 +10,7 @@ The probability of a class is instead multiplied by the ratio of observed to exp
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from stable_elm._numerics.arrays import Array, Rows, pad_columns
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.held_out import HeldOut
 from stable_elm.models.terms.base import Term, keys_of, looked_up
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 _PRIOR_ROWS = 0.1  # of a late level, which the frozen kernel knows nothing of
 _PRIOR_EVENTS = 0.5
@@ -123,7 +125,7 @@ class RandomEffect(Term):
     def without_rows(self) -> Self:
         return replace(self, keys=self.keys[:0], left_out=self.left_out[:0])
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         return replace(
             self,
             observed=pad_columns(self.observed, labels.width),

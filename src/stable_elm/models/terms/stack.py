@@ -12,7 +12,7 @@ with c = w₃ / (w₁ + w₃). Classes have no third member, and are pooled thro
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -20,13 +20,15 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
 from stable_elm._runtime.values import cached_property
 from stable_elm.data.batch import Batch
-from stable_elm.data.targets import Labels
 from stable_elm.models.calibration.calibration import ClassColumns
 from stable_elm.models.calibration.held_out import WINDOW, HeldOut
 from stable_elm.models.calibration.temperature import TemperatureScaling
 from stable_elm.models.layers.warps import TargetWarp
 from stable_elm.models.terms.base import Term, keys_of, looked_up
 from stable_elm.models.terms.linear_model import LinearModel
+
+if TYPE_CHECKING:
+    from stable_elm.data.targets import Labels
 
 LEAST_CHANCE = 1e-12
 
@@ -162,6 +164,6 @@ class Stack(Term):
     def without_rows(self) -> Self:
         return replace(self, keys=self.keys[:0], left_out=self.left_out[:0])
 
-    def with_classes(self, labels: Labels) -> Self:
+    def with_classes(self, labels: "Labels") -> Self:
         pairs = zip(labels.columns, self.links, strict=True)
         return replace(self, links=tuple((columns, link) for columns, (_, link) in pairs))
