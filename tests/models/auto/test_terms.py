@@ -107,6 +107,18 @@ def test_a_long_tail_is_followed_if_the_target_follows_it(tail):
     assert coverage(model.partial_fit(X[:400], y[:400]), X[400:], y[400:]) > 0.9
 
 
+def test_precise_spectra_with_more_columns_than_rows_get_intervals_of_their_errors_size():
+    rng, at = np.random.default_rng(3), np.linspace(0, 1, 300)
+    amounts, peaks = rng.random((500, 4)), np.exp(-((at - np.c_[[0.2, 0.3, 0.6, 0.8]]) ** 2) / 0.005)
+    X = amounts @ peaks + 0.3 * rng.normal(size=(500, 1)) + 0.01 * rng.normal(size=(500, 300))
+    y = 10 * amounts[:, 0]
+    model = AutoELMRegressor(random_state=0).fit(X[:100], y[:100])
+    lower, upper = model.predict_interval(X[100:])
+    assert np.mean((lower < y[100:]) & (y[100:] < upper)) > 0.9
+    assert np.mean(upper - lower) < 8 * rmse(model.predict(X[100:]), y[100:])
+    assert model.outside_training(X[:100]).mean() < 0.1
+
+
 @pytest.mark.parametrize("n_columns", [120, 900])
 def test_a_wide_table_does_as_well_as_ridge_regression(n_columns, tmp_path):
     rng = np.random.default_rng(0)

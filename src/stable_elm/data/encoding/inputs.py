@@ -56,7 +56,7 @@ class Inputs:
         if texts := [n for n, kind in zip(self.labels, self.kinds, strict=True) if kind == "text"]:
             raise ValueError(
                 f"{purpose} cannot take free text, which this model reads in {listing(texts)}. "
-                "Fit it again without that (--drop)."
+                "Fit it again without that column (--drop, in the command)."
             )
 
     @property

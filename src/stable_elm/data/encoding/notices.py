@@ -50,7 +50,7 @@ def warn_of_twins(name: str, labels: Iterable[str]) -> None:
 def warn_of_identifiers(names: Collection[str]) -> None:
     if names:
         warn(
-            f"Left out as identifiers, which teach nothing about new rows: {listing(names)}. To "
+            f"Left out as identifiers, which name rows or show no effect: {listing(names)}. To "
             "keep one, pass encoder=TableEncoder(use=[name]).",
             DataWarning,
         )

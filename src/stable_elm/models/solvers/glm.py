@@ -22,6 +22,7 @@ _COLUMNS_AT_ONCE = 64
 _LARGEST_MOVE = 4.0  # of any row's linear predictor, in one step
 _TOLERANCE, _MOST_ITERATIONS = 3e-3, 100
 _FLAT, _LARGEST_PENALTY = 1e-6, 1e9
+_LEAST_SPARE = 1 / 30  # of the rows; also the least factor on a penalty in one step
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,10 @@ def fit_glm(problem: GlmProblem, groups: Array) -> GlmPosterior:
             pearson = np.sum(weights * score**2 / fisher) / Y.shape[1]
             dispersion = float(pearson) / max(len(Y) - used.sum(), 1)
         wanted = dispersion * used / (np.bincount(groups, np.mean(coef**2, axis=1)) + 1e-290)
-        by_group = np.clip(wanted, np.maximum(by_group / 30, _FLAT), _LARGEST_PENALTY)
+        # A fit that interpolates leaves no residuals, and its folds barely move from it. Near that
+        # point the spare degrees of freedom are proportional to the penalties.
+        least = by_group * _LEAST_SPARE / max(1 - used.sum() / len(Y), _LEAST_SPARE**2)
+        by_group = np.clip(wanted, np.maximum(least, _FLAT), _LARGEST_PENALTY)
     return GlmPosterior(coef, Precision(precision.dense, precision.sparse), penalties)
 
 
