@@ -37,7 +37,7 @@ def conformal_quantile(ordered: Array, counts: Array, coverage: Any, fallback: A
         most = float(np.max(coverage))
         warn(
             f"A calibrated {most:.4g} interval needs at least "
-            f"{np.ceil(most / (1 - most) - 1e-9):.0f} leave-one-out residuals, but there are "
+            f"{np.ceil(most / (1 - most) - 1e-9):.0f} held-out rows or groups, but there are "
             f"{counts.sum():.0f}. Using the larger of Student's width and the largest residual; "
             "its coverage is not assured unless the errors are normal.",
             CoverageWarning,
