@@ -17,7 +17,8 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
     "--output",
     "-o",
     type=options.OUTPUT_FILE,
-    help="Write here: C and a header for .c, CasADi for .casadi, else ONNX. Default: MODEL.onnx.",
+    help="Write here: C and a header for .c, CasADi for .casadi, a plant's step responses for "
+    ".csv, else ONNX. Default: MODEL.onnx.",
 )
 @click.option(
     "--coverage",
@@ -52,18 +53,18 @@ def command(
     data: Path | None,
     read_options: Any,
 ) -> None:
-    """Export a saved model to ONNX, C or CasADi."""
+    """Export a saved model to ONNX, C, CasADi or a table of step responses."""
     output = output or model_file.with_suffix(".onnx")
-    is_casadi = output.suffix.lower() == ".casadi"
-    if is_casadi and (coverage or n_hidden or dtype != "float64"):
-        raise click.UsageError("--coverage, --distill and --dtype are not for CasADi.")
+    is_casadi, is_steps = (output.suffix.lower() == suffix for suffix in (".casadi", ".csv"))
+    if (is_casadi or is_steps) and (coverage or n_hidden or dtype != "float64"):
+        raise click.UsageError("--coverage, --distill and --dtype are not for CasADi or CSV.")
     is_c = output.suffix.lower() in (".c", ".h", ".cc", ".cpp")  # to_c says which name it needs
     if (n_hidden is None) != (data is None):
         raise click.UsageError("--distill and --data go together.")
     if dtype != "float64" and not is_c:
         raise click.UsageError("--dtype is for C. The ONNX graph is always in float64.")
     kind: Kind = "C source" if is_c else "CasADi function" if is_casadi else "ONNX graph"
-    written = {kind: output}
+    written = {"table" if is_steps else kind: output}
     if is_c and output.suffix != ".h":
         written["C header"] = output.with_suffix(".h")
     check_outputs(written, [model_file, *filter(None, [data])])
@@ -77,9 +78,22 @@ def command(
         from stable_elm.export.casadi_function import write_casadi
 
         write_casadi(model, output)
+    elif is_steps:
+        _write_steps(model, output)
     else:
         stable_elm.to_onnx(model, output, coverage)
     console.note(f"Wrote {' and '.join(map(str, written.values()))}.")
+
+
+def _write_steps(model: Any, output: Path) -> None:
+    from stable_elm._runtime.state import state_of
+    from stable_elm.dynamics.plant import Plant
+    from stable_elm.dynamics.responses import Responses
+    from stable_elm.io.writing import write_tables
+
+    if not (isinstance(model, Plant) and (plant := state_of(model)).channels.n_inputs):
+        raise ValueError("Step responses are those of a model from identify that has inputs.")
+    write_tables([Responses.of(plant).step_table(plant)], output)
 
 
 def _distilled(console: Console, model_file: Path, data: Path, n_hidden: int, options: Any) -> Any:

@@ -17,7 +17,15 @@ from stable_elm.dynamics.base import Dynamics
 from stable_elm.dynamics.envelope import Envelope
 from stable_elm.dynamics.records.autocorrelation import correlation_times
 from stable_elm.dynamics.records.clock import Clock
-from stable_elm.dynamics.records.prepare import BRIDGE, REFUSE, prepare, runs_of, screened, unbroken
+from stable_elm.dynamics.records.prepare import (
+    BRIDGE,
+    REFUSE,
+    before_measurements,
+    prepare,
+    runs_of,
+    screened,
+    unbroken,
+)
 from stable_elm.dynamics.records.record import Channels, Record
 from stable_elm.dynamics.records.splits import N_SETTLING
 from stable_elm.dynamics.records.timing import check_sample_time
@@ -227,12 +235,15 @@ class FittedPlant:
         signals, k = samples.signals[n_past:], self.channels.n_outputs
         rest, is_moving = self._moving(signals, forgetting)
         holds = np.maximum(self.holds, run_lengths(samples.u).max(axis=0)) * (self.holds > 0)
-        is_count = self.is_count
+        is_count, learned = self.is_count, signals
+        if not self.dynamics.reads_outputs:
+            is_learned = before_measurements(samples.y, self.n_initial)
+            learned = np.where(is_learned[:, None], samples.signals, np.nan)
         return replace(
             self,
             dynamics=self.dynamics.learn(samples, n_past, is_moving, forgetting),
             tail=self.dynamics.kept(samples),
-            envelope=self.envelope.including(signals),
+            envelope=self.envelope.including(learned),
             rest=rest,
             holds=holds,
             moves=np.maximum(self.moves, _largest_moves(samples.u)),

@@ -26,6 +26,7 @@ from stable_elm.dynamics.records.record import (
 )
 from stable_elm.dynamics.records.splits import N_SETTLING
 from stable_elm.dynamics.records.timing import check_sample_time, timing
+from stable_elm.dynamics.records.wall_clock import on_the_wall
 from stable_elm.dynamics.residual_tests import (
     FEWEST_TESTED,
     LEVEL,
@@ -149,7 +150,8 @@ class Plant(Estimator):
         (record,) = prepare([plant.channels.record(u, y)], plant.channels, REFUSE)
         check_sample_time(record.sample_time, plant.sample_time)
         check_initial(plant, len(record.y))
-        predicted = plant.dynamics.ahead(record.u, record.y, horizon)
+        steady, rows = on_the_wall(record, record.clock, plant.dynamics.period)
+        predicted = plant.dynamics.ahead(steady.u, steady.y, horizon)[rows]
         plant.envelope.check(np.hstack([predicted, record.u]), plant.channels.n_outputs)
         return plant.channels.shaped(plant.floored(predicted))
 
@@ -267,9 +269,12 @@ class Plant(Estimator):
 
         It relates deviations from ``u0`` to deviations from the output there, which is its
         attribute ``y0``. Of several equilibria it takes the one that a run from mid-range settles
-        in. With none it raises a ValueError. ``dt`` defaults to ``sample_time_``, or 1.
+        in. With none it raises a ValueError. Without ``u0`` this is `to_dlti`, for a linear model.
+        ``dt`` defaults to ``sample_time_``, or 1.
         """
         plant: FittedPlant = self._state
+        if isinstance(u0, tuple) and not u0 and plant.channels.n_inputs:
+            return self.to_dlti(dt)
         rest = equilibrium(plant, plant.channels.one_input(u0))
         system = self._as_system(plant.dynamics.matrices(rest.x, rest.u), dt)
         system.y0 = plant.channels.shaped(rest.y[None])[0]

@@ -87,7 +87,8 @@ def refuse_pure_feedback(record: Record, channels: Channels) -> None:
         channels.input_labels, np.diff(u, axis=0)[_CONTROLLER_LAGS - 1 :].T, strict=True
     ):
         (total, _), (left, _) = _squares_left(moves), _squares_left(moves, levels)
-        if left >= _NO_OTHER_CAUSE * total:
+        # A controller moves whenever the outputs do, so an input that mostly holds is stepped.
+        if left >= _NO_OTHER_CAUSE * total or np.mean(moves == 0) > 0.5:
             continue
         # A smooth input is told by its own past, and by the outputs only through that.
         by_past = _squares_left(moves[_CONTROLLER_LAGS:], _lags(moves, _CONTROLLER_LAGS))[0]

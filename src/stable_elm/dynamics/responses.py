@@ -1,6 +1,7 @@
 """A plant model's response to small moves about one operating point."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -72,6 +73,12 @@ class Responses:
         return cycles, np.array(
             [C @ np.linalg.solve(z * np.eye(len(A)) - A, B) + D for z in shifts]
         )
+
+    def step_table(self, plant: FittedPlant) -> pa.Table:
+        """For dynamic matrix control: a column for each pair, named output:input."""
+        pairs = product(plant.channels.output_labels, plant.channels.input_labels)
+        columns = [np.arange(len(self.steps)), *self.steps.reshape(len(self.steps), -1).T]
+        return pa.table(columns, ["sample", *map(":".join, pairs)])
 
     def table(self, plant: FittedPlant, coverage: float) -> pa.Table:
         channels, dt = plant.channels, plant.sample_time or 1.0

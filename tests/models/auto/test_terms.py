@@ -109,7 +109,10 @@ def test_a_long_tail_is_followed_if_the_target_follows_it(tail):
 
 def test_precise_spectra_with_more_columns_than_rows_get_intervals_of_their_errors_size():
     rng, at = np.random.default_rng(3), np.linspace(0, 1, 300)
-    amounts, peaks = rng.random((500, 4)), np.exp(-((at - np.c_[[0.2, 0.3, 0.6, 0.8]]) ** 2) / 0.005)
+    amounts, peaks = (
+        rng.random((500, 4)),
+        np.exp(-((at - np.c_[[0.2, 0.3, 0.6, 0.8]]) ** 2) / 0.005),
+    )
     X = amounts @ peaks + 0.3 * rng.normal(size=(500, 1)) + 0.01 * rng.normal(size=(500, 300))
     y = 10 * amounts[:, 0]
     model = AutoELMRegressor(random_state=0).fit(X[:100], y[:100])

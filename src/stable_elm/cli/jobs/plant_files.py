@@ -181,7 +181,7 @@ def time_column(file: TableFile, named: str | None, taken: list[str]) -> str | N
 
 
 def _dated_column(file: TableFile, taken: list[str], is_due: bool) -> str | None:
-    """Dates under any name; or numbers that rise evenly, under a name such as "year".
+    """Dates under any name; or numbers that rise evenly, under a name such as "year" or "run_time".
 
     Unless times are due, a column that is uneven or unreadable is passed over.
     """
@@ -195,7 +195,7 @@ def _dated_column(file: TableFile, taken: list[str], is_due: bool) -> str | None
                 raise
             continue
         with suppress(ValueError):
-            is_like = is_date or name.lower() in _PERIOD_NAMES
+            is_like = is_date or name.lower() in _PERIOD_NAMES or "time" in name.lower()
             if (is_date and is_due) or (is_like and timing(column, None).sample_time):
                 return name
     return None

@@ -18,6 +18,7 @@ from stable_elm.data.outliers.univariate import (
     outliers_among,
 )
 from stable_elm.dynamics.records.record import Channels, Record, longest
+from stable_elm.dynamics.records.rival_readings import catches_up, is_answered
 
 LONGEST_BRIDGED = 5
 _LONG_STRETCH, _SHORTEST_WORTH_A_SPLIT, _SHORTEST_PIECE = 100, 150, 10
@@ -68,8 +69,9 @@ def without_codes(
 ) -> Array:
     """[y | u] with a gap for each value that cannot be a measurement, by the table models' screen.
 
-    An input's far value may be a pulse, so it counts only if it is spelled as a code. So does a
-    laboratory's, which is judged by a rule for few values. ``known`` holds values learned before.
+    An input's far value may be a pulse, so it counts only if it is spelled as a code and no output
+    answers it. A laboratory's counts only if it is spelled so, since it is judged by a rule for few
+    values. ``known`` holds values learned before.
     """
     signals, bad = signals.copy(), {}
     for j, (label, column) in enumerate(zip(labels, signals.T, strict=True)):
@@ -77,6 +79,10 @@ def without_codes(
         codes, outliers = outliers_among(distinct, len(distinct), LEAST_INPUT_RATIO)
         is_dense_output = j < n_outputs and np.isnan(column).mean() < 0.5
         values = np.r_[codes, outliers] if is_dense_output else codes
+        if j >= n_outputs:
+            values = values[
+                [not is_answered(column, code, signals[:, :n_outputs]) for code in values]
+            ]
         if len(values):
             column[np.isin(column, values)], bad[label] = np.nan, values.tolist()
     if bad:
@@ -154,7 +160,8 @@ def _filled(record: Record, season: int, channels: Channels) -> Record:
         return record
     known = np.flatnonzero(~np.isnan(record.y).all(axis=1))
     inner = record.y[known[0] : known[-1] + 1] if len(known) else np.zeros(1)
-    if (share := np.isnan(inner).mean()) > _MOST_FILLED:
+    share = np.isnan(inner).mean()  # a long gap between long stretches is split at, not filled
+    if share > _MOST_FILLED and not _has_long_stretches([record], _LONG_STRETCH):
         raise ValueError(
             f"{share:.0%} of y is NaN, too much to fill in. Resample the series to the times at "
             "which it was measured."
@@ -273,10 +280,10 @@ def without_held_outputs(
     if not channels.n_inputs or len(y) < 2:
         return records
     held, still = (np.mean(signal[1:] == signal[:-1], axis=0) for signal in (y, u))
-    # A coarse instrument repeats too, but it comes back to the same few values.
-    n_values = np.array([len(np.unique(column)) for column in y.T])
-    is_fresh = n_values > np.maximum(0.5 * (1 - held) * len(y), 10)
-    if not (held.min() > _MOSTLY_HELD and (is_sensor or (is_fresh.all() and still.min() < 0.5))):
+    if not (
+        held.min() > _MOSTLY_HELD
+        and (is_sensor or (still.min() < 0.5 and all(map(catches_up, y.T))))
+    ):
         return records
     warn(
         f"{listing(channels.output_labels)} repeats its last value in {held.min():.0%} of the "
@@ -302,3 +309,15 @@ def season_means(signal: Array, season: int) -> Array:
 
 def fewest_samples(season: int) -> int:
     return max(2 * season, season + FEWEST_ROWS)
+
+
+def before_measurements(y: Array, depth: int) -> Array:
+    """Whether each sample is one that a soft sensor learns from: y is measured soon after it.
+
+    That is within ``depth`` samples, or the usual time between measurements if that is longer.
+    """
+    measured, times = np.flatnonzero(_is_whole(y)), np.arange(len(y))
+    reach = max(depth, np.median(np.diff(measured)) if len(measured) > 1 else 0)
+    return np.asarray(
+        np.append(measured, np.inf)[np.searchsorted(measured, times)] - times <= reach
+    )

@@ -45,12 +45,20 @@ class Log(NamedTuple):
                     if held.any()
                     else None
                 )
+        if every is None and not (gaps := np.diff(times)).all():
+            raise ValueError(
+                f"The time stamp {self._shown(int(np.argmin(gaps)))} has more than one row. "
+                "Combine such rows, or pass a step as every (--every) to average them."
+            )
         clock, positions = self._grid(times, every)
         held, n = self._held(positions, kind), int(positions[-1]) + 1
         if every is None:
             text = f"The {len(times):,} rows are put on an even grid of {n:,} samples"
             warn(f"{text} (change with every, or --every).", DataWarning)
         return clock.stamps(n - 1, 0), self._filled(positions, held)
+
+    def _shown(self, row: int) -> str:
+        return str(pa.array(self._typed()[row : row + 1])[0].as_py()).removesuffix(" 00:00:00")
 
     def _typed(self) -> Any:
         return pa.array(self.stamps, pa.timestamp("us", self.zone)) if self.zone else self.stamps
@@ -110,7 +118,7 @@ class Log(NamedTuple):
 def _step_of(times: Array) -> float:
     """The usual gap, or else the shortest, if every gap is about a multiple of it."""
     gaps = np.diff(times)
-    for guess in (np.median(gaps), np.median(gaps[gaps <= 1.5 * gaps.min()])) if gaps.all() else ():
+    for guess in (np.median(gaps), np.median(gaps[gaps <= 1.5 * gaps.min()])):
         counts = (gaps / guess).round()
         step = float(gaps[counts <= 2].sum() / max(counts[counts <= 2].sum(), 1))
         roundest = (float(f"{step:.{digits}g}") for digits in (2, 3, 4, 12))

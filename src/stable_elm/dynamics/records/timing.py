@@ -1,7 +1,10 @@
 """Time stamps of every kind, checked for even spacing within a record and from one to the next."""
 
 import re
+from contextlib import suppress
+from os.path import realpath
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -111,10 +114,19 @@ def _first_day(cell: Any) -> Any:
 
 
 def zone_of(time: Any) -> str | None:
+    """As Arrow can look it up: a name from the time zone database, or else a fixed offset."""
     first = next(iter(time))
-    if not isinstance(first, pa.Scalar) and getattr(first, "tzinfo", None):
-        first = pa.scalar(first)
-    return getattr(getattr(first, "type", None), "tz", None)
+    if isinstance(first, pa.Scalar) or not getattr(first, "tzinfo", None):
+        return getattr(getattr(first, "type", None), "tz", None)
+    if first.tzinfo.utcoffset(None) is None:  # it has summer time, or may have
+        with suppress(pa.ArrowInvalid, TypeError, ValueError, KeyError):
+            # dateutil knows a zone by its file, such as /etc/localtime.
+            name = pa.scalar(first).type.tz
+            return ZoneInfo(
+                realpath(name).rpartition("zoneinfo/")[2] if name.startswith("/") else name
+            ).key
+    offset = f"{first:%z}"
+    return f"{offset[:3]}:{offset[3:5]}" if first.utcoffset() else "UTC"
 
 
 def _tolerance(step: float) -> float:

@@ -12,10 +12,16 @@ from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.warnings import DataWarning, ModelWarning
+from stable_elm.data.domain.repeats import run_lengths
 from stable_elm.dynamics.bands import band_deviation
 from stable_elm.dynamics.fitted import FittedPlant, ResidualStats
 from stable_elm.dynamics.lagged.fit.selection import LagChoices
-from stable_elm.dynamics.records.prepare import check_measured, flagged, unbroken
+from stable_elm.dynamics.records.prepare import (
+    before_measurements,
+    check_measured,
+    flagged,
+    unbroken,
+)
 from stable_elm.dynamics.records.record import Channels, Record
 from stable_elm.dynamics.records.splits import N_FOLDS, Splits, Stretch
 from stable_elm.dynamics.sensor.fit.search import found_windows
@@ -112,7 +118,7 @@ def sensor_trial(
         rivals=tuple(zip([candidate.name for candidate in candidates], scores, strict=True)),
     )
     notes = _notes(log, channels, plant.n_initial, scores[best])
-    return Trial(_with_outputs_between(plant, log), notes=notes)
+    return Trial(_with_known_range(plant, log), notes=notes)
 
 
 def _all_windows(log: _JoinedRecords, choices: LagChoices) -> list[Window]:
@@ -182,11 +188,19 @@ def _penalty(X: Array, y: Array) -> float:
     return float(len(X) * _PENALTIES[np.argmin(squares)])
 
 
-def _with_outputs_between(plant: FittedPlant, log: _JoinedRecords) -> FittedPlant:
-    """The measurements are a sample, so the outputs between them belong to the known range too."""
-    u = log.u[-50 * _MOST_SEARCHED :]
+def _with_known_range(plant: FittedPlant, log: _JoinedRecords) -> FittedPlant:
+    """That of the rows that it learned from, and so not of a trip in which nothing was measured.
+
+    The measurements are a sample, so the outputs between them belong to the range too.
+    """
+    is_learned, u = before_measurements(log.y, plant.n_initial), log.u[-50 * _MOST_SEARCHED :]
+    signals = np.hstack([log.y, log.u])[is_learned]
+    known = replace(plant.envelope, low=np.fmin.reduce(signals), high=np.fmax.reduce(signals))
     y = plant.dynamics.run(u, np.full((min(plant.n_initial, len(u)), log.y.shape[1]), np.nan))
-    return replace(plant, envelope=plant.envelope.including(np.hstack([y, u])))
+    y[run_lengths(is_learned[:, None])[-len(u) :, 0] * is_learned[-len(u) :] < plant.n_initial] = (
+        np.nan
+    )
+    return replace(plant, envelope=known.including(np.hstack([y, u * np.nan])))
 
 
 def _notes(log: _JoinedRecords, channels: Channels, depth: int, score: float) -> tuple[Note, ...]:
