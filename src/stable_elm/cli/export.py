@@ -10,6 +10,12 @@ from stable_elm._runtime.file_kinds import Kind
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console
 
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys((".c", ".h", ".cc", ".cpp"), "C source"),  # to_c says which name it needs
+    ".casadi": "CasADi function",
+    ".csv": "table",
+}
+
 
 @click.command("export")
 @options.model_argument
@@ -55,16 +61,15 @@ def command(
 ) -> None:
     """Export a saved model to ONNX, C, CasADi or a table of step responses."""
     output = output or model_file.with_suffix(".onnx")
-    is_casadi, is_steps = (output.suffix.lower() == suffix for suffix in (".casadi", ".csv"))
-    if (is_casadi or is_steps) and (coverage or n_hidden or dtype != "float64"):
+    kind = _KINDS.get(output.suffix.lower(), "ONNX graph")
+    if kind in ("CasADi function", "table") and (coverage or n_hidden or dtype != "float64"):
         raise click.UsageError("--coverage, --distill and --dtype are not for CasADi or CSV.")
-    is_c = output.suffix.lower() in (".c", ".h", ".cc", ".cpp")  # to_c says which name it needs
+    is_c = kind == "C source"
     if (n_hidden is None) != (data is None):
         raise click.UsageError("--distill and --data go together.")
     if dtype != "float64" and not is_c:
         raise click.UsageError("--dtype is for C. The ONNX graph is always in float64.")
-    kind: Kind = "C source" if is_c else "CasADi function" if is_casadi else "ONNX graph"
-    written = {"table" if is_steps else kind: output}
+    written = {kind: output}
     if is_c and output.suffix != ".h":
         written["C header"] = output.with_suffix(".h")
     check_outputs(written, [model_file, *filter(None, [data])])
@@ -74,11 +79,11 @@ def command(
         model = stable_elm.load(model_file)
     if is_c:
         stable_elm.to_c(model, output, coverage, dtype)
-    elif is_casadi:
+    elif kind == "CasADi function":
         from stable_elm.export.casadi_function import write_casadi
 
         write_casadi(model, output)
-    elif is_steps:
+    elif kind == "table":
         _write_steps(model, output)
     else:
         stable_elm.to_onnx(model, output, coverage)
