@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stable_elm.dynamics.narx import NARX as NARX
     from stable_elm.dynamics.state_space_elm import StateSpaceELM as StateSpaceELM
     from stable_elm.dynamics.stepper import Stepper as Stepper
+    from stable_elm.dynamics.transfer_functions import TransferFunctions as TransferFunctions
     from stable_elm.estimators.auto_elm import AutoELMClassifier as AutoELMClassifier
     from stable_elm.estimators.auto_elm import AutoELMRegressor as AutoELMRegressor
     from stable_elm.estimators.bayesian_elm import BayesianELMClassifier as BayesianELMClassifier

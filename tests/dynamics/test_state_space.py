@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from support import bouc_wen, regressor
 
-from stable_elm import NARX, DataWarning, StateSpaceELM, identify, load, save
+from stable_elm import NARX, DataWarning, StateSpaceELM, load, save
 from stable_elm._numerics.scaling import Scaling
 from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.records.splits import BlockedFolds
@@ -46,7 +46,7 @@ def two_by_two(seed, n):
 
 @pytest.fixture(scope="module")
 def linear():
-    return identify(*resonant(0), random_state=0)
+    return StateSpaceELM(n_hidden=0, random_state=0).fit(*resonant(0))
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +77,7 @@ def test_runs_and_sensitivities_follow_the_equations():
 
 
 def test_a_linear_plant_gets_a_linear_model_with_its_poles_and_level(linear):
-    assert (
-        linear.is_linear_ and "linear state space" in linear.summary_ and "NARX" in linear.summary_
-    )
+    assert linear.is_linear_ and "linear state-space model of order 2" in linear.summary_
     system = linear.linearize(6.0)
     assert_allclose(np.sort(np.linalg.eigvals(system.A)), POLES, atol=2e-3)
     gain = 0.7 / np.poly(POLES).sum()
@@ -216,7 +214,8 @@ def test_a_repeated_cycle_is_held_out_of_every_repeat():
 def test_the_command_chooses_a_structure_and_runs_it(cli):
     pd.DataFrame(np.transpose(resonant(0, 280)), columns=["u", "y"]).to_csv("d.csv", index=False)
     done = cli("identify", "d.csv", "--test", "d.csv", "-o", "m.elm", "--json")
-    assert '"structure": "state-space"' in done.stdout and "Held-out RMSE" in done.stderr
+    assert '"structure": "transfer"' in done.stdout and "Held-out RMSE" in done.stderr
+    cli("identify", "d.csv", "--structure", "state-space", "--test", "d.csv", "-o", "m.elm")
     assert "n states          2" in cli("inspect", "m.elm").stdout
     error = cli("simulate", "m.elm", "d.csv").stderr.split()[-1].rstrip(".")
     assert float(error) == pytest.approx(0.05, rel=0.1)

@@ -37,9 +37,26 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 )
 @click.option(
     "--structure",
-    type=click.Choice(["auto", "narx", "state-space"]),
+    type=click.Choice(["auto", "transfer", "narx", "state-space"]),
     default="auto",
     help="auto takes the best on held-out blocks. A flag on lags, or --model, means narx.",
+)
+@options.repeatable(
+    "--path",
+    "paths",
+    metavar="OUT:IN=FACT",
+    help="What you know of a path: zero, positive, negative, integrating or first_order.",
+)
+@click.option(
+    "--max-dead-time",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The longest dead time, in samples.",
+)
+@click.option(
+    "--running",
+    metavar="CONDITION",
+    help='Learn only from the rows where this holds, as in "feed > 10". The others are gaps.',
 )
 @click.option(
     "--output-lags", default="auto", callback=_lags, help="A count, or a list such as 1,2,5."
@@ -84,6 +101,7 @@ def command(
     inputs: tuple[str, ...],
     drop: tuple[str, ...],
     time: str | None,
+    running: str | None,
     test: Path | None,
     output: Path | None,
     report: Path | None,
@@ -103,13 +121,15 @@ def command(
         [*data, *filter(None, [test])],
         PlantChoice(**flags, drop_outliers=not read_options.keep_outliers),
     )
-    if choice.structure == "state-space" and (choice.is_lagged or choice.season):
+    if choice.is_informed and (choice.is_lagged or choice.structure in ("narx", "state-space")):
+        raise click.UsageError("--path and --max-dead-time are for --structure transfer.")
+    if choice.structure in ("transfer", "state-space") and (choice.is_lagged or choice.season):
         raise click.UsageError("Lags, --dead-time, --season and --model are for --structure narx.")
     if choice.kind == "sensor" and (choice.is_lagged or choice.structure != "auto"):
         raise click.UsageError("--kind sensor sets its own structure. Or pass --output-lags 0.")
     check_outputs({"model": output, "report": report}, paths)
     files = [open_record(path, read_options, time) for path in paths]
-    columns = PlantColumns.choose(files[0], targets, inputs, drop, time)
+    columns = PlantColumns.choose(files[0], targets, inputs, drop, time, running)
     console.note(f"{columns} (change with --target, --input, --time).")
     records = [columns.read(file, read_options, choice.kind) for file in files]
 
@@ -124,7 +144,7 @@ def command(
         if test:
             tested = PlantTest.on_file(model, columns, records[-1], test)
         else:
-            tested = PlantTest.on_last_quarter(choice, columns, records)
+            tested = PlantTest.on_last_quarter(choice, columns, records, model)
     except ValueError as error:
         if test or report:
             raise
@@ -143,6 +163,7 @@ def command(
 
 def _print(result: dict[str, Any], method: str, model: Any, as_json: bool) -> None:
     from stable_elm._runtime.state import state_of
+    from stable_elm.dynamics.responses import with_ranges
 
     if as_json:  # which has no word for an integrator's infinite time constant
         rows = [
@@ -152,5 +173,5 @@ def _print(result: dict[str, Any], method: str, model: Any, as_json: bool) -> No
     if result["scores"]:
         show(f"{method}:\n{text_table(result['scores'])}")
     if result["responses"]:
-        heading = f"Response to a step, with the gain's 95% interval; {state_of(model).time_unit}"
-        show(f"\n{heading}:\n{text_table(result['responses'])}")
+        heading = f"Response to a step, with 95% intervals; {state_of(model).time_unit}"
+        show(f"\n{heading}:\n{text_table(with_ranges(result['responses']))}")

@@ -1,110 +1,109 @@
-"""A newly fitted plant, with what its records leave unknown of its responses."""
+"""A newly fitted plant of any kind, with what its records leave unknown of its responses.
+
+The posterior of the transfer functions says that. For any other model it is drawn on a surrogate
+output: the model's errors, plus the response of the first-order lags that are nearest to its own.
+The errors show any bias and set the width, and neither curves nor high orders count as noise.
+"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.warnings import suppress_warnings
+from stable_elm._runtime.warnings import ModelWarning, suppress_warnings, warn
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.dynamics.records.record import Record
+from stable_elm.dynamics.paths import PathPrior, stated_paths
+from stable_elm.dynamics.records.feedback import hidden_by_feedback
+from stable_elm.dynamics.records.record import Record, longest
+from stable_elm.dynamics.records.splits import N_SETTLING, scale_of
 from stable_elm.dynamics.responses import Responses
-from stable_elm.dynamics.simulate import followed
-from stable_elm.dynamics.transfer.fit.search import disturbance_of
-from stable_elm.dynamics.uncertainty import N_SHAPES, Uncertainty
+from stable_elm.dynamics.transfer.fit.effects import effects_of
+from stable_elm.dynamics.transfer.fit.sampler import Chain
+from stable_elm.dynamics.transfer.prediction_error import Samples
+from stable_elm.dynamics.trial import Trial
+from stable_elm.dynamics.uncertainty import Effect, Uncertainty, first_order
 
 _MOST_RECORDS, _MOST_SAMPLES, _MOST_INPUTS, _FEWEST_ERRORS = 8, 4000, 30, 10
-
-
 # A curved model's slope at one point errs as its runs do. Beyond this, they show a disturbance.
 _MOST_LOCAL_ERROR = 0.07
-_PRIOR_GAIN = 20.0  # its deviation, in the output's deviations for one of the input's
+_UNKNOWN_GAIN = 10.0  # its deviation, in the output's deviations for one of the input's
 
 
-def with_uncertainty(plant: FittedPlant, records: list[Record]) -> FittedPlant:
-    """Unchanged if the model has no equilibrium, or cannot run free."""
-    if not (0 < plant.channels.n_inputs <= _MOST_INPUTS and plant.dynamics.has_equilibrium):
+def assessed(trial: Trial, records: list[Record]) -> FittedPlant:
+    """With no `Uncertainty` if the model has no equilibrium, or cannot run free."""
+    plant = trial.accepted()
+    is_affordable = trial.paths or plant.channels.n_inputs <= _MOST_INPUTS
+    if not (plant.channels.n_inputs and is_affordable and plant.dynamics.has_equilibrium):
         return plant
-    records = sorted(records, key=lambda record: -len(record.y))[:_MOST_RECORDS]
-    records = [r.last(_MOST_SAMPLES // len(records)) for r in records if len(r.y) > plant.n_initial]
     try:
         with suppress_warnings(), np.errstate(all="ignore"):
             responses = Responses.of(plant)
-            runs = [(r.u, followed(plant, r, None, is_checked=False)[1]) for r in records]
     except ValueError:
         return plant
-    is_stable = np.isfinite(responses.time_constants[responses.gains != 0]).all()
-    if not is_stable or sum(np.isfinite(e[:, 0]).sum() for _, e in runs) < _FEWEST_ERRORS:
+    if not np.isfinite(responses.time_constants[responses.gains != 0]).all():
         return plant
-    # A pair with no effect is searched for one as slow as the output's others.
-    known = np.nan_to_num(responses.time_constants)
-    lags = np.where(responses.gains != 0, known, known.max(axis=1, keepdims=True))
-    # A lag as slow as 1 / ω of the input's moves may hide behind a mere delay.
-    u = np.vstack([record.u for record in records])
-    moves = np.sqrt(np.nanmean(np.diff(u, axis=0) ** 2, axis=0))
-    lags = np.fmax(lags, np.nanstd(u, axis=0) / np.where(moves > 0, moves, np.inf))
-    y, relative = np.vstack([record.y for record in records]), np.zeros(len(lags))
+    paths = trial.paths or stated_paths(None, None, plant.channels)
+    if not (effects := trial.effects or _of_surrogates(plant, responses, records, paths)):
+        return plant
+    u, y = (np.vstack([getattr(record, name) for record in records]) for name in "uy")
+    relative, scales = np.zeros(len(paths)), np.outer(scale_of(y), 1 / scale_of(u))
     if not plant.dynamics.is_linear and plant.held_out_error is not None:
-        share = plant.held_out_error / np.maximum(np.nanstd(y, axis=0), 1e-300)
-        relative = np.minimum(share, _MOST_LOCAL_ERROR)
-    shapes = lags, np.nan_to_num(responses.dead_times), 1.0 * responses.integrates
-    return replace(plant, uncertainty=_fitted_uncertainty(shapes, runs, y, relative))
+        relative = np.minimum(plant.held_out_error / scale_of(y), _MOST_LOCAL_ERROR)
+    for j in np.flatnonzero(is_hidden := hidden_by_feedback(longest(records))):
+        if any(row[j].sign for row in paths):  # the user has said what the plant does
+            continue
+        warn(
+            f"{plant.channels.input_labels[j]!r} follows the outputs as it would under feedback at "
+            "one set point. Such a record shows the controller and not the plant, so that input's "
+            "gains are unknown. Step the set point, or step the input with the loop in manual. If "
+            "no loop was closed, state a sign for its path (paths, or --path).",
+            ModelWarning,
+        )
+        for row, scale in zip(effects, scales[:, j], strict=True):
+            row[j] = row[j].blurred(_UNKNOWN_GAIN * scale)
+    own = responses.gains, responses.time_constants, responses.dead_times, responses.integrates
+    uncertainty = Uncertainty.of(effects, *own, relative)
+    if plant.held_out_error is not None and not is_hidden.any():
+        tested = longest(records).u[-_MOST_SAMPLES:]
+        tested = np.where(np.isnan(tested), plant.mean_input, tested)
+        uncertainty = uncertainty.within(tested, np.hypot(plant.held_out_error, 1e-4 * scale_of(y)))
+    return replace(plant, uncertainty=uncertainty)
 
 
-def _second_moments(parts: list[tuple[Array, Array, Array]], scales: Array) -> Array:
-    """The covariance of the coefficients on the shapes, plus any estimate beyond chance."""
-    size = float(np.sqrt(np.mean(np.concatenate([errors for errors, _, _ in parts]) ** 2))) or 1.0
-    targets, n = [errors / size for errors, _, _ in parts], len(scales)
-    blocks = [shapes * scales / size for _, shapes, _ in parts]
-    X = np.hstack([np.vstack(blocks), block_diag(*(1e3 * starts for _, _, starts in parts))])
-    rows, cuts = np.c_[X, np.concatenate(targets)], np.cumsum(list(map(len, targets)))[:-1]
-    left = rows[:, -1]
-    for _ in range(2):  # the noise is fitted again once the bias is out of it
-        noise = disturbance_of(np.split(left, cuts))
-        whitened = np.vstack([noise.whitened(part) for part in np.split(rows, cuts)])
-        # With the prior's rows below, the triangle holds the solution and its precision.
-        prior = np.eye(X.shape[1], rows.shape[1])
-        root: Any = np.linalg.qr(np.vstack([whitened / noise.deviation, prior]), "r")
-        inverse = np.linalg.inv(root[: X.shape[1], :-1])
-        coef = inverse @ root[: X.shape[1], -1]
-        left = rows[:, -1] - X[:, :n] @ coef[:n]
-    covariance = inverse[:n] @ inverse[:n].T
-    evidence = coef[:n] @ np.linalg.lstsq(covariance, coef[:n])[0]
-    bias = max(1 - n / max(evidence, 1e-12), 0) * np.outer(coef[:n], coef[:n])
-    return (covariance + bias) * np.outer(scales, scales)
+def _of_surrogates(
+    plant: FittedPlant, responses: Responses, records: list[Record], paths: list[list[PathPrior]]
+) -> list[list[Effect]]:
+    records = sorted(records, key=lambda record: -len(record.y))[:_MOST_RECORDS]
+    # A laboratory's values tell nothing finer than their interval, so that is the sample time.
+    every = int(np.median(np.diff(np.flatnonzero(~np.isnan(records[0].y[:, 0]))), axis=0))
+    runs = [_errors(plant, r.last(every * _MOST_SAMPLES // len(records)), every) for r in records]
+    if not (runs := [run for run in runs if len(run.y) >= _FEWEST_ERRORS]):
+        return []
+    lags = np.nan_to_num([responses.time_constants, responses.dead_times]) / every
+    gains, effects = responses.gains * np.where(responses.integrates, every, 1), []
+    for i, known in enumerate(paths):
+        samples = []
+        for run in runs:
+            pairs = zip(run.u.T, *lags[:, i], responses.integrates[i], strict=True)
+            y = run.y[:, i] + gains[i] @ [first_order(*pair) for pair in pairs]
+            samples.append(Samples(run.u, y, np.ones(len(y))))
+        found = effects_of(Chain(samples, known, plant.seed).posterior(), known)
+        effects.append([replace(e, times=e.times * every) for e in found])
+    return effects
 
 
-def _fitted_uncertainty(
-    lags: tuple[Array, Array, Array],
-    runs: list[tuple[Array, Array]],
-    y: Array,
-    relative: Array,
-) -> Uncertainty:
-    """``runs`` hold the inputs and the errors of free runs, which are NaN where unknown."""
-    blank, spread = (
-        Uncertainty(*lags, (), relative),
-        np.nanstd(np.vstack([u for u, _ in runs]), axis=0),
-    )
-    covariances = []
-    for i, size in enumerate(np.nanstd(y, axis=0)):
-        # An input that never moved has no scale of its own.
-        scales = np.repeat(_PRIOR_GAIN * size / np.where(spread > 0, spread, 1e-3), N_SHAPES)
-        parts = [_regression(blank, i, u, errors[:, i]) for u, errors in runs]
-        covariances.append(_second_moments([part for part in parts if len(part[0])], scales))
-    return Uncertainty(*lags, tuple(covariances), relative)
-
-
-def _regression(
-    known: Uncertainty, output: int, u: Array, errors: Array
-) -> tuple[Array, Array, Array]:
-    """The errors, the shapes, and what a record's unknown start could add."""
-    is_known, ages = (
-        ~np.isnan(errors),
-        np.arange(len(u))[:, None] / np.maximum(known.time_constants[output], 0.5),
-    )
-    starts = [np.ones(len(u)), np.exp(-ages), ages * np.exp(-ages), np.exp(-4 * ages)]
-    starts += [ages[:, 0] / len(u)] * bool(known.integrates[output].any())
-    shapes = known.shapes(output, np.where(np.isnan(u), np.nanmean(u, axis=0), u))
-    return errors[is_known], shapes[is_known], np.column_stack(starts)[is_known]
+def _errors(plant: FittedPlant, record: Record, every: int) -> Record:
+    """The inputs and the errors of a free run, at every so many samples."""
+    n = len(record.y)
+    first = max(plant.n_initial, 0 if plant.dynamics.is_linear else min(N_SETTLING, n // 4))
+    if n <= first + every:
+        return record.last(0)
+    u = np.where(np.isnan(record.u), plant.mean_input, record.u)
+    with np.errstate(all="ignore"):
+        errors = record.y - plant.envelope.held(plant.dynamics.run(u, record.y[:first]))
+    known = first + np.flatnonzero(~np.isnan(errors + record.u.sum(axis=1)[:, None])[first:, 0])
+    if not len(known):
+        return record.last(0)
+    times: Array = np.arange(known[0], n - every + 1, every)
+    at_times = [np.interp(times, known, column) for column in errors[known].T]
+    return Record(u[times[:, None] + np.arange(every)].mean(axis=1), np.transpose(at_times))

@@ -72,30 +72,49 @@ def _of_late(plant: FittedPlant, u: Array, y: Array) -> tuple[Array | float, Arr
 
 
 def calibrated(
-    plant: FittedPlant, folds: Splits, errors: Array, ensemble_error: Array | float
+    plant: FittedPlant,
+    errors: Array,
+    scores: Array,
+    ensemble_error: Array | float = 0.0,
+    gaps: Array | None = None,
 ) -> FittedPlant:
-    """``errors`` are of free runs through the folds, by models that did not learn them."""
-    scatter = _scatter(plant, map(folds.samples, folds.stretches))
-    is_usable = np.isfinite(scatter) & (scatter > 0)
-    factor = band_deviation(errors, ensemble_error) / np.where(is_usable, scatter, 1)
-    step = max(int(correlation_time(errors) / _MEASUREMENTS_PER_SWING), 1)
-    some, unit = errors[::step], band_deviation(errors, ensemble_error)
+    """For a plant or a sensor, from the ``errors`` of fits that did not learn those samples.
+
+    ``scores`` are the same errors, in units of the scatter that the model expected. ``gaps`` are
+    the samples between them, if they are a laboratory's.
+    """
+    size = np.sqrt(np.mean(errors**2, axis=0))
+    enlarged = np.hypot(size, ensemble_error) / np.maximum(size, 1e-300)
+    step = (
+        1 if gaps is not None else max(int(correlation_time(errors) / _MEASUREMENTS_PER_SWING), 1)
+    )
+    level, some = None, errors[::step]
+    if len(some) > 1:
+        gaps = np.full(len(some) - 1, step) if gaps is None else gaps
+        level = BiasFilter.trained(some, gaps, _deviation(errors, enlarged))
+    factor = _deviation(scores, enlarged)
     return replace(
         plant,
-        level=BiasFilter.trained(some, np.full(len(some) - 1, step), unit)
-        if some[1:].size
-        else None,
-        held_out_error=np.sqrt(np.mean(errors**2, axis=0)),
-        band_factor=np.where(is_usable, factor, 1.0),
-        drift=_drift(errors),
-        n_held_out=len(errors),
+        level=level,
+        held_out_error=size,
+        band_factor=np.where(np.isfinite(factor), factor, 1.0),
     )
 
 
-def band_deviation(errors: Array, ensemble_error: Array | float = 0.0) -> Array:
+def calibrated_on(
+    plant: FittedPlant, folds: Splits, errors: Array, ensemble_error: Array | float
+) -> FittedPlant:
+    """For a model whose band comes from sampled runs. ``errors`` are of runs through the folds."""
+    with np.errstate(all="ignore"):
+        scores = errors / _scatter(plant, map(folds.samples, folds.stretches))
+        plant = calibrated(plant, errors, scores, ensemble_error)
+    return replace(plant, drift=_drift(errors), n_held_out=len(errors))
+
+
+def _deviation(errors: Array, enlarged: Array) -> Array:
     """A few slow swings say little of the error's size, and its tails may be heavy."""
     degrees = np.maximum(len(errors) / correlation_times(errors), _FEWEST_DEGREES)
-    size = np.hypot(np.sqrt(np.mean(errors**2, axis=0)), ensemble_error)
+    size = np.sqrt(np.mean(errors**2, axis=0)) * enlarged
     half_width = np.maximum(stdtrit(degrees, 0.975) * size, np.quantile(abs(errors), 0.95, axis=0))
     return half_width / ndtri(0.975)
 

@@ -31,6 +31,7 @@ class Dynamics(ABC):
     n_inputs: int
     n_outputs: int
 
+    family: ClassVar[str] = "NARX"
     gap_policy: ClassVar[GapPolicy] = REFUSE
     reads_outputs: ClassVar[bool] = True  # a soft sensor needs none, and so takes none
     has_equilibrium: ClassVar[bool] = True
@@ -223,6 +224,16 @@ class Dynamics(ABC):
         """A, B, C and D, for deviations from this point."""
         slopes, n = self.slopes(x, u)[1], self.n_states
         return slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
+
+    def polynomials(self, x: Array, u: Array) -> list[tuple[Array, Array]]:
+        """For each output and input in turn, the numerator and denominator of those, in q⁻¹."""
+        A, B, C, D = self.matrices(x, u)
+        bottom, impulses = np.poly(np.linalg.eigvals(A)).real, [D]
+        for _ in A:
+            impulses.append(C @ B)
+            B = A @ B
+        by_pair = np.reshape(impulses, (len(impulses), -1)).T
+        return [(np.convolve(bottom, impulse)[: len(bottom)], bottom) for impulse in by_pair]
 
     # Learning.
 

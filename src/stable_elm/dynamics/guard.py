@@ -8,10 +8,12 @@ import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm.data.domain.collinearity import APART, CollinearityCheck
+from stable_elm.data.domain.domain import ABSURD
 from stable_elm.data.domain.repeats import frozen_after
 from stable_elm.dynamics.fitted import FittedPlant
 
 _JUMP = 1.5  # times the largest move in training
+LASTING = 5  # samples, after which a far value may be a real move
 _LONG_AGO = -1e9
 TIE_BREAK = 1.001  # two inputs that disagree score alike, and round-off must not choose
 UNKNOWN = 0.3  # of an input's range: the usual gap between two of its values
@@ -78,6 +80,7 @@ class Guard:
         self._last, self._changed_at, self._seen_at = inputs.tolist()
         self.until, self._peak_until, self.size, status, culprit = taint.tolist()
         self.status, self.culprit = Status(int(status)), int(culprit)
+        self.given = [np.nan] * len(self._last)  # the inputs of the last sample, sound or not
 
     @classmethod
     def fresh(cls, plant: FittedPlant, has_history: bool) -> Self:
@@ -94,8 +97,11 @@ class Guard:
             taint, float
         )
 
-    def passed(self, u: list[float], t: int) -> list[float]:
-        """The inputs of sample t, with the last good value for any that is blank or absurd."""
+    def passed(self, u: list[float], t: int, is_answered: bool = False) -> list[float]:
+        """The inputs of sample t, with the last good value for any that is blank or absurd.
+
+        ``is_answered`` says that a measured output is moving, beyond its own range.
+        """
         last, is_sound = self._last, True
         for j, (low, high, move, hold) in enumerate(self._bounds):
             x, before = u[j], last[j]
@@ -106,7 +112,8 @@ class Guard:
             elif low <= x <= high and t - self._changed_at[j] < hold:
                 self._seen_at[j] = t
                 continue
-            is_sound &= self._judge(j, x, t)
+            is_sound &= self._judge(j, x, t, is_answered)
+        self.given = u
         if is_sound and (ties := self.limits.ties):
             worst, at = APART, -1
             for position, score in enumerate(ties.scores(np.array(last)).tolist()):
@@ -117,11 +124,11 @@ class Guard:
                 self._taint(Status.INCONSISTENT, j, size, t, self.limits.memory.max())
         return last
 
-    def _judge(self, j: int, x: float, t: int) -> bool:
+    def _judge(self, j: int, x: float, t: int, is_answered: bool) -> bool:
         """Whether a value that failed the quick look is sound after all."""
         limits, status = self.limits, Status.OK
         move, age = limits.move[j], t - self._seen_at[j]
-        if not limits.least[j] <= x <= limits.most[j]:
+        if not (limits.least[j] <= x <= limits.most[j] or self._is_real(j, x, age, is_answered)):
             status = Status.BLANK if np.isnan(x) else Status.ABSURD
             size = min(HELD_ERROR * age * move / limits.width[j], UNKNOWN)
         else:
@@ -136,6 +143,14 @@ class Guard:
         if status:
             self._taint(status, j, size, t, limits.memory[j])
         return not status
+
+    def _is_real(self, j: int, x: float, age: float, is_answered: bool) -> bool:
+        """Whether a far value is a lasting move. A code neither wavers nor moves an output."""
+        limits, reach = self.limits, ABSURD * self.limits.width[j]
+        if not limits.least[j] <= self._last[j] <= limits.most[j]:
+            return bool(abs(x - self._last[j]) <= reach)
+        change = abs(x - self.given[j])
+        return bool(age > LASTING and change <= reach and (change > 0 or is_answered))
 
     def _taint(self, status: Status, j: int, size: float, t: int, n_readings: int) -> None:
         """The largest fault that is still in the windows is the one that is named."""

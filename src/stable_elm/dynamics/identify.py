@@ -1,5 +1,6 @@
 """``identify``."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from stable_elm._numerics.arrays import root_mean_square
 from stable_elm._runtime.checks import check_choice, check_flag, check_integer
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings, warn
-from stable_elm.dynamics.lagged.fit.selection import POOR_FREE_RUN, LagChoices
+from stable_elm.dynamics.choice import chosen
+from stable_elm.dynamics.lagged.fit.selection import LagChoices
 from stable_elm.dynamics.lagged.fit.stages import UNSTABLE
 from stable_elm.dynamics.narx import NARX
 from stable_elm.dynamics.plant import Plant
-from stable_elm.dynamics.records.autocorrelation import correlation_time
+from stable_elm.dynamics.records.feedback import refuse_pure_feedback
 from stable_elm.dynamics.records.prepare import (
     BRIDGE,
     SPARSE,
@@ -29,20 +31,20 @@ from stable_elm.dynamics.records.prepare import (
 from stable_elm.dynamics.records.record import Channels, Record, longest
 from stable_elm.dynamics.records.resampling import read_resampled
 from stable_elm.dynamics.records.splits import BlockedFolds, RollingOrigins
-from stable_elm.dynamics.residual_tests import failed, refuse_pure_feedback, residual_tests
+from stable_elm.dynamics.residual_tests import failed, residual_tests
 from stable_elm.dynamics.seasonal.fit.cautions import lagged_errors
 from stable_elm.dynamics.seasonal.fit.seasons import found_season
 from stable_elm.dynamics.seasonal.jumps import since_launch
 from stable_elm.dynamics.seasonal.model import SeasonalModel
 from stable_elm.dynamics.sensor.fit.stages import sensor_trial
 from stable_elm.dynamics.state_space_elm import FEWEST_SAMPLES, StateSpaceELM
-from stable_elm.dynamics.transfer.fit.stages import TransferFit
+from stable_elm.dynamics.transfer_functions import TransferFunctions
 from stable_elm.dynamics.trial import Trial, errs_less
 
-_CLEAR_GAIN, _TIE, _SEASON_GAIN = 0.95, 1.01, 0.8
+_SEASON_GAIN = 0.8
 _FEWEST_FOR_LAGS, _MOST_FREEDOM, _MOST_TESTED = 30, 9, 20_000
 _FEWEST_FOR_UNITS = 300  # outputs measured; the units bring about half as many parameters
-_WHITE, _EXACT = 1.5, 1e-6  # a correlation time, and an error in standard deviations
+_EXACT = 1e-6  # an error in standard deviations
 
 
 def identify(
@@ -54,10 +56,13 @@ def identify(
     time: Any = None,
     every: str | float | None = None,
     kind: str = "auto",
+    paths: Mapping[tuple[Any, Any], str | Sequence[str]] | None = None,
+    max_dead_time: int | None = None,
+    running: Any = None,
     drop_outliers: bool = True,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
 ) -> Plant:
-    """Return the `NARX` or `StateSpaceELM`, linear or not, that does best on held-out samples.
+    """Return the `TransferFunctions`, `NARX` or `StateSpaceELM` that does best when held out.
 
     A plant's models are scored on the four quarters of the records, by fits that leave that quarter
     out. Where y is seldom measured, the result is a soft sensor. A series is scored by forecasts
@@ -80,6 +85,10 @@ def identify(
         The step of that grid, such as "1min", or a number in the stamps' own unit.
     kind : {"auto", "plant", "sensor"}, default="auto"
         "auto" makes a soft sensor where y is mostly blank, or is held between laboratory values.
+    paths, max_dead_time : optional
+        What you know of the plant, as for `TransferFunctions`. The result is then of that class.
+    running : flags, or a list of them, optional
+        One for each row. Rows where it is False, as in a trip or a shutdown, are gaps.
     drop_outliers : bool, default=True
         False takes codes and gross errors as measurements.
     random_state : int, Generator, RandomState or None
@@ -87,7 +96,7 @@ def identify(
     if season is not None:
         check_integer("season", season, 1, "auto")
     check_choice("kind", kind, ("auto", "plant", "sensor"))
-    channels, records = read_resampled(u, y, time, every, kind)
+    channels, records = read_resampled(u, y, time, every, kind, running)
     check_measured(records, channels)
     check_flag("drop_outliers", drop_outliers)
     narx = partial(NARX, horizon=horizon, drop_outliers=drop_outliers, random_state=random_state)
@@ -96,6 +105,16 @@ def identify(
         raise ValueError("A soft sensor needs inputs, and takes no season.")
     n_given = len(longest(records).y)
     records = screened(records, channels) if drop_outliers else records
+    if paths or max_dead_time is not None:
+        if kind == "sensor" or is_given or is_seldom_measured(records):
+            raise ValueError(
+                "paths and max_dead_time are for transfer functions, which take no season and need "
+                "outputs that are measured in most samples."
+            )
+        known = TransferFunctions(
+            paths, max_dead_time, drop_outliers=drop_outliers, random_state=random_state
+        )
+        return known._fit_prepared(channels, prepare(records, channels, SPLIT))
     if not channels.n_inputs:
         records = list(map(since_launch, records))
         if isinstance(season, int) and len(longest(records).y) < fewest_samples(season) <= n_given:
@@ -144,7 +163,7 @@ def _series(narx: NARX, seasonal: NARX, channels: Channels, records: list[Record
     )
     if errors is None:
         return seasonal._accept(trial, records)
-    rivals += ((_kind(lagged, "NARX"), root_mean_square(errors)),)
+    rivals += ((lagged.name, root_mean_square(errors)),)
     if channels.n_inputs:
         if not errs_less(trial.held_out, errors, _SEASON_GAIN):
             return _plant(narx, lagged, channels, records)
@@ -160,44 +179,36 @@ def _optimism(lagged: Trial, n_samples: int) -> float:
     return float(np.sqrt(min(freedom, _MOST_FREEDOM) / n_samples))
 
 
-def _kind(trial: Trial, family: str) -> str:
-    return f"{'linear' if trial.plant.dynamics.is_linear else 'nonlinear'} {family}"
-
-
 def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[Record]) -> Plant:
-    """The cheapest rivals first. The search ends once one leaves nothing to find."""
-    horizon = narx.horizon
-    state_space = StateSpaceELM(drop_outliers=narx.drop_outliers, random_state=narx.random_state)
-    if len(longest(records).y) < 2 * FEWEST_SAMPLES:
+    """The cheapest kind first. The search ends if that leaves nothing to find."""
+    shared: dict[str, Any] = {
+        "drop_outliers": narx.drop_outliers,
+        "random_state": narx.random_state,
+    }
+    transfer, state_space = TransferFunctions(**shared), StateSpaceELM(**shared)
+    if len(longest(records).y) < FEWEST_SAMPLES:
         return narx._accept(lagged or narx._trial(channels, records, 1.0), records)
-    transfer = TransferFit.of(channels, records, state_space._seed(), may_curve=True)
-    if transfer.leaves_nothing:
-        score = root_mean_square(transfer.trial.errors(horizon))
-        return state_space._accept(
-            transfer.trial, records, rivals=(("linear transfer functions", score),)
-        )
-    lagged = lagged or narx._trial(channels, records, 1.0)
-    if (
-        not isinstance(lagged.splits, BlockedFolds)
-        or root_mean_square(lagged.errors(horizon)) < _EXACT
-    ):
-        return narx._accept(lagged, records)
-    trials = {_kind(lagged, "NARX"): lagged}
-    best: tuple[Plant, Trial] = narx, lagged
-    is_unstable = UNSTABLE in lagged.notes
-    if is_unstable or not (transfer.is_adequate and transfer.is_preferred_to(lagged, horizon)):
-        if not _shows_a_curve(lagged, transfer.trial, longest(records)):
-            state_space.n_hidden = 0
-        best = _with_state_spaces(best, state_space, trials, channels, records)
-    if not is_unstable:
-        trials[_kind(transfer.trial, "transfer functions")] = transfer.trial
-        if transfer.is_preferred_to(best[1], horizon):
-            best = state_space, transfer.trial
-    rivals = tuple((name, root_mean_square(t.errors(horizon))) for name, t in trials.items())
-    return best[0]._accept(best[1], records, rivals=rivals)
+    trials = [transfer._trial(channels, records, 1.0)]
+    if not trials[0].leaves_nothing:
+        lagged = lagged or narx._trial(channels, records, 1.0)
+        if not isinstance(folds := lagged.splits, BlockedFolds) or UNSTABLE in lagged.notes:
+            return narx._accept(lagged, records)
+        trials.append(lagged)
+        if (
+            len(longest(records).y) >= 2 * FEWEST_SAMPLES
+            and root_mean_square(lagged.errors(None)) > _EXACT
+        ):
+            if folds.y.size < _FEWEST_FOR_UNITS or not _shows_a_curve(
+                trials[0], lagged, longest(records)
+            ):
+                state_space.n_hidden = 0
+            trials += state_space._trials(channels, records, folds)
+    best, rivals = chosen(trials, narx.horizon)
+    models = {"transfer functions": transfer, "NARX": narx, "state space": state_space}
+    return models[best.plant.dynamics.family]._accept(best, records, rivals=rivals)
 
 
-def _shows_a_curve(lagged: Trial, transfer: Trial, record: Record) -> bool:
+def _shows_a_curve(transfer: Trial, lagged: Trial, record: Record) -> bool:
     """A state-space model's folds start from its full fit, which flatters hidden units.
 
     So the evidence for units must come from elsewhere: from NARX, whose folds start afresh, from
@@ -210,30 +221,3 @@ def _shows_a_curve(lagged: Trial, transfer: Trial, record: Record) -> bool:
     signals = record.u, record.y, record.y - dynamics.ahead(record.u, record.y, 1)
     u, y, errors = (signal[dynamics.n_initial :] for signal in signals)
     return "linearity" in failed(residual_tests(u, y, errors, lagged.plant.channels))
-
-
-def _with_state_spaces(
-    best: tuple[Any, Trial],
-    state_space: StateSpaceELM,
-    trials: dict[str, Trial],
-    channels: Channels,
-    records: list[Record],
-) -> tuple[Plant, Trial]:
-    """The best of NARX and of these, on the same samples. They are added to ``trials``."""
-    (narx, lagged), quarters = best, best[1].splits
-    assert isinstance(quarters, BlockedFolds)
-    # White errors from a linear model leave nothing to find but a model with fewer states.
-    is_white = correlation_time(lagged.free_run_errors) < _WHITE
-    is_explained, least = lagged.plant.dynamics.is_linear and is_white, lagged.errors(narx.horizon)
-    if is_explained or quarters.y.size < _FEWEST_FOR_UNITS:
-        state_space.n_hidden = 0
-    for trial in state_space._trials(channels, records, quarters):
-        trials[_kind(trial, "state space")] = trial
-        score = root_mean_square(errors := trial.errors(narx.horizon))
-        # A stable model can imitate the controller of an unstable plant, but only roughly.
-        if UNSTABLE in lagged.notes and score > POOR_FREE_RUN:
-            continue
-        ties = is_explained and score < _TIE * root_mean_square(least)
-        if ties or errs_less(errors, least, _CLEAR_GAIN):
-            best, least = (state_space, trial), errors
-    return best

@@ -1,19 +1,22 @@
 """The public NARX model."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.checks import check_integer
-from stable_elm.dynamics.lagged.fit.selection import LagChoices
+from stable_elm.dynamics.lagged.fit.selection import ORDERS, LagChoices
 from stable_elm.dynamics.lagged.fit.stages import lagged_trial
 from stable_elm.dynamics.plant import Plant
+from stable_elm.dynamics.records.feedback import fed_back
 from stable_elm.dynamics.records.prepare import BRIDGE, REFUSE, SPARSE, GapPolicy
-from stable_elm.dynamics.records.record import Channels, Record
+from stable_elm.dynamics.records.record import Channels, Record, longest
+from stable_elm.dynamics.records.regressions import lags_of
 from stable_elm.dynamics.seasonal.fit.cautions import with_season_noted
 from stable_elm.dynamics.seasonal.fit.stages import seasonal_trial
 from stable_elm.dynamics.sensor.fit.stages import sensor_trial
@@ -81,7 +84,12 @@ class NARX(Plant):
                 raise ValueError("A seasonal model takes no estimator, lags or dead_time.")
             season = int(self.season)
             return seasonal_trial(season, channels, records, forgetting, self._seed(), self.horizon)
-        choices = LagChoices(outputs, inputs if channels.n_inputs else (), self.dead_time)
+        is_fed_back = bool(fed_back(longest(records)).any())
+        choices = LagChoices(
+            outputs, inputs if channels.n_inputs else (), self.dead_time, is_fed_back
+        )
+        if inputs is None and _is_one_wave(longest(records).u):
+            choices = replace(choices, inputs=(self.dead_time + 1,))
         if choices.outputs == choices.inputs == ():
             raise ValueError("output_lags and input_lags leave the model nothing to look at.")
         if any(record.has_gaps for record in records):
@@ -137,6 +145,14 @@ class NARX(Plant):
     def input_lags_(self) -> list[int]:
         """The input lags in use, dead time included."""
         return list(self._state.dynamics.lags.inputs)
+
+
+def _is_one_wave(u: Array) -> bool:
+    """Two lags of one sine wave give it any phase, and would answer a step with a spike."""
+    if u.shape[1] != 1 or len(u) < 2 * ORDERS[-1] or np.isnan(u).any():
+        return False
+    sizes = np.linalg.svd(standardised(lags_of(u[-2000:], ORDERS[-1])), compute_uv=False)
+    return bool(sizes[2] < 0.01 * sizes[1])
 
 
 def _fixed_lags(name: str, lags: Any, least: int, shift: int) -> tuple[int, ...] | None:

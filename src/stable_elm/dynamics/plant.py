@@ -11,11 +11,12 @@ from stable_elm._numerics.arrays import Array, read_only
 from stable_elm._runtime.checks import check_flag, check_integer, check_number, make_rng
 from stable_elm._runtime.estimator import Estimator, settings_of
 from stable_elm._runtime.locks import lock_of
-from stable_elm.dynamics.assessment import with_uncertainty
+from stable_elm.dynamics.assessment import assessed
 from stable_elm.dynamics.bands import N_TRAJECTORIES
 from stable_elm.dynamics.equilibrium import equilibrium, mid_range
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.forecasts import forecast
+from stable_elm.dynamics.records.feedback import refuse_pure_feedback
 from stable_elm.dynamics.records.prepare import REFUSE, SPLIT, GapPolicy, prepare, screened
 from stable_elm.dynamics.records.record import (
     Channels,
@@ -30,10 +31,9 @@ from stable_elm.dynamics.records.wall_clock import on_the_wall
 from stable_elm.dynamics.residual_tests import (
     FEWEST_TESTED,
     LEVEL,
-    refuse_pure_feedback,
     residual_tests,
 )
-from stable_elm.dynamics.responses import Responses
+from stable_elm.dynamics.responses import Responses, polynomial_table
 from stable_elm.dynamics.seasonal.jumps import since_launch
 from stable_elm.dynamics.simulate import FreeRun, check_initial, corrected
 from stable_elm.dynamics.stepper import Stepper
@@ -55,8 +55,21 @@ class Plant(Estimator):
     def _seed(self) -> int:
         return int(make_rng(self.random_state).integers(2**31))
 
+    def _check_drivable(self, channels: Channels, records: list[Record], fewest: int) -> None:
+        name, n_samples = type(self).__name__, len(longest(records).y)
+        if not channels.n_inputs:
+            raise ValueError(
+                f"{name} learns how inputs drive the outputs, and u is None. For a series with no "
+                "inputs, call identify(None, y)."
+            )
+        if n_samples < fewest:
+            raise ValueError(
+                f"{name} needs a record of at least {fewest} samples, and the longest has "
+                f"{n_samples}. Use NARX."
+            )
+
     def _accept(self, trial: Trial, records: list[Record], **facts: Any) -> Self:
-        plant = with_uncertainty(trial.accepted(), records)
+        plant = assessed(trial, records)
         self._fitted = replace(plant, settings=settings_of(self), **facts)
         return self
 
@@ -91,7 +104,11 @@ class Plant(Estimator):
             policy = replace(
                 SPLIT, season=getattr(self, "season", None) or int(not channels.n_inputs)
             )
-        records = prepare(records, channels, policy)
+        return self._fit_prepared(channels, prepare(records, channels, policy), forgetting)
+
+    def _fit_prepared(
+        self, channels: Channels, records: list[Record], forgetting: float = 1.0
+    ) -> Self:
         refuse_pure_feedback(longest(records), channels)
         return self._accept(self._trial(channels, records, forgetting), records)
 
@@ -229,7 +246,8 @@ class Plant(Estimator):
         """Return the response to a small step at the input ``u0``, for each output and input.
 
         The columns are ``output``, ``input``, ``gain``, its interval ``lower`` and ``upper``,
-        ``time_constant`` and ``dead_time``. The last two are of the first-order lag nearest to the
+        ``time_constant`` and ``dead_time``, and their intervals, such as ``dead_time_lower``. The
+        two times are of the first-order lag nearest to the
         response, in the units of ``sample_time_``, or else in samples. For an integrator the gain
         is the output's rate, and the time constant is infinite. ``u0`` defaults to the mean input.
         """
@@ -292,6 +310,18 @@ class Plant(Estimator):
         u = plant.envelope.low[plant.channels.n_outputs :]
         x = plant.dynamics.state_after(*mid_range(plant, u))
         return self._as_system(plant.dynamics.matrices(x, u), dt)
+
+    def transfer_functions(self) -> pa.Table:
+        """Return a linear model as y[t] = Σ numerator / denominator u[t - delay], for each pair.
+
+        The columns are ``output``, ``input``, ``numerator``, ``denominator`` and ``delay``. The
+        polynomials are lists in rising powers of q⁻¹, in your units, and the delay is in samples.
+        It includes the one sample that a held input takes to act. Any constant is left out.
+        """
+        plant: FittedPlant = self._state
+        if not plant.dynamics.is_linear:
+            raise ValueError("This model is nonlinear: call linearize with an operating point.")
+        return polynomial_table(plant)
 
     def _as_system(self, matrices: tuple[Array, ...], dt: float | None) -> Any:
         from scipy.signal import StateSpace

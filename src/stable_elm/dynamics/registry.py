@@ -4,4 +4,5 @@
 KINDS = {
     "NARX": "narx",
     "StateSpaceELM": "state_space_elm",
+    "TransferFunctions": "transfer_functions",
 }

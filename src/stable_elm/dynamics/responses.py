@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import ndtri
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._runtime.text import cell
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
-from stable_elm.dynamics.equilibrium import equilibrium
+from stable_elm.dynamics.equilibrium import equilibrium, mid_range
 from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.uncertainty import nearest_lag
 
 _FEWEST_STEPS, _MOST_STEPS, _TIME_CONSTANTS = 20, 20_000, 8
 _N_FREQUENCIES = 400
-_UNIT_POLE = 1e-7
+_UNIT_POLE, _ROUND_OFF = 1e-7, 1e-11
+_COLUMNS = (
+    *("gain", "lower", "upper", "time_constant", "dead_time"),
+    *("time_constant_lower", "time_constant_upper", "dead_time_lower", "dead_time_upper"),
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Responses:
             gains = (
                 settling[-1] if is_unit.any() else C @ np.linalg.solve(np.eye(len(A)) - A, B) + D
             )
-            lags = np.apply_along_axis(_first_order, 0, settling / gains)
+            lags = nearest_lag(settling / gains, np.arange(len(steps)))
         lags[:, gains == 0] = np.nan
         is_stable = abs(poles[~is_unit]).max(initial=0) < 1
         return cls(
@@ -82,17 +87,18 @@ class Responses:
 
     def table(self, plant: FittedPlant, coverage: float) -> pa.Table:
         channels, dt = plant.channels, plant.sample_time or 1.0
-        half_widths = np.full(self.gains.shape, np.nan)
+        own = np.array([self.gains, self.time_constants, self.dead_times])
+        below = above = own * np.nan
         if plant.uncertainty:
-            half_widths = ndtri((1 + coverage) / 2) * plant.uncertainty.of_gains(self.gains)
-        unit = np.where(self.integrates, dt, 1)
-        numbers = {
-            "gain": self.gains / unit,
-            "lower": (self.gains - half_widths) / unit,
-            "upper": (self.gains + half_widths) / unit,
-            "time_constant": np.where(self.integrates, np.inf, self.time_constants * dt),
-            "dead_time": (self.dead_times + self.integrates * self.time_constants) * dt,
-        }
+            below, above = plant.uncertainty.interval(self.gains, coverage)
+        # Each is the value, and the two ends of its interval.
+        gains, lags, delays = np.stack([own, own - below, own + above], axis=1)
+        delays = np.maximum(delays + self.integrates * lags, 0) * dt
+        lags = np.where(self.integrates, np.inf, np.maximum(lags, 0) * dt)
+        gains = gains / np.where(self.integrates, dt, 1)
+        numbers = dict(
+            zip(_COLUMNS, [*gains, lags[0], delays[0], *lags[1:], *delays[1:]], strict=True)
+        )
         names = {
             "output": np.repeat(channels.output_labels, channels.n_inputs),
             "input": np.tile(channels.input_labels, channels.n_outputs),
@@ -103,14 +109,34 @@ class Responses:
         return pa.table(names | cells)
 
 
-def _first_order(rise: Array) -> Array:
-    """Smith's two points: a lag τ after a dead time θ passes 28% at θ + τ / 3, and 63% at θ + τ.
+def polynomial_table(plant: FittedPlant) -> pa.Table:
+    """Of a linear model."""
+    dynamics, rows = plant.dynamics, []
+    x = dynamics.state_after(*mid_range(plant, plant.mean_input))
+    pairs = product(plant.channels.output_labels, plant.channels.input_labels)
+    for pair, (top, bottom) in zip(pairs, dynamics.polynomials(x, plant.mean_input), strict=True):
+        used = np.flatnonzero(abs(top) > _ROUND_OFF * abs(top).max())
+        top, bottom = (
+            (top[used[0] : used[-1] + 1], bottom) if len(used) else (np.zeros(1), np.ones(1))
+        )
+        bottom = bottom[: np.flatnonzero(abs(bottom) > _ROUND_OFF)[-1] + 1]
+        values = *pair, top.tolist(), bottom.tolist(), int(used[0]) if len(used) else 0
+        rows.append(
+            dict(zip(("output", "input", "numerator", "denominator", "delay"), values, strict=True))
+        )
+    return pa.Table.from_pylist(rows)
 
-    ``rise`` settles at 1. It is interpolated in -log(1 - rise), in which such a lag is straight.
-    """
-    progress = np.maximum.accumulate(-np.log1p(-np.clip(np.nan_to_num(rise), 0, 1 - 1e-9)))
-    after = np.minimum(np.searchsorted(progress, [1 / 3, 1]), len(rise) - 1)
-    before = np.maximum(after - 1, 0)
-    gaps = np.maximum(progress[after] - progress[before], 1e-12)
-    early, late = np.clip(before + ([1 / 3, 1] - progress[before]) / gaps, before, after)
-    return np.array([lag := 1.5 * (late - early), max(late - lag, 0)])
+
+def with_ranges(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For reading: each time's interval in one cell beside it, to three digits."""
+    shown = []
+    for row in rows:
+        shown.append({name: row[name] for name in ("output", "input", "gain", "lower", "upper")})
+        for name in ("time_constant", "dead_time"):
+            ends = [row[f"{name}_{end}"] for end in ("lower", "upper")]
+            is_known = None not in ends and np.isfinite(ends).all()
+            cells = (
+                (cell(name, float(f"{end:.3g}")) for end in np.round(ends, 9)) if is_known else ()
+            )
+            shown[-1] |= {name: row[name], f"{name}_range": " to ".join(cells)}
+    return shown

@@ -1,7 +1,7 @@
 """The public state-space ELM."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,9 @@ from stable_elm._numerics.scaling import Scaling
 from stable_elm._runtime.checks import check_integer
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.threads import map_threads, own_threads
+from stable_elm.dynamics.choice import chosen
 from stable_elm.dynamics.fitted import FittedPlant
+from stable_elm.dynamics.paths import stated_paths
 from stable_elm.dynamics.plant import Plant
 from stable_elm.dynamics.records.record import Channels, Record
 from stable_elm.dynamics.records.splits import N_FOLDS, BlockedFolds, scale_of
@@ -22,12 +24,11 @@ from stable_elm.dynamics.state_space.model import StateSpaceModel
 from stable_elm.dynamics.state_space.observer import Observer
 from stable_elm.dynamics.state_space.shooting import NormalEquations, Signals
 from stable_elm.dynamics.state_space.updating import LaplacePosterior
-from stable_elm.dynamics.transfer.fit.stages import TransferFit
-from stable_elm.dynamics.trial import Fit, Trial, errs_less
+from stable_elm.dynamics.transfer.fit.stages import transfer_trial
+from stable_elm.dynamics.trial import Fit, Trial
 
 FEWEST_SAMPLES = 50
 _MOST_STATES, _MOST_UNITS, _MOST_STARTS = 30, 1000, 10_000
-_NONLINEAR_GAIN = 0.9
 
 
 @dataclass(eq=False, repr=False)
@@ -68,31 +69,18 @@ class StateSpaceELM(Plant):
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
-        if not channels.n_inputs:
-            raise ValueError(
-                "StateSpaceELM learns how inputs drive the outputs, and u is None. For a series "
-                "with no inputs, call identify(None, y)."
-            )
-        if (longest := max(len(record.y) for record in records)) < FEWEST_SAMPLES:
-            raise ValueError(
-                f"StateSpaceELM needs a record of at least {FEWEST_SAMPLES} samples, and the "
-                f"longest has {longest}. Use NARX."
-            )
+        self._check_drivable(channels, records, FEWEST_SAMPLES)
         if not (trials := self._trials(channels, records, BlockedFolds.of(records))):
             raise ValueError(
                 "No stable linear model follows these records, so the search has no start. Do the "
                 "inputs drive the outputs? If so, use NARX, or more samples or fewer states."
             )
-        linear, nonlinear = trials[0], trials[-1]
-        has_units = errs_less(nonlinear.errors(None), linear.errors(None), _NONLINEAR_GAIN)
-        best = nonlinear if has_units else linear
         if isinstance(self.n_states, str):
-            transfer = TransferFit.of(channels, records, best.plant.seed, self.n_hidden > 0)
-            if transfer.has_disturbance and transfer.is_preferred_to(best, None):
-                best = transfer.trial
-        if forgetting == 1:
-            return best
-        return replace(best, plant=_recent(best.plant, records, forgetting))
+            unknown, seed = stated_paths(None, None, channels), trials[0].plant.seed
+            transfer = transfer_trial(channels, records, unknown, seed, self.n_hidden > 0)
+            model: Any = transfer.plant.dynamics
+            trials += [transfer] * any(equation.noise_order for equation in model.equations)
+        return chosen(trials, None)[0].faded(records, forgetting)
 
     def _trials(
         self, channels: Channels, records: list[Record], folds: BlockedFolds
@@ -144,18 +132,10 @@ def _trial_of(
         )
 
     def fit_of(member: Candidate) -> Fit:
-        whole = chosen if member is finished.candidate else model_of(member)
+        whole = final if member is finished.candidate else model_of(member)
         fits = map_threads(lambda k: without(member, signals, folds.fold_of != k), range(N_FOLDS))
         return lambda fold: whole.with_system(fits[fold].system)
 
-    chosen = model_of(finished.candidate)
+    final = model_of(finished.candidate)
     fits = tuple(map(fit_of, finished.members))
-    return Trial(plant(chosen), folds, fits, finished.ensemble_error * chosen.outputs.scale)
-
-
-def _recent(plant: Any, records: list[Record], forgetting: float) -> FittedPlant:
-    """The records are learned again in order, so that the earlier ones fade."""
-    plant = replace(plant, dynamics=plant.dynamics.without_evidence())
-    for record in records:
-        plant = plant.continued(record, True, forgetting, screens=False)
-    return plant
+    return Trial(plant(final), folds, fits, finished.ensemble_error * final.outputs.scale)

@@ -9,6 +9,7 @@ from stable_elm._numerics.ops import NUMPY
 from stable_elm._runtime.checks import check_integer
 from stable_elm._runtime.state import state_of
 from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.dynamics.bias import bias_rates
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.guard import Guard, Limits, Status
 from stable_elm.dynamics.readings import HALF_WIDTH, NO_PREDICTION, Corrections, Reading
@@ -17,6 +18,7 @@ from stable_elm.dynamics.simulate import FreeRun
 
 _NAMELESS = (float, np.float64, np.ndarray, int, tuple, list)
 _MOST_SCANNED = 5000
+_UNREAD = 1e300  # for a blank, since a file holds no NaN
 
 
 class Stepper:
@@ -36,6 +38,7 @@ class Stepper:
         time: int,
         has_warned: bool = False,
         service: tuple[Any, ...] | None = None,
+        last_sample: tuple[Any, ...] | None = None,
     ) -> None:
         plant: FittedPlant = state_of(model)
         self._model, self._memory, self._time, self._has_warned = model, memory, time, has_warned
@@ -51,6 +54,13 @@ class Stepper:
             inputs, taint, past, bank, latest, self._n_free = service
             self._guard = Guard(Limits.of(plant), inputs, taint)
             self._corrections = Corrections(plant, past, bank, latest)
+        # The bias, the last prediction that counts towards it, and the last signals as given.
+        k, m = plant.channels.n_outputs, plant.channels.n_inputs
+        fresh = np.zeros(k), np.empty(0), np.full(k, _UNREAD), np.full(m, _UNREAD)
+        lists = [each.tolist() for each in last_sample or fresh]
+        self._bias, self._expected, self._given_y, self._guard.given = lists
+        self._rates = bias_rates(plant).tolist()
+        self._has_two_models = plant.dynamics.for_horizon(1) is not plant.dynamics
         known = np.array(plant.envelope.limits(plant.envelope.margin))
         self._known = known.T[: plant.channels.n_outputs].tolist()
         self._plausible = np.transpose(self._corrections.sizes.plausible).tolist()
@@ -76,7 +86,9 @@ class Stepper:
         kept = self._corrections
         service = *self._guard.kept, kept.past, kept.bank, kept.latest, self._n_free
         history = self._memory, self._pending, self._time, self._has_warned
-        return type(self), (self._model, *history, service)
+        lists = self._bias, self._expected, self._given_y, self._guard.given
+        last_sample = tuple(np.nan_to_num(each, nan=_UNREAD) for each in lists)
+        return type(self), (self._model, *history, service, last_sample)
 
     def _verify(self) -> None:
         """Raise if the parts, as read from a file, disagree on their shapes."""
@@ -86,46 +98,65 @@ class Stepper:
             (self._corrections.past[0], fresh.past[0]),
             (self._corrections.bank, fresh.bank),
             (self._guard.kept[0][0], plant.mean_input),
+            (np.array(self._guard.given), plant.mean_input),
+            (np.array(self._bias), plant.spread),
         )
         if any(held.shape != wanted.shape for held, wanted in pairs):
             raise ValueError("the stepper does not match its model")
 
     @property
     def state(self) -> Array:
-        """The x from which the next step runs free, as the function of `to_casadi` takes it."""
+        """The x from which a controller predicts, as the function of `to_casadi` takes it.
+
+        It ends with a bias on each output, which follows a lasting gap between ``y_previous`` and
+        the model. For a soft sensor that is the correction.
+        """
         dynamics, memory = state_of(self._model).dynamics, self._memory[None]
         if self._pending is not None:
             memory = dynamics.observe(NUMPY, memory, self._pending[None])
-        return np.array(memory[0, : dynamics.n_states])
+        bias = self._bias if self._reads_outputs else self._corrections.at(self._time - 1, 1)[0]
+        return np.r_[memory[0, : dynamics.n_states], bias]
 
     def step(self, u: Any = (), y_previous: Any = None) -> Any:
         """Advance by one sample: take u[t] and return y[t], with any correction.
 
         Give the measured y[t - 1] as ``y_previous`` for one-step prediction; without it, or if it
         is blank or absurd, the model runs free. A blank or absurd input is replaced by its last
-        good value, and `reading` says so. A dict, a pandas row or a frame of one row is matched by
-        name.
+        good value, and `reading` says so, unless it proves to be a lasting move. A dict, a pandas
+        row or a frame of one row is matched by name.
         """
         channels, guard, t = self._channels, self._guard, self._time
         given = _numbers(u, channels.input_names, "u", channels.n_inputs)
         track, measured, n_free = self._free, self._pending, self._n_free + 1
+        is_answered = False
         if y_previous is not None and self._reads_outputs:
             values = _numbers(y_previous, channels.output_names, "y_previous", channels.n_outputs)
             if _within(values, self._plausible):
                 track, measured, n_free = self._measured, values, 0  # type: ignore[assignment]
-        inputs = guard.passed(given, t)
+            is_answered = not _within(values, self._known) and _moves(values, self._given_y)
+            self._given_y = values
+        inputs = guard.passed(given, t, is_answered)
         with np.errstate(all="ignore"):
             memory, sample = track(self._memory, inputs, measured)
         outputs = sample.tolist()[: channels.n_outputs]
         if (is_tainted := t < guard.until) or not _within(outputs, self._known):
             self._warn(sample, given != inputs)
         # A sample on which the run diverges does not enter.
+        self._follow_bias(None if n_free else measured, inputs, outputs)
         self._memory, self._pending, self._time, self._n_free = memory, None, t + 1, n_free
         past = self._corrections.past
         past[t % len(past)] = *outputs, guard.size * is_tainted
         if self._corrections.latest is not None or self._floor is not None:
             return self._shaped(self._latest()[0])
         return outputs[0] if channels.is_flat else np.array(outputs)
+
+    def _follow_bias(self, measured: Any, inputs: list[float], outputs: list[float]) -> None:
+        if measured and self._expected:
+            parts = zip(self._bias, self._rates, measured, self._expected, strict=True)
+            self._bias = [d + rate * (y - expected - d) for d, rate, y, expected in parts]
+        if measured and self._has_two_models:  # a controller predicts with the one for a free run
+            outputs = self._free(self._memory, inputs, measured)[1].tolist()[: len(outputs)]
+        self._expected = outputs if measured else []
 
     def _warn(self, sample: Array, is_held: bool) -> None:
         """Once for each stepper."""
@@ -205,6 +236,11 @@ def _number(cell: Any) -> float:
         return float(cell)
     except (TypeError, ValueError):
         return np.nan
+
+
+def _moves(values: list[float], before: list[float]) -> bool:
+    """A blank or a code stays as it is."""
+    return any(0 < abs(now - then) < _UNREAD / 2 for now, then in zip(values, before, strict=True))
 
 
 def _within(values: list[float], limits: list[list[float]]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.paired_test import beats
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings, warn
-from stable_elm.dynamics.bands import calibrated
+from stable_elm.dynamics.bands import calibrated_on
 from stable_elm.dynamics.base import Dynamics
 from stable_elm.dynamics.fitted import FittedPlant, ResidualStats
+from stable_elm.dynamics.paths import PathPrior
 from stable_elm.dynamics.records.autocorrelation import correlation_time
+from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.records.splits import RUNAWAY, Splits
+from stable_elm.dynamics.uncertainty import Effect
 
 Note = tuple[str, type[UserWarning]]
 Fit = Callable[[int], Dynamics]  # without a fold
@@ -78,6 +81,25 @@ class Trial:
     ensemble_error: Array | float = 0.0  # per output: what held-out samples cannot show
     notes: tuple[Note, ...] = ()  # to be said only if this model is the one chosen
     held_out: Array | None = None  # errors in standard deviations, where it is calibrated already
+    # These are of transfer functions alone. The lists are by output, and then by input.
+    paths: list[list[PathPrior]] | None = None
+    effects: list[list[Effect]] | None = None
+    leaves_nothing: bool = False  # for another kind of model to find
+
+    @property
+    def name(self) -> str:
+        dynamics = self.plant.dynamics
+        return f"{'linear' if dynamics.is_linear else 'nonlinear'} {dynamics.family}"
+
+    def faded(self, records: list[Record], forgetting: float) -> "Trial":
+        """The records are learned again in order, so that the earlier ones fade."""
+        if forgetting == 1:
+            return self
+        dynamics: Any = self.plant.dynamics
+        plant = replace(self.plant, dynamics=dynamics.without_evidence())
+        for record in records:
+            plant = plant.continued(record, True, forgetting, screens=False)
+        return replace(self, plant=plant, effects=None)
 
     def on(self, splits: Splits) -> "Trial":
         """Scored on these, which have the same folds."""
@@ -93,18 +115,21 @@ class Trial:
         return self._errors(None)
 
     def errors(self, horizon: int | None) -> Array:
-        """In standard deviations of the outputs."""
+        """In standard deviations of the outputs. A free run's are enlarged by the ensemble's."""
         assert self.splits is not None
         if horizon:
             return self._errors(horizon) / self.splits.scale
-        return np.hypot(self.free_run_errors, self.ensemble_error) / self.splits.scale
+        sizes = np.sqrt(np.mean(self.free_run_errors**2, axis=0)) + 1e-300
+        return (
+            self.free_run_errors / sizes * np.hypot(sizes, self.ensemble_error) / self.splits.scale
+        )
 
     def accepted(self) -> FittedPlant:
         for note in self.notes:
             warn(*note)
         if self.splits is None:
             return self.plant
-        plant = calibrated(self.plant, self.splits, self.free_run_errors, self.ensemble_error)
+        plant = calibrated_on(self.plant, self.splits, self.free_run_errors, self.ensemble_error)
         return replace(plant, residuals=self._residuals())
 
     def _residuals(self) -> ResidualStats:

@@ -45,6 +45,12 @@ class Condition:
     used: frozenset[int]
     uses_predictions: bool
 
+    def holds(self, columns: Array) -> Array:
+        """Exactly, for each row."""
+        with np.errstate(all="ignore"):
+            gaps = self.gap(columns)
+        return gaps == 0 if self.is_equality else gaps < 0 if self.is_strict else gaps <= 0
+
 
 @dataclass(frozen=True)
 class Expression:

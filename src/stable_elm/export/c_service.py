@@ -26,7 +26,8 @@ typedef struct {{
     {prefix}state state;
     long long time, until, peak_until, latest, n_free, changed_at[{m1}], seen_at[{m1}];
     int status, culprit;
-    {real} size, last[{m1}], bank[{k}][{n_bank}], past[{n_past}][{k} + 1];
+    {real} size, last[{m1}], given[{m1}], given_y[{k}];
+    {real} bank[{k}][{n_bank}], past[{n_past}][{k} + 1];
 }} {prefix}service;
 
 /* As {prefix}start. */
@@ -51,7 +52,7 @@ static void {prefix}taint({prefix}service *s, int status, int j, {real} size, lo
 }}
 
 /* Leaves the inputs to use in s->last. */
-static void {prefix}screen({prefix}service *s, const {real} *u)
+static void {prefix}screen({prefix}service *s, const {real} *u, int is_answered)
 {{
     int is_sound = 1, worst = -1;
     {real} score = {apart};
@@ -59,8 +60,15 @@ static void {prefix}screen({prefix}service *s, const {real} *u)
         const {real} *limit = {of_inputs} + 8 * j, x = u[j], width = limit[6];
         const {real} reach = ({real})(s->time - s->seen_at[j]) * limit[4];
         int status = {PREFIX}OK;
+        const {real} moved = fabs{f}(x - s->given[j]);
+        /* A far value is real if it lasts, and either wavers or moves an output. */
+        const int is_real = s->last[j] < limit[2] || s->last[j] > limit[3]
+            ? fabs{f}(x - s->last[j]) <= {absurd} * width
+            : s->time - s->seen_at[j] > {lasting} && moved <= {absurd} * width
+                && (moved > 0 || is_answered);
         {real} size;
-        if (!(x >= limit[2] && x <= limit[3])) {{
+        s->given[j] = x;
+        if (!(x >= limit[2] && x <= limit[3]) && !is_real) {{
             status = isnan(x) ? {PREFIX}BLANK : {PREFIX}ABSURD;
             size = fmin{f}({held_error} * reach / width, {unknown});
         }} else {{
@@ -94,10 +102,12 @@ void {prefix}service_start({prefix}service *s, const {real} *u_past, const {real
     s->status = {PREFIX}OK, s->culprit = -1, s->size = 0;
     for (int j = 0; j < {m}; j++)
         s->last[j] = {usual}[j], s->changed_at[j] = 0, s->seen_at[j] = -1000000000;
+    for (int j = 0; j < {m}; j++) s->given[j] = NAN;
+    for (int j = 0; j < {k}; j++) s->given_y[j] = NAN;
     for (long i = 0; i < {k} * {n_bank}; i++) s->bank[i / {n_bank}][i % {n_bank}] = {bank}[i];
     for (long i = 0; i < {n_past}; i++) s->past[i][{k}] = -1;
     for (s->time = 0; s->time < {PREFIX}N_INITIAL; s->time++) {{
-        {prefix}screen(s, u_past + s->time * {m});
+        {prefix}screen(s, u_past + s->time * {m}, 0);
         for (int j = 0; j < {m}; j++) held[s->time * {m} + j] = s->last[j];
     }}
     {prefix}start(&s->state, held, y_past);
@@ -108,10 +118,17 @@ int {prefix}read({prefix}service *s, const {real} *u, const {real} *y_previous,
 {{
     {real} y[{k}], *kept = s->past[s->time % {n_past}];
     const {real} gap = ({real})(s->time - s->latest) / {interval};
+    int is_beyond = 0, moves = 0;
+    for (int j = 0; {reads_outputs} && y_previous && j < {k}; j++) {{
+        const {real} *c = {of_outputs} + 9 * j, given = y_previous[j];
+        is_beyond |= !(given >= c[0] && given <= c[1]);
+        moves |= fabs{f}(given - s->given_y[j]) > 0;
+        s->given_y[j] = given;
+    }}
     for (int j = 0; y_previous && j < {k}; j++)
         if (!({reads_outputs} && y_previous[j] >= {of_outputs}[9 * j + 2]
             && y_previous[j] <= {of_outputs}[9 * j + 3])) y_previous = 0;
-    {prefix}screen(s, u);
+    {prefix}screen(s, u, is_beyond && moves);
     if ({prefix}step(&s->state, s->last, y_previous, y) < 0) return -1;
     const int is_tainted = s->time++ < s->until;
     s->n_free = y_previous ? 0 : s->n_free + 1;
@@ -209,6 +226,7 @@ def add_service(source: CFile, plant: FittedPlant, ops: Recorder, names: dict[st
         **{name: source.table(np.append(table, 0.0)) for name, table in tables.items()},
         **dict(zip(numbers, source.literals(np.array([*numbers.values()])), strict=True)),
         f=source.filled("{f}"),
+        lasting=guard.LASTING,
         n_tied=len(ties),
         longest=limits.memory.max(initial=0),
         reads_outputs=int(plant.dynamics.reads_outputs),

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stable_elm._numerics.recording import Node, steps_to
+from stable_elm._numerics.recording import Node, Recorder, steps_to
 from stable_elm._runtime.checks import missing_extra
 from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm._runtime.state import state_of
+from stable_elm.dynamics.bias import biased_step
 from stable_elm.dynamics.plant import Plant
 
 _LARGEST_EXPONENT = 80.0  # beyond it a logistic's derivative would be infinity over infinity
@@ -19,11 +20,12 @@ def to_casadi(plant: Any) -> Any:
     """Return a dynamic model's step as a ``casadi.Function``: ``x_next, y = step(x, u)``.
 
     u and y are in your units and in the order of ``fit``. A stepper's ``state`` is the x from
-    which to predict. It needs the extra ``casadi``.
+    which to predict. Its last entries are a bias on each output, which follows a lasting load, and
+    is 0 in a new stepper. It needs the extra ``casadi``.
 
     Parameters
     ----------
-    plant : NARX or StateSpaceELM
+    plant : TransferFunctions, NARX or StateSpaceELM
     """
     if not isinstance(plant, Plant):
         raise ValueError(f"CasADi takes a dynamic model; this is a {type(plant).__name__}.")
@@ -31,15 +33,18 @@ def to_casadi(plant: Any) -> Any:
         import casadi
     except ImportError:
         raise missing_extra("Export to CasADi", "casadi") from None
-    dynamics = state_of(plant).dynamics
-    x, u = casadi.MX.sym("x", dynamics.n_states), casadi.MX.sym("u", dynamics.n_inputs)
+    dynamics, ops = state_of(plant).dynamics, Recorder()
+    n = dynamics.n_states + dynamics.n_outputs
+    x, u = casadi.MX.sym("x", n), casadi.MX.sym("u", dynamics.n_inputs)
+    point = ops.input(n + dynamics.n_inputs)
+    output = ops.join(biased_step(state_of(plant), ops, point[:, :n], point[:, n:]))
     values: dict[Node, Any] = {}
-    for node in steps_to([output := dynamics.recorded_step[0]]):
+    for node in steps_to([output]):
         operands = [values[o] if isinstance(o, Node) else o for o in node.operands]
         values[node] = (
             casadi.vertcat(x, u) if node.name == "input" else _applied(casadi, node, operands)
         )
-    both = casadi.vertsplit(values[output], [0, dynamics.n_states, output.width])
+    both = casadi.vertsplit(values[output], [0, n, output.width])
     return casadi.Function("stable_elm_step", [x, u], both, ["x", "u"], ["x_next", "y"])
 
 

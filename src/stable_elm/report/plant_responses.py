@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.fitted import FittedPlant
-from stable_elm.dynamics.responses import Responses
+from stable_elm.dynamics.responses import Responses, with_ranges
 from stable_elm.report.drawing import BLUE, GREY, label
 from stable_elm.report.page import Section, picture
 
@@ -39,10 +39,10 @@ def response_section(plant: FittedPlant) -> Section:
                 picture(f"Bode plot of {name}.", _bode, frequencies, values, quantity, inputs)
             )
     point = ", ".join(f"{name} = {u:.4g}" for name, u in zip(inputs, responses.u0, strict=True))
-    text = (
-        f"About the equilibrium at {point}. Each gain has its 95% interval, and {plant.time_unit}."
+    text = f"About the equilibrium at {point}. The intervals hold 95%, and {plant.time_unit}."
+    return Section(
+        _TITLE, text, with_ranges(responses.table(plant, _COVERAGE).to_pylist()), pictures
     )
-    return Section(_TITLE, text, responses.table(plant, _COVERAGE).to_pylist(), pictures)
 
 
 def _steps(axes: Any, plant: FittedPlant, responses: Responses, first: int) -> None:

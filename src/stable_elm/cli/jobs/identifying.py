@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import state_of
 from stable_elm._runtime.warnings import DataWarning, ModelWarning, suppress_warnings
 from stable_elm.cli.jobs.plant_files import PlantColumns, PlantRecord
@@ -15,9 +16,11 @@ from stable_elm.dynamics.narx import NARX
 from stable_elm.dynamics.plant import Plant
 from stable_elm.dynamics.records.record import read_records
 from stable_elm.dynamics.state_space_elm import StateSpaceELM
+from stable_elm.dynamics.transfer_functions import TransferFunctions
 from stable_elm.estimators.registry import BY_FLAG
 
 _TESTED_SHARE = 0.25
+_STRUCTURES = {TransferFunctions: "transfer", NARX: "narx", StateSpaceELM: "state-space"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class PlantChoice:
     kind: str
     seed: int
     drop_outliers: bool
+    paths: tuple[str, ...]
+    max_dead_time: int | None
+
+    @property
+    def is_informed(self) -> bool:
+        return bool(self.paths) or self.max_dead_time is not None
 
     @property
     def is_lagged(self) -> bool:
@@ -45,6 +54,10 @@ class PlantChoice:
         y = [record.columns(columns.outputs) for record in records]
         time = [record.time for record in records]
         shared: dict[str, Any] = {"drop_outliers": self.drop_outliers, "random_state": self.seed}
+        known: dict[str, Any] = {
+            "paths": _paths(self.paths, columns),
+            "max_dead_time": self.max_dead_time,
+        }
         if self.structure == "auto" and not self.is_lagged:
             return identify(
                 u,
@@ -53,14 +66,35 @@ class PlantChoice:
                 horizon=self.horizon,
                 time=time,
                 kind=self.kind,
+                **known,
                 **shared,
             )
         model: Plant = StateSpaceELM(**shared)
-        if self.structure != "state-space":
+        if self.structure == "transfer":
+            model = TransferFunctions(**known, **shared)
+        elif self.structure != "state-space":
             estimator = BY_FLAG[self.family].estimator(is_classes=False)() if self.family else None
             shared |= {"horizon": self.horizon, "dead_time": self.dead_time, "season": self.season}
             model = NARX(estimator, self.output_lags, self.input_lags, **shared)
         return model._fit_records(*read_records(u, y, time))
+
+
+def _paths(
+    texts: tuple[str, ...], columns: PlantColumns
+) -> dict[tuple[str, str], list[str]] | None:
+    """A tag's own name may hold a colon, so each pair of names is tried."""
+    pairs = {f"{y}:{u}".casefold(): (y, u) for y in columns.outputs for u in columns.inputs}
+    paths: dict[tuple[str, str], list[str]] = {}
+    for text in texts:
+        pair, _, facts = text.rpartition("=")
+        if (key := pair.strip().casefold()) not in pairs:
+            raise ValueError(
+                f"--path needs OUTPUT:INPUT=FACT, where the outputs are {listing(columns.outputs)} "
+                f"and the inputs {listing(columns.inputs)}; got {text!r}."
+            )
+        stated = (fact.strip().lower().replace("-", "_") for fact in facts.split(","))
+        paths.setdefault(pairs[key], []).extend(stated)
+    return paths or None
 
 
 @dataclass(frozen=True)
@@ -82,8 +116,11 @@ class PlantTest:
 
     @classmethod
     def on_last_quarter(
-        cls, choice: PlantChoice, columns: PlantColumns, records: list[PlantRecord]
+        cls, choice: PlantChoice, columns: PlantColumns, records: list[PlantRecord], saved: Plant
     ) -> "PlantTest":
+        """A shorter record may hide the season, and a model without it would be another model."""
+        if (season := getattr(saved, "season_", None) or 1) > 1:
+            choice = replace(choice, season=season)
         *earlier, last = records
         cut = int(len(last.table) * (1 - _TESTED_SHARE))
         with suppress_warnings(DataWarning, ModelWarning):  # they were given for the saved model
@@ -117,7 +154,7 @@ def structure_of(model: Plant, columns: PlantColumns) -> dict[str, Any]:
     return {
         "outputs": columns.outputs,
         "inputs": columns.inputs,
-        "structure": "narx" if isinstance(model, NARX) else "state-space",
+        "structure": _STRUCTURES[type(model)],
         "output_lags": getattr(model, "output_lags_", []),
         "input_lags": getattr(model, "input_lags_", []),
         "season": getattr(model, "season_", None),

@@ -7,17 +7,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import state_of
 from stable_elm._runtime.warnings import DataWarning, suppress_warnings
+from stable_elm.data.encoding.codes import MOST_LEVELS, ColumnCode
 from stable_elm.dynamics.plant import Plant
 from stable_elm.dynamics.records.historian import by_tag, flag_columns, is_flagged, tag_and_value
 from stable_elm.dynamics.records.prepare import bridged, runs_of, without_codes
 from stable_elm.dynamics.records.resampling import BAD, Log
 from stable_elm.dynamics.records.splits import N_SETTLING
 from stable_elm.dynamics.records.timing import check_sample_time, read_stamps, timing
+from stable_elm.experiments.axes import Axis
+from stable_elm.experiments.constraints import alternatives_of, names_in
+from stable_elm.io.columns import arrow_columns
 from stable_elm.io.frames import finite_matrix
 from stable_elm.io.reading import find_columns, gather, match_columns, open_table
 from stable_elm.io.table_file import ReadOptions, TableFile
@@ -94,6 +99,7 @@ class PlantColumns:
     inputs: list[str]
     outputs: list[str]
     clock: str | None
+    running: str | None = None  # a condition on the file's columns
 
     @classmethod
     def choose(
@@ -103,6 +109,7 @@ class PlantColumns:
         inputs: tuple[str, ...],
         drop: tuple[str, ...],
         time: str | None,
+        running: str | None = None,
     ) -> "PlantColumns":
         """Unless they are named, the last free column is the output and the others are inputs."""
         outputs, named, dropped = (
@@ -111,12 +118,16 @@ class PlantColumns:
         given = [*outputs, *named, *dropped]
         clock = time_column(file, time, given) or _dated_column(file, given, is_due=not named)
         taken = {clock, *outputs, *named, *dropped, *file.left_out}
+        if running:  # a column that only says whether the plant runs is no signal
+            rows = pa.array(rows_where(running, file) == 1)
+            tested = gather(file.select(dict.fromkeys(names_in(running, file.names)))).filter(rows)
+            taken |= {name for name in tested.column_names if _is_a_state(tested[name])}
         free = [name for name in file.names if name not in taken]
         outputs = outputs or free[-1:]
         named = named or [name for name in free if name not in outputs]
         if not outputs or len({*outputs, *named}) < len(outputs) + len(named):
             raise ValueError("Name at least one output with --target, and no column twice.")
-        return cls(named, outputs, clock)
+        return cls(named, outputs, clock, running)
 
     def __str__(self) -> str:
         return (
@@ -140,14 +151,39 @@ class PlantColumns:
             )
         if record.time is None and options.every:
             raise ValueError("--every needs time stamps: name their column with --time.")
+        signals = np.c_[
+            signals, rows_where(self.running, file) if self.running else np.ones(len(signals))
+        ]
         log = None if record.time is None else Log(record.time, signals, len(self.outputs))
         stamps, signals = (log and log.on_grid(options.every, kind)) or (record.time, signals)
-        signals = np.where(signals == BAD, np.nan, signals)
+        signals = np.where((signals == BAD) | (signals[:, -1:] < 1), np.nan, signals)[:, :-1]
         if not options.keep_outliers:  # here, since the record is scored as well as learned
             signals = without_codes(signals, names, len(self.outputs))
         columns = [pa.array(column, from_pandas=True) for column in signals.T]
         table = pa.table(columns, names) if names else record.table
         return PlantRecord(table, None if stamps is None else np.asarray(stamps))
+
+
+def rows_where(condition: str, file: TableFile) -> Array:
+    """1 where it holds, and else 0. A blank cell has the last value above it, as in a historian."""
+    table = gather(file.select(dict.fromkeys(names_in(condition, file.names))))
+    axes, cells = [], np.empty(table.shape)
+    for out, name in zip(cells.T, table.column_names, strict=True):
+        column = pc.fill_null_forward(arrow_columns(table.select([name]))[0])
+        code = ColumnCode.fit(name, column, np.ones(len(column)), MOST_LEVELS)
+        axes.append(Axis.of(code, 0, 0, is_whole=False))
+        out[:] = np.where(column.is_valid(), code.read(column)[0], np.nan)
+    options = alternatives_of(condition, axes, [])
+    holds = np.any(
+        [np.all([each.holds(cells) for each in all_of], axis=0) for all_of in options], axis=0
+    )
+    if not holds.any():
+        raise ValueError(f"--running {condition!r} holds in no row.")
+    return 1.0 * holds
+
+
+def _is_a_state(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(column.type) or len(column.drop_null().unique()) <= 1
 
 
 def load_plant(path: Path) -> Any:

@@ -149,18 +149,36 @@ def _step_in(every: Any, unit: str) -> float:
 
 
 def read_resampled(
-    u: Any, y: Any, time: Any, every: Any, kind: str
+    u: Any, y: Any, time: Any, every: Any, kind: str, running: Any = None
 ) -> tuple[Channels, list[Record]]:
     parts = split_records(u, y, time)
     channels, records = Channels.of(*parts[0][:2]), []
-    for inputs, outputs, given in parts:
+    masks = (
+        [None] * len(parts) if running is None else running if parts[0][1] is not y else [running]
+    )
+    if not isinstance(masks, list | tuple) or len(masks) != len(parts):
+        raise ValueError(
+            f"y is a list of {len(parts)} records, so running must be such a list too."
+        )
+    for (inputs, outputs, given), mask in zip(parts, masks, strict=True):
         signals, timed_by = channels.signals(inputs, outputs, given)
+        signals = np.c_[signals, _flags(mask, len(signals))]  # they go on the grid as well
         source, stamps = stamps_of(given, timed_by)
         if stamps is None and every is not None:
             raise ValueError("every needs time stamps: pass time, or a pandas index of times.")
         log = None if stamps is None else Log(stamps, signals, channels.n_outputs, zone_of(source))
         if log and (resampled := log.on_grid(every, kind)):
             (given, signals), timed_by = resampled, None
+        signals = np.where(signals[:, -1:] < 1, np.nan, signals[:, :-1])
         y_part, u_part = np.hsplit(signals, [channels.n_outputs])
         records.append(Record(u_part, y_part, *timing(given, timed_by)))
     return channels, checked_sample_times(records)
+
+
+def _flags(running: Any, n_rows: int) -> Array:
+    flags = np.ones(n_rows) if running is None else np.asarray(running)
+    if flags.shape != (n_rows,) or not np.isin(flags, (0, 1)).all():
+        raise ValueError(f"running must be True or False for each of the {n_rows:,} rows.")
+    if running is not None and not flags.any():
+        raise ValueError("running is False in every row, which leaves nothing to learn.")
+    return flags.astype(float)

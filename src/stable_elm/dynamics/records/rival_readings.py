@@ -1,10 +1,10 @@
 """Signals that can be read in two ways, told apart by what they do and not by how they look."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.paired_test import beats
+from stable_elm.dynamics.records.regressions import lags_of
 
 _OUTPUT_LAGS, _INPUT_LAGS = 3, 12
 _FEWEST_SAMPLES = 60
@@ -33,8 +33,8 @@ def is_answered(u: Array, value: float, outputs: Array) -> bool:
 
 def _arx_losses(u: Array, y: Array) -> Array:
     """The squared leave-one-out errors of a regression of y on its own lags and on those of u."""
-    of_u, of_y = (sliding_window_view(signal, _INPUT_LAGS + 1) for signal in (u, y))
-    rows = np.c_[np.ones(len(of_u)), of_u, of_y[:, -_OUTPUT_LAGS - 1 :]]
+    of_u, of_y = (lags_of(signal, _INPUT_LAGS, 0) for signal in (u, y))
+    rows = np.c_[np.ones(len(of_u)), of_u, of_y[:, _OUTPUT_LAGS::-1]]
     rows = rows[~np.isnan(rows).any(axis=1)]
     if len(rows) < _FEWEST_SAMPLES:
         return np.empty(0)

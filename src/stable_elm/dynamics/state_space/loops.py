@@ -144,17 +144,19 @@ def track(
         _slopes(parts, units, by_z, by_x)
         for i in range(size):
             rows[t, i] = v[i] if i < n else mean[i]
-            for j in range(n):
-                total = 0.0
-                for c in range(n):
-                    total += by_x[i, c] * covariance[j, c]
-                half[i, j] = total
-        for i in range(size):
-            for j in range(i + 1):
-                total = noise[i, j]
-                for c in range(n):
-                    total += half[i, c] * by_x[j, c]
-                covariance[i, j] = covariance[j, i] = total
+            half[i] = 0.0
+            for c in range(n):
+                if by_x[i, c]:  # nearly all are 0 for the transfer functions of a large unit
+                    for j in range(n):
+                        half[i, j] += by_x[i, c] * covariance[c, j]
+        for j in range(size):
+            column[:] = noise[j]
+            for c in range(n):
+                if by_x[j, c]:
+                    for i in range(j, size):
+                        column[i] += half[i, c] * by_x[j, c]
+            for i in range(j, size):
+                covariance[i, j] = covariance[j, i] = column[i]
     return rows, deviance
 
 

@@ -15,6 +15,8 @@ class StateSpaceModel(FilteredSystem):
     posterior: LaplacePosterior
     open_samples: Record  # those that the posterior will fit again
 
+    family = "state space"
+
     @property
     def description(self) -> str:
         kind = "linear" if self.is_linear else "nonlinear"

@@ -4,6 +4,7 @@ This is multiple shooting, by Levenberg-Marquardt with exact sensitivities. The 
 eliminated from each step by their Schur complement.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -12,9 +13,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.levenberg_marquardt import descended
 from stable_elm.dynamics.state_space.system import System, loops, plain
 
-_FIRST_DAMPING, _MOST_REJECTIONS = 1e-3, 12
+_FIRST_DAMPING = 1e-3
 _SLOW_GAIN, _SLOW_STEPS = 1e-4, 4
 _SAMPLES_FOR_A_STATE = 100
 
@@ -168,30 +170,21 @@ def refined(
     shots: MultipleShooting, signals: Signals, prior: SystemPrior, n_steps: int
 ) -> MultipleShooting:
     """Up to ``n_steps`` steps downhill. A linear system is not let become unstable."""
-    with np.errstate(all="ignore"):
-        cost, n_slow = shots.cost(signals, prior), 0
-        longest = max(segment.stop - segment.start for segment in shots.segments)
-        most_growth = max(_growth(shots.system, prior), 1 - 0.1 / longest)
-        damping = min(shots.damping, _FIRST_DAMPING)
-        for _ in range(n_steps if np.isfinite(cost) else 0):
-            equations = NormalEquations(shots, signals, prior)
-            for n_rejected in range(_MOST_REJECTIONS * equations.is_finite):
-                try:
-                    trial = equations.step(damping)
-                    is_allowed = _growth(trial.system, prior) <= most_growth
-                    if is_allowed and (trial_cost := trial.cost(signals, prior)) < cost:
-                        damping = max(damping / (1.5 if n_rejected else 5), 1e-14)
-                        break
-                except np.linalg.LinAlgError:
-                    pass
-                damping *= 4
-            else:
-                break
-            n_slow = n_slow + 1 if trial_cost > cost * (1 - _SLOW_GAIN) else 0
-            shots, cost = trial, trial_cost
-            if n_slow == _SLOW_STEPS:
-                break
-    return shots
+    longest = max(segment.stop - segment.start for segment in shots.segments)
+    most_growth = max(_growth(shots.system, prior), 1 - 0.1 / longest)
+
+    def cost(tried: MultipleShooting) -> float:
+        return tried.cost(signals, prior) if _growth(tried.system, prior) <= most_growth else np.inf
+
+    def has_settled(costs: list[float]) -> bool:
+        is_slow = [new > old * (1 - _SLOW_GAIN) for old, new in pairwise(costs[-_SLOW_STEPS - 1 :])]
+        return sum(is_slow) == _SLOW_STEPS
+
+    def steps_from(tried: MultipleShooting) -> Callable[[float], MultipleShooting]:
+        return NormalEquations(tried, signals, prior).step
+
+    damping = min(shots.damping, _FIRST_DAMPING)
+    return descended(shots, cost, steps_from, n_steps, damping, has_settled)
 
 
 def _growth(system: System, prior: SystemPrior) -> float:

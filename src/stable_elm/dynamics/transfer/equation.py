@@ -77,6 +77,7 @@ class Equation:
     d: Array = field(default_factory=_none)
     deviation: float = 1.0  # of e
     held_pole: float = 0.0  # a root that D is held to have; 0 holds none
+    level_spread: float = 0.0  # of a record's own level about ``level``
 
     @property
     def depth(self) -> int:

@@ -13,7 +13,7 @@ from stable_elm.dynamics.base import Dynamics
 from stable_elm.dynamics.records.record import Record
 from stable_elm.dynamics.state_space.filtered import FilteredSystem
 from stable_elm.dynamics.state_space.observer import Observer
-from stable_elm.dynamics.transfer.equation import Equation
+from stable_elm.dynamics.transfer.equation import Equation, monic
 from stable_elm.dynamics.transfer.prediction_error import EquationFit, EquationPrior, Samples
 from stable_elm.dynamics.transfer.realisation import Drive, plant_states, realised
 
@@ -22,7 +22,7 @@ _LONGEST_OPEN, _N_STEPS, _RUN_IN = 500, 10, 200
 
 @dataclass(frozen=True)
 class TransferModel(Dynamics):
-    """The state is the last ``depth`` inputs, oldest first, and then the filtered system's.
+    """The state is the inputs that are held, oldest first, and then the filtered system's.
 
     The memory is those inputs, the filter's memory, and the number of samples until the inputs
     are all known. Until then the filter is held at its first belief.
@@ -31,11 +31,14 @@ class TransferModel(Dynamics):
     inputs: Scaling
     outputs: Scaling
     equations: tuple[Equation, ...]
+    held_lags: Array  # for each input, how many of its last samples the state holds
     first_mean: Array  # of the filtered system's state, as a map of [drive | 1]
     first_covariance: Array
     priors: tuple[EquationPrior, ...]  # for each equation, what the closed samples said
     open_samples: Record  # those that further learning will fit again
     open_weights: Array
+
+    family = "transfer functions"
 
     @cached_property
     def depth(self) -> int:
@@ -56,7 +59,12 @@ class TransferModel(Dynamics):
 
     @property
     def _n_held(self) -> int:
-        return self.depth * self.n_inputs
+        return int(self.held_lags.sum())
+
+    @cached_property
+    def _is_held(self) -> Array:
+        """By sample, from the oldest to the present one, and by input."""
+        return np.arange(self.depth, -1, -1)[:, None] <= self.held_lags
 
     @property
     def n_states(self) -> int:
@@ -64,10 +72,10 @@ class TransferModel(Dynamics):
 
     def _shifted_and_driven(self, ops: Ops, x: Value, u: Value) -> tuple[list[Value], Value]:
         held, drive = x[:, : self._n_held], self._drive
-        taps = ops.columns_across(
-            held, u, (self.depth - drive.lags) * self.n_inputs + drive.channels
-        )
-        return [held[:, self.n_inputs :], u] * bool(self.depth), drive.evaluate(ops, taps)
+        places = np.cumsum(self._is_held).reshape(self._is_held.shape) - 1  # in [held | u]
+        taps = ops.columns_across(held, u, places[self.depth - drive.lags, drive.channels])
+        kept = places[1:][self._is_held[:-1]]
+        return [ops.columns_across(held, u, kept)] if len(kept) else [], drive.evaluate(ops, taps)
 
     def step(self, ops: Ops, x: Value, u: Value, noise: Value = 0.0) -> tuple[Value, Value]:
         held, driven = self._shifted_and_driven(ops, x, u)
@@ -118,6 +126,10 @@ class TransferModel(Dynamics):
         m, k, n_open = self.n_inputs, self.n_outputs, len(self.open_weights)
         if [len(equation.paths) for equation in self.equations] != [m] * k or self.depth > 10**4:
             raise ValueError("the equations do not match the channels")
+        if not np.all(
+            (self._drive.oldest_lags(m) <= self.held_lags) & (self.held_lags <= self.depth)
+        ):
+            raise ValueError("the state does not hold the inputs that the equations use")
         n, samples = self._filtered.n_states, self.open_samples
         shapes = (
             self.first_mean.shape,
@@ -137,7 +149,7 @@ class TransferModel(Dynamics):
         return started, driven[1:], y[self.depth + 1 :]
 
     def _held_inputs(self, u: Array, times: Array) -> Array:
-        return u[times[:, None] + np.arange(-self.depth, 0)].reshape(len(times), -1)
+        return u[times[:, None] + np.arange(-self.depth, 0)][:, self._is_held[:-1]]
 
     def states(self, u: Array, y: Array, times: Array) -> Array:
         filtered, driven, later = self._after_waiting(u, y)
@@ -165,17 +177,27 @@ class TransferModel(Dynamics):
         return self._filtered.centred(runs, free_run)
 
     def state_scale(self, swings: Array) -> Array:
-        of_inputs = np.tile(swings[self.n_outputs :], self.depth)
+        of_inputs = swings[self.n_outputs + np.nonzero(self._is_held[:-1])[1]]
         return np.r_[of_inputs, np.ones(self._filtered.n_states)]
 
     def matrices(self, x: Array, u: Array) -> tuple[Array, ...]:
         """Without the disturbance, and without inputs older than any path needs."""
-        (A, B, C, D), oldest = super().matrices(x, u), np.zeros(self.n_inputs)
-        np.maximum.at(oldest, self._drive.channels, self._drive.lags)
+        (A, B, C, D), oldest = super().matrices(x, u), self._drive.oldest_lags(self.n_inputs)
         is_needed = np.arange(self.depth, 0, -1)[:, None] <= oldest
-        kept = np.r_[is_needed.ravel(), plant_states(self.equations)]
+        kept = np.r_[is_needed[self._is_held[:-1]], plant_states(self.equations)]
         kept[-1] |= not kept.any()  # SciPy's systems need a state
         return A[np.ix_(kept, kept)], B[kept], C[:, kept], D
+
+    def polynomials(self, x: Array, u: Array) -> list[tuple[Array, Array]]:
+        """Each pair has its own denominator."""
+        return [
+            (
+                np.r_[np.zeros(path.delay), path.b, 0] * top / bottom,
+                np.convolve(monic(path.f), [1, -equation.integrates]),
+            )
+            for equation, top in zip(self.equations, self.outputs.scale, strict=True)
+            for path, bottom in zip(equation.paths, self.inputs.scale, strict=True)
+        ]
 
     def samples_of(self, record: Record, weights: Array) -> list[Samples]:
         """For each output."""
@@ -185,6 +207,9 @@ class TransferModel(Dynamics):
     def learn(self, samples: Record, n_past: int, is_learned: Array, forgetting: float) -> Self:
         """The open samples are fitted again with each batch, until they are closed into a prior."""
         model = self if n_past and len(self.open_weights) < _LONGEST_OPEN else self._closed()
+        if not n_past:
+            pairs = zip(model.priors, model.equations, strict=True)
+            model = replace(model, priors=tuple(prior.with_free_level(e) for prior, e in pairs))
         weights, fade = model.open_weights, forgetting ** int(is_learned.sum())
         if len(weights):
             samples = samples.last(len(is_learned)).after(model.open_samples)

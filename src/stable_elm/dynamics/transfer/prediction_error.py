@@ -4,6 +4,7 @@ Unlike a fit to the simulation error, it is consistent under a wandering disturb
 feedback. Each record's initial state is linear in e, and is projected out.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ import numpy as np
 from scipy.signal import lfilter
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.levenberg_marquardt import descended
 from stable_elm._runtime.values import cached_property
 from stable_elm.dynamics.transfer.equation import Equation, monic
 
 _PRIOR_DEVIATION = 5.0  # of a parameter or an initial state, on standardised signals
 _LEAST_DEVIATION, _FIRM = 1e-7, 1e10
-_FIRST_DAMPING, _MOST_REJECTIONS, _SMALL_GAIN = 1e-6, 7, 0.05  # the last in the deviance
+_FIRST_DAMPING, _SMALL_GAIN = 1e-10, 0.05  # the last in the deviance
 
 
 class Samples(NamedTuple):
@@ -25,6 +27,7 @@ class Samples(NamedTuple):
     u: Array
     y: Array
     weights: Array
+    has_own_level: bool = False  # beside the equation's
 
 
 class EquationPrior(NamedTuple):
@@ -39,6 +42,12 @@ class EquationPrior(NamedTuple):
             at_pole[-order:] = equation.held_pole ** -np.arange(1.0, order + 1)
             centre[-order] = -equation.held_pole
         return cls(centre, np.eye(n) / _PRIOR_DEVIATION**2 + _FIRM * np.outer(at_pole, at_pole))
+
+    def with_free_level(self, equation: Equation) -> "EquationPrior":
+        """For a new record, which may stand at any level."""
+        row = self.precision[at := -1 - len(equation.c) - len(equation.d)]
+        lost = np.outer(row, row) / (row[at] + _PRIOR_DEVIATION**-2)
+        return EquationPrior(self.centre, self.precision - lost)
 
     def faded(self, factor: float, equation: Equation) -> "EquationPrior":
         floor = self.vague(equation).precision
@@ -77,9 +86,9 @@ class Residuals:
 
     def _project_out_initial_states(self) -> None:
         equation, n_noise = self.equation, self.equation.noise_order
-        of_plant = equation.accumulated(
-            np.column_stack([*self._transients, self._impulse[:, None][:, : equation.integrates]])
-        )
+        levels = [self._impulse] * equation.integrates
+        levels += [np.ones(len(self.times))] * self.samples.has_own_level
+        of_plant = equation.accumulated(np.column_stack([*self._transients, *levels]))
         both = equation.whitened(np.column_stack([of_plant, self.disturbance]))
         starts = np.hstack([both[:, :-1], self._free_responses(equation.c, n_noise)])
         ridge = np.full(starts.shape[1], (equation.deviation / _PRIOR_DEVIATION) ** 2)
@@ -91,6 +100,7 @@ class Residuals:
         states = np.linalg.solve(self._gram, self._starts.T @ (self.weights * both[:, -1]))
         self.innovations = both[:, -1] - starts @ states
         self.disturbance = self.disturbance - of_plant @ states[: of_plant.shape[1]]
+        self.own_level = float(states[of_plant.shape[1] - 1]) if self.samples.has_own_level else 0
         self._states = np.split(states, np.cumsum([t.shape[1] for t in self._transients]))
         self.cost = float(np.sum((self.weights * self.innovations) ** 2) + ridge @ states**2)
 
@@ -155,32 +165,24 @@ class EquationFit:
         return matrix, descent
 
     def improved(self, n_steps: int) -> "EquationFit":
-        fit, damping = self, _FIRST_DAMPING
-        for _ in range(n_steps):
-            matrix, descent = fit.normal_equations()
-            for _ in range(_MOST_REJECTIONS):
-                trial = fit._moved(
-                    matrix + damping * np.diag(np.diag(matrix - fit.prior.precision)), descent
-                )
-                if trial and trial._cost < fit._cost:
-                    break
-                damping *= 10
-            else:
-                break
+        def has_settled(costs: list[float]) -> bool:
             # In units of the variance that is left, which may be far below that of the start.
-            gain = (fit._cost - trial._cost) * (fit.equation.deviation / trial.deviation) ** 2
-            fit, damping = trial, damping / 10
-            if gain < _SMALL_GAIN:
-                break
-        return fit
+            return (costs[-2] - costs[-1]) * self.weight < _SMALL_GAIN * costs[-1]
 
-    def _moved(self, matrix: Array, descent: Array) -> "EquationFit | None":
-        try:
-            values = self.equation.parameters + np.linalg.solve(matrix, descent)
-            equation = self.equation.with_parameters(values)
-            return EquationFit(equation, self.records, self.prior) if equation.is_stable else None
-        except np.linalg.LinAlgError:
-            return None
+        def cost(fit: EquationFit) -> float:
+            return fit._cost if fit.equation.is_stable else np.inf
+
+        return descended(self, cost, EquationFit._steps, n_steps, _FIRST_DAMPING, has_settled)
+
+    def _steps(self) -> Callable[[float], "EquationFit"]:
+        matrix, descent = self.normal_equations()
+        damped = np.diag(np.diag(matrix - self.prior.precision))
+
+        def step(damping: float) -> EquationFit:
+            values = self.equation.parameters + np.linalg.solve(matrix + damping * damped, descent)
+            return EquationFit(self.equation.with_parameters(values), self.records, self.prior)
+
+        return step
 
     def as_prior(self) -> EquationPrior:
         """For later records: Laplace's approximation of what these and the prior say."""

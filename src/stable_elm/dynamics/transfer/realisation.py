@@ -15,7 +15,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import Ops, Part, Value
 from stable_elm._numerics.scaling import Scaling
 from stable_elm.dynamics.state_space.system import System
-from stable_elm.dynamics.transfer.equation import Equation
+from stable_elm.dynamics.transfer.equation import WANDERING_POLE, Equation
 
 _UNKNOWN = 100.0  # the variance of an integrator's level
 
@@ -47,6 +47,11 @@ class Drive(Part):
         scaling = Scaling(inputs.offset[channels], inputs.scale[channels])
         return cls(lags, channels, scaling, linear, np.transpose(hidden), np.array(read_out))
 
+    def oldest_lags(self, n_inputs: int) -> Array:
+        oldest = np.zeros(n_inputs, int)
+        np.maximum.at(oldest, self.channels, self.lags)
+        return oldest
+
     def of_record(self, u: Array, first: int) -> Array:
         """From this sample on."""
         return self(u[np.arange(first, len(u))[:, None] - self.lags, self.channels])
@@ -61,14 +66,15 @@ class Drive(Part):
 
 def _n_states(equation: Equation) -> int:
     n_plant = sum(len(path.f) for path in equation.paths) + equation.integrates
-    return n_plant + max(equation.noise_order, 1)
+    return n_plant + len(_disturbance(equation)[0])
 
 
 def _disturbance(equation: Equation) -> tuple[Array, Array]:
-    """s⁺ = A s + K e, and the disturbance is s[0] + e."""
+    """s⁺ = A s + K e. The disturbance is s[0] + e, and any record's own level, which is last."""
     n = max(equation.noise_order, 1)
     c, d = (np.pad(polynomial, (0, n - len(polynomial))) for polynomial in (equation.c, equation.d))
-    return np.c_[-d, np.eye(n, n - 1)], c - d
+    levels = [WANDERING_POLE**0.1] * bool(equation.level_spread)
+    return block_diag(np.c_[-d, np.eye(n, n - 1)], *levels), np.pad(c - d, (0, len(levels)))
 
 
 def realised(equations: Sequence[Equation]) -> tuple[System, Array]:
@@ -90,6 +96,7 @@ def realised(equations: Sequence[Equation]) -> tuple[System, Array]:
             at += 1
         A, K = _disturbance(equation)
         M[at : at + len(A), at : at + len(A)], M[n + i, at] = A, 1
+        M[n + i, at + len(A) - 1] += bool(equation.level_spread)
         shocks[at : at + len(A), i], shocks[n + i, i] = K * equation.deviation, equation.deviation
         at += len(A)
     return _with_curves(n, M, np.array(Z), equations), shocks @ shocks.T
@@ -107,7 +114,7 @@ def _with_curves(n: int, M: Array, Z: Array, equations: Sequence[Equation]) -> S
 
 def plant_states(equations: Sequence[Equation]) -> Array:
     """Whether each state is the plant's, and not the disturbance's."""
-    sizes = ((_n_states(equation), max(equation.noise_order, 1)) for equation in equations)
+    sizes = ((_n_states(equation), len(_disturbance(equation)[0])) for equation in equations)
     return np.concatenate([np.arange(n) < n - n_noise for n, n_noise in sizes])
 
 
@@ -125,6 +132,7 @@ def first_belief(equations: Sequence[Equation], driven: Array) -> tuple[Array, A
     for equation, end in zip(equations, ends, strict=True):
         first = end - len(A := _disturbance(equation)[0])
         spread[first:end, first:end] = solve_discrete_lyapunov(A, noise[first:end, first:end])
+        spread[end - 1, end - 1] += equation.level_spread**2
         if equation.integrates:
             weights[:, first - 1] = spread[first - 1] = spread[:, first - 1] = 0
             spread[first - 1, first - 1] = _UNKNOWN

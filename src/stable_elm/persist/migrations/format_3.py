@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stable_elm._numerics.arrays import whole_columns
+from stable_elm.dynamics.uncertainty import N_SHAPES, SCORES
 from stable_elm.persist.entries import Store
 from stable_elm.persist.migrations.format_3_predictors import predictor
 
@@ -51,7 +52,29 @@ def _plant(tree: dict[str, Any], store: Store) -> dict[str, Any]:
         "spread": np.zeros(n_outputs),
         "mean_input": (low + high)[n_outputs:] / 2,
     }
-    return tree | {name: store.put(array) for name, array in neutral.items() if tree[name] is None}
+    tree = tree | {name: store.put(array) for name, array in neutral.items() if tree[name] is None}
+    if tree["dynamics"]["kind"] == "transfer":
+        tree["dynamics"] = _transfer_functions(tree["dynamics"], store)
+    return tree | {"uncertainty": tree["uncertainty"] and _uncertainty(tree["uncertainty"], store)}
+
+
+def _transfer_functions(tree: dict[str, Any], store: Store) -> dict[str, Any]:
+    """It held every input for as long as the longest delay, and so do its stored steppers."""
+    paths = [path for equation in tree["equations"] for path in equation["paths"]]
+    lags = [path["delay"] + n - 1 for path in paths if (n := len(store.get(path["b"])))]
+    return tree | {
+        "held_lags": store.put(np.full(tree["n_inputs"], max(lags, default=0))),
+        "equations": [equation | {"level_spread": 0.0} for equation in tree["equations"]],
+    }
+
+
+def _uncertainty(tree: dict[str, Any], store: Store) -> dict[str, Any]:
+    """A gain's error was normal, the sum of its four shapes'. The times had no intervals."""
+    m = store.get(tree["time_constants"]).shape[1]
+    sums = np.repeat(np.eye(m), N_SHAPES, axis=1)
+    variances = [np.diag(sums @ store.get(matrix) @ sums.T) for matrix in tree["covariances"]]
+    errors = np.multiply.outer(SCORES, np.sqrt(np.maximum(variances, 0)))[None]
+    return tree | {"errors": store.put(errors)}
 
 
 def _are_whole(tree: dict[str, Any], store: Store) -> Any:

@@ -109,6 +109,7 @@ _EQUATION = Struct(
     d=VECTOR,
     deviation=NUMBER,
     held_pole=NUMBER,
+    level_spread=NUMBER,
 )
 _TRANSFER = Struct(
     TransferModel,
@@ -116,6 +117,7 @@ _TRANSFER = Struct(
     inputs=SCALING,
     outputs=SCALING,
     equations=ListOf(_EQUATION),
+    held_lags=POSITIONS,
     first_mean=MATRIX,
     first_covariance=MATRIX,
     priors=ListOf(Struct(EquationPrior, centre=VECTOR, precision=MATRIX)),
@@ -129,6 +131,7 @@ _UNCERTAINTY = Struct(
     integrates=MATRIX,
     covariances=ListOf(MATRIX),
     relative=VECTOR,
+    errors=ArrayOf("f", 4),
 )
 _DYNAMICS = OneOf(
     {

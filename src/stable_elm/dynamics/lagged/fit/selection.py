@@ -47,9 +47,10 @@ class LagChoices:
     outputs: tuple[int, ...] | None
     inputs: tuple[int, ...] | None
     dead_time: int
+    is_fed_back: bool = False  # then u[t] may be a controller's answer to y[t]
 
     def lags(self, p: int, q: int, first: int = 1) -> Lags:
-        inputs = range(self.dead_time + first, self.dead_time + q + 1)
+        inputs = range(max(self.dead_time + first, self.is_fed_back), self.dead_time + q + 1)
         return Lags(
             tuple(range(1, p + 1)) if self.outputs is None else self.outputs,
             tuple(inputs) if self.inputs is None else self.inputs,

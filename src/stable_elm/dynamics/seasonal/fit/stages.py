@@ -134,6 +134,10 @@ def _winsorized(columns: Array) -> Array:
 
 
 def _calibrated(plant: FittedPlant, runs: list[HeldOutRun], record: Record) -> FittedPlant:
+    """Not by `bands.calibrated`, which takes the errors for one long run.
+
+    These come from many origins, and its allowance for few swings made intervals 11% worse.
+    """
     scores, first_errors = [], []
     for model, u, y, n, errors in runs:
         assert isinstance(model, SeasonalModel)

@@ -13,7 +13,7 @@ from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.warnings import DataWarning, ModelWarning
 from stable_elm.data.domain.repeats import run_lengths
-from stable_elm.dynamics.bands import band_deviation
+from stable_elm.dynamics.bands import calibrated
 from stable_elm.dynamics.fitted import FittedPlant, ResidualStats
 from stable_elm.dynamics.lagged.fit.selection import LagChoices
 from stable_elm.dynamics.records.prepare import (
@@ -31,11 +31,12 @@ from stable_elm.dynamics.trial import Note, Trial, errs_less, held_out_runs, mea
 from stable_elm.estimators._base.tasks import Regression
 from stable_elm.estimators.auto_elm import AutoELMRegressor
 from stable_elm.estimators.elm import ELMRegressor
-from stable_elm.models.calibration.bias_filter import BiasFilter
 
 _FEWEST_MEASURED, _FEWEST_FOR_UNITS, _MOST_SEARCHED = 12, 30, 1000
 _USUAL_MAX_LAG, _USABLE_SHARE = 60, 0.75
 _PENALTIES = 10.0 ** np.arange(-8, 2.1, 0.5)  # per row
+# Of the held-out error. A curve makes the C export a hundred times as large.
+_GAIN_OF_A_CURVE = 0.75
 _CLEAR_GAIN, _STANDARD_ERRORS, _NO_SKILL = 0.9, 2.0, 0.95
 
 
@@ -69,6 +70,10 @@ class _SensorCandidate:
     name: str
     windows: Callable[[int | None], list[Window]]  # found without this fold
     regressor: Callable[[Array, Array], Regression]  # not yet fitted to these rows
+
+    @property
+    def is_large(self) -> bool:
+        return self.name.startswith("nonlinear")
 
 
 def sensor_trial(
@@ -105,18 +110,19 @@ def sensor_trial(
             advance(1)
     errors, best = [measured([run.errors for run in by_fold]) / blocks.scale for by_fold in runs], 0
     for position, rival in enumerate(errors):
-        best = position if errs_less(rival, errors[best], _CLEAR_GAIN, _STANDARD_ERRORS) else best
+        first_curve = candidates[position].is_large and not candidates[best].is_large
+        margin = _GAIN_OF_A_CURVE if first_curve else _CLEAR_GAIN
+        best = position if errs_less(rival, errors[best], margin, _STANDARD_ERRORS) else best
     scores, chosen = list(map(root_mean_square, errors)), errors[best] * blocks.scale
     models: list[Any] = [run.model for run in runs[best]]
     deviations = np.vstack([m.deviations(log.u, at) for m, at in zip(models, folds, strict=True)])
     plant = replace(
         FittedPlant.of(fitted(candidates[best], None), channels, records, seed),
-        band_factor=band_deviation(chosen / np.maximum(deviations, 1e-12 * blocks.scale)),
-        held_out_error=np.sqrt(np.mean(chosen**2, axis=0)),
         residuals=ResidualStats.of(chosen, is_free_run=True),
-        level=BiasFilter.trained(chosen, np.diff(times), band_deviation(chosen)),
         rivals=tuple(zip([candidate.name for candidate in candidates], scores, strict=True)),
     )
+    in_deviations = chosen / np.maximum(deviations, 1e-12 * blocks.scale)
+    plant = calibrated(plant, chosen, in_deviations, gaps=np.diff(times))
     notes = _notes(log, channels, plant.n_initial, scores[best])
     return Trial(_with_known_range(plant, log), notes=notes)
 
