@@ -169,7 +169,14 @@ def test_c_agrees_for_a_plant_with_two_outputs(tmp_path):
     y = lfilter([0, 0.3], [1, -0.7], U[:, :2], axis=0) + 0.05 * rng.normal(size=(6000, 2))
     model, later = StateSpaceELM(2, n_hidden=0).fit(U[:400], y[:400]), y[2000:2600] + 0.2
     later[[50, 150, 160], [0, 0, 1]] = np.nan
-    assert_c_agrees(model, tmp_path, spoiled()[:600], later, later, gives_outputs=True)
+    u = spoiled()[:600]
+    u[200:230, 1], u[350:380, 2], u[400:430, 0] = (
+        u[200:230, 1] + 90,
+        -9999,
+        70,
+    )  # lasting far values
+    later[410:430] += 8
+    assert_c_agrees(model, tmp_path, u, later, later, gives_outputs=True)
 
 
 def test_monitor_names_inputs_that_part_and_is_not_blinded_by_a_spike(sensor):

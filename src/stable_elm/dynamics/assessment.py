@@ -26,6 +26,7 @@ from stable_elm.dynamics.uncertainty import Effect, Uncertainty, first_order
 _MOST_RECORDS, _MOST_SAMPLES, _MOST_INPUTS, _FEWEST_ERRORS = 8, 4000, 30, 10
 # A curved model's slope at one point errs as its runs do. Beyond this, they show a disturbance.
 _MOST_LOCAL_ERROR = 0.07
+_OF_HELD_OUT = 0.3  # a band holds the held-out error already, so this adds little to it
 _UNKNOWN_GAIN = 10.0  # its deviation, in the output's deviations for one of the input's
 
 
@@ -66,7 +67,9 @@ def assessed(trial: Trial, records: list[Record]) -> FittedPlant:
     if plant.held_out_error is not None and not is_hidden.any():
         tested = longest(records).u[-_MOST_SAMPLES:]
         tested = np.where(np.isnan(tested), plant.mean_input, tested)
-        uncertainty = uncertainty.within(tested, np.hypot(plant.held_out_error, 1e-4 * scale_of(y)))
+        uncertainty = uncertainty.within(
+            tested, np.hypot(_OF_HELD_OUT * plant.held_out_error, 1e-4 * scale_of(y))
+        )
     return replace(plant, uncertainty=uncertainty)
 
 

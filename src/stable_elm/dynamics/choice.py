@@ -1,10 +1,10 @@
 """The one choice among kinds of plant model, on the same held-out samples.
 
 A free run's error holds the model's own error and the disturbance. A slow upset would swamp the
-first, and reward a model that had learned the upset. So the errors of every candidate are whitened
-by one filter: that of the least errors, which are the nearest to the disturbance alone. The
-plainest candidate that no richer one beats is chosen. One that runs worse than a constant takes no
-part.
+first, and reward a model that had learned the upset. So where the least errors, which are the
+nearest to the disturbance alone, show such an upset, their filter whitens those of every candidate.
+The plainest candidate that no richer one beats is chosen. One that runs worse than a constant takes
+no part.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._numerics.paired_test import choose
 from stable_elm.dynamics.records.splits import Splits
-from stable_elm.dynamics.transfer.fit.noises import likeliest_noise
+from stable_elm.dynamics.transfer.fit.noises import SLOW_UPSET, likeliest_noise
 from stable_elm.dynamics.trial import Trial
 
 _FROM_THE_PLAINEST = (
@@ -58,6 +58,7 @@ def _whitened_losses(errors: list[Array], splits: Splits) -> list[Array]:
         runs = np.split(of_output.T, cuts)
         least = np.argmin(np.sum(of_output**2, axis=1))
         noise = likeliest_noise([run[:, least] for run in runs])
-        squares = np.vstack([noise.whitened(run) for run in runs]).T ** 2
+        whitened = map(noise.whitened, runs) if noise.pole > SLOW_UPSET else runs
+        squares = np.vstack(list(whitened)).T ** 2
         losses += squares / max(squares.mean(axis=1).min(), 1e-12)
     return list(losses)

@@ -28,7 +28,7 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
 
     Parameters
     ----------
-    model : estimator, a pipeline of a `TableEncoder` and one, NARX or StateSpaceELM
+    model : estimator, a pipeline of a `TableEncoder` and one, or a dynamic model
     path : path ending in ``.c``
         Its name starts the C names.
     coverage : float in (0, 1), optional
@@ -42,7 +42,7 @@ def to_c(model: Any, path: PathLike, coverage: float | None = None, dtype: str =
     if isinstance(model, Plant):
         if coverage is not None:
             raise ValueError(
-                "The bands of a NARX or StateSpaceELM come from sampled runs: leave out coverage."
+                "The bands of a dynamic model come from sampled runs: leave out coverage."
             )
         with limited_recorder() as ops:
             definitions, declarations = add_stepper(source, state_of(model), ops)

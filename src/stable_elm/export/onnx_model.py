@@ -42,7 +42,7 @@ def to_onnx(model: Any, path: PathLike, coverage: float | None = None) -> None:
     from stable_elm.export.onnx_graph import Graph
 
     if isinstance(model, Plant):
-        raise ValueError("An ONNX graph holds no history: export a NARX or StateSpaceELM to C.")
+        raise ValueError("An ONNX graph holds no history: export a dynamic model to C.")
     program, graph = recorded(single_estimator(model, "Export to ONNX"), coverage, True), Graph()
     cells, input_columns = _cells(graph, program.fitted.inputs)
     metadata: dict[str, Any] = {"inputs": input_columns, "targets": program.fitted.targets.names}

@@ -166,17 +166,15 @@ class PlantColumns:
 
 def rows_where(condition: str, file: TableFile) -> Array:
     """1 where it holds, and else 0. A blank cell has the last value above it, as in a historian."""
-    table = gather(file.select(dict.fromkeys(names_in(condition, file.names))))
-    axes, cells = [], np.empty(table.shape)
-    for out, name in zip(cells.T, table.column_names, strict=True):
-        column = pc.fill_null_forward(arrow_columns(table.select([name]))[0])
-        code = ColumnCode.fit(name, column, np.ones(len(column)), MOST_LEVELS)
-        axes.append(Axis.of(code, 0, 0, is_whole=False))
-        out[:] = np.where(column.is_valid(), code.read(column)[0], np.nan)
-    options = alternatives_of(condition, axes, [])
-    holds = np.any(
-        [np.all([each.holds(cells) for each in all_of], axis=0) for all_of in options], axis=0
-    )
+    table = gather(file.select(dict.fromkeys(names_in(condition, file.names) or file.names[:1])))
+    codes = [ColumnCode(name, "number") for name in file.names]
+    cells = np.zeros((len(table), len(codes)))
+    for name, column in zip(table.column_names, arrow_columns(table), strict=True):
+        column, j = pc.fill_null_forward(column), file.names.index(name)
+        codes[j] = ColumnCode.fit(name, column, np.ones(len(column)), MOST_LEVELS)
+        cells[:, j] = np.where(column.is_valid(), codes[j].read(column)[0], np.nan)
+    options = alternatives_of(condition, [Axis.of(code, 0, 0, False) for code in codes], [])
+    holds = np.any([np.all([c.holds(cells) for c in all_of], axis=0) for all_of in options], axis=0)
     if not holds.any():
         raise ValueError(f"--running {condition!r} holds in no row.")
     return 1.0 * holds

@@ -7,7 +7,7 @@ input, no model can tell the two apart.
     Outputs explain the input               Result
     exactly, with integral action           a refusal, since no plant's inverse is like that
     to rounding, or by a gain alone         unknown gains, since a plant with no lag looks the same
-    between moves of the set point          no effect within the sample
+    in part, or between set points' moves   no effect within the sample
 """
 
 import numpy as np
@@ -25,12 +25,14 @@ _CLEARLY = 4  # one variance over another
 _BEYOND_CHANCE = 1e-4
 
 
+def _is_testable(record: Record) -> bool:
+    fewest = _FEWEST_FOR_A_CONTROLLER * (_LAGS + 1) * record.y.shape[1]
+    return len(record.y) >= fewest and not record.has_gaps
+
+
 def _may_be_controlled(record: Record) -> dict[int, Array]:
     """By position, the inputs that were not stepped. A rounded controller holds, but creeps."""
-    if (
-        record.has_gaps
-        or len(record.y) < _FEWEST_FOR_A_CONTROLLER * (_LAGS + 1) * record.y.shape[1]
-    ):
+    if not _is_testable(record):
         return {}
     inputs = {}
     for j, u in enumerate(record.u[-_MOST_SAMPLES:].T):
@@ -88,10 +90,11 @@ def hidden_by_feedback(record: Record) -> Array:
 
 def fed_back(record: Record) -> Array:
     """For each input, whether a controller moved it, as well as something else."""
-    flags = np.zeros(record.u.shape[1], bool)
+    flags, y = np.zeros(record.u.shape[1], bool), record.y[-_MOST_SAMPLES:]
+    if _is_testable(record):
+        flags[:] = [_follows_the_past(u, y) for u in record.u[-_MOST_SAMPLES:].T]
     for j, u in _may_be_controlled(record).items():
-        y = record.y[-len(u) :]
-        flags[j] = _has_set_points(u, y) or _is_opposed(u, y)
+        flags[j] |= _has_set_points(u, y)
     return flags
 
 
@@ -108,21 +111,12 @@ def _has_set_points(u: Array, y: Array) -> bool:
     return bool(min(by_past, misses.mean() / 2) > max(_CLEARLY * left, 1e-6 * turns.var()))
 
 
-def _is_opposed(u: Array, outputs: Array) -> bool:
-    """Whether an output's past helps to predict the input, which then answers against its effect.
-
-    That finds a loop whose input is dithered or rounded in every sample.
-    """
-    own, slow = lags_of(u, _LAGS), lags_of(u, _LAGS).mean(axis=1)
-    if variance_left(u[_LAGS:], own) < _NO_OTHER_CAUSE * u.var() / 4:
-        return False  # the outputs would only recall more of a smooth input's own past
-    for y in outputs.T:
-        past = lags_of(y, _LAGS)
-        if adds_to(u[_LAGS:], own, past) < _BEYOND_CHANCE:
-            at_once = left_by(u[_LAGS:], own, past)[0] @ y[_LAGS:]
-            if at_once * (left_by(slow, past)[0] @ y[_LAGS:]) < 0:
-                return True
-    return False
+def _follows_the_past(u: Array, y: Array) -> bool:
+    """Granger's test, which finds a loop that is dithered, coarsely rounded or seldom run."""
+    now, own = u[_LAGS:], lags_of(u, _LAGS)
+    # The outputs would only recall more of a smooth input's own past.
+    is_smooth = variance_left(now, own) <= _NO_OTHER_CAUSE * u.var() / _CLEARLY
+    return not is_smooth and adds_to(now, own, lags_of(y, _LAGS)) < _BEYOND_CHANCE
 
 
 def instant_effects(record: Record) -> Array:

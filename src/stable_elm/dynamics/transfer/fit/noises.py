@@ -13,7 +13,8 @@ from scipy.signal import lfilter
 
 from stable_elm._numerics.arrays import Array
 
-_POLES = (0.0, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99, 1.0, 1.0)  # a random walk is the commonest
+_POLES = (0.0, 0.5, 0.7, 0.82, 0.9, 0.945, 0.97, 0.99, 1.0, 1.0)  # a random walk is the commonest
+SLOW_UPSET = 0.9  # a pole
 _ZEROS = (-0.85, -0.6, -0.3, 0.0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97)
 
 
@@ -48,7 +49,7 @@ class Noise(NamedTuple):
         return Noise(row, column) if 0 <= row < len(_POLES) and 0 <= column < len(_ZEROS) else self
 
 
-FIRST_NOISE = Noise(6, 6)
+FIRST_NOISE = Noise(7, 6)
 
 
 def likeliest_noise(errors: list[Array]) -> Noise:

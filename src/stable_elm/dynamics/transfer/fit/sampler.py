@@ -6,41 +6,35 @@ A slot is empty, or holds one shape of the bank. Each record has its own level a
 shapes, the model is linear and Gaussian, so the gains are integrated out, and a few correlations
 give every shape's Bayes factor at once. A sweep draws each slot, then the noise, then the gains.
 
-An input's slots are drawn with the gains of its two most similar inputs integrated out too, so that
+An input's slots are drawn with the gains of up to two similar inputs integrated out too, so that
 they can trade an effect. The other gains are held, which keeps the time linear in the inputs.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg import block_diag
-from scipy.signal import lfilter
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._numerics.scaling import standardised
 from stable_elm.dynamics.paths import PathPrior
 from stable_elm.dynamics.transfer.fit.bank import INTEGRATOR, Bank, Shape
 from stable_elm.dynamics.transfer.fit.noises import FIRST_NOISE, Noise
+from stable_elm.dynamics.transfer.fit.observations import STARTS, Observations, Whitened
 from stable_elm.dynamics.transfer.prediction_error import Samples
 
-_N_SWEEPS, _BURN_IN, DRAWS_PER_SWEEP, _N_NOISE_MOVES = 90, 24, 6, 3
+# The first sweeps take the noise for larger than it is, and then fill only one slot of each input.
+_HOT_SWEEPS, _ONE_SLOT_SWEEPS, _BURN_IN, _N_SWEEPS = 6, 12, 24, 90
+DRAWS_PER_SWEEP, _N_NOISE_MOVES, _PROBE_EVERY = 6, 3, 3
 _N_SIMILAR, _ALIKE = 2, 0.3  # the last is a correlation
 # Further slots: the response to where the input stood before each record, and the same for probes.
 _BEFORE, _PROBES, _BEFORE_PROBES = 2, 3, 4
-_MOST_INFLATION = 30  # of a gain's variance, by the other inputs
-_PROBE_WIDTH, _PROBE_EVERY = 50.0, 3
-_HOT_SWEEPS, _ONE_SLOT_SWEEPS = 6, 12
 # Deviations of a gain, in the output's for one of the input's. Three give the prior heavy tails.
-_WIDTHS = np.array([0.05, 0.5, 5.0])
-_SECOND_SLOT_ODDS = 0.02
+_WIDTHS, _PROBE_WIDTH = np.array([0.05, 0.5, 5.0]), 50.0
+_SECOND_SLOT_ODDS = 0.02  # at 0.1, a slow second lag often took up a drift
 _LEAST_VARIANCE = 1e-8
-_N_DECAYS = 6
-# The deviations of a record's level, of its start-up decays, of a ramp, and of where its inputs
-# stood before it. In the first row the plant starts at rest.
-_STARTS = np.array([[10, 0, 0, 0], [10, 0, 3, 1], [10, 0.1, 3, 1], [10, 1, 3, 1]])
+
+Key = tuple[int, int]  # an input, and one of its slots
 
 
 class Slot(NamedTuple):
@@ -69,115 +63,33 @@ class Posterior:
     entangled: list[int]  # the inputs whose moves the others' all but explain
 
 
-class Whitened:
-    """Products of signals under one noise, with each record's level and start integrated out."""
-
-    def __init__(self, chain: "Chain", noise: Noise, start: int, variance: float) -> None:
-        self.chain, self.noise, self.start = chain, noise, start
-        self._squares: dict[int, Array] = {}
-        self.bases, self.log_determinant = [], 0.0
-        for span, shapes in zip(chain.spans, chain.start_shapes, strict=True):
-            scaled = shapes * np.repeat(_STARTS[start], [1, _N_DECAYS, 1, 0])
-            scaled = scaled[:, scaled.any(axis=0)]
-            columns = np.hstack([noise.whitened(scaled), noise.first_values(len(shapes))])
-            root = np.linalg.cholesky(columns.T @ columns / variance + np.eye(columns.shape[1]))
-            self.bases.append((span, columns @ np.linalg.inv(root).T / np.sqrt(variance)))
-            self.log_determinant += np.log(root.diagonal()).sum()
-
-    def pair(self, columns: Array) -> tuple[Array, Array]:
-        """Them whitened, and what is left of that by the starts. Products take one of each."""
-        white, left = np.empty(columns.shape), np.empty(columns.shape)
-        for span, basis in self.bases:
-            white[span] = part = self.noise.whitened(columns[span])
-            left[span] = part - basis @ (basis.T @ part)
-        return white, left
-
-    @cached_property
-    def _moves(self) -> list[tuple[Array, Array]]:
-        """For each record, the inputs' whitened moves, and their spectra."""
-        parts = [self.noise.whitened(self.chain.moves[span]) for span in self.chain.spans]
-        return [(part, rfft(part.T, self.chain.n_padded).conj()) for part in parts]
-
-    def _products(self, spectra: Any) -> Array:
-        """With every shape's response, as (columns, delays, shapes), from their cross-spectra.
-
-        A product is Σ impulse[k] correlation[k + delay]: the correlation, filtered backwards.
-        """
-        bank, n = self.chain.bank, self.chain.bank.n
-        return np.array([bank.filtered(r[n - 1 :: -1], bank.n_delays) for r in irfft(spectra)])
-
-    def products(self, source: int, columns: Array) -> Array:
-        pairs = zip(self.chain.spans, self._moves, strict=True)
-        size = self.chain.n_padded
-        return self._products(sum(rfft(columns[at].T, size) * of[source] for at, (_, of) in pairs))
-
-    def squares(self, source: int) -> Array:
-        """Of every shape's response to this input."""
-        if source not in self._squares:
-            bank, total = self.chain.bank, np.zeros(1)
-            for (_, basis), (moves, spectra) in zip(self.bases, self._moves, strict=True):
-                taken = self._products(rfft(basis.T, self.chain.n_padded) * spectra[source])
-                total = total + bank.filtered(moves[:, source], bank.n_delays, True)
-                total -= np.einsum("cds,cds->ds", taken, taken)
-            self._squares[source] = total
-        return self._squares[source]
-
-
 class Chain:
+    """Its state is the slots, their coefficients, the noise and the kind of start."""
+
     def __init__(self, records: list[Samples], priors: list[PathPrior], seed: int) -> None:
-        lengths = [len(record.y) for record in records]
-        self.spans = [
-            slice(end - n, end) for n, end in zip(lengths, np.cumsum(lengths), strict=True)
-        ]
-        self.bank = Bank(max(lengths), priors[0].max_dead_time if priors else None)
-        self.n_padded = 2 * next_fast_len(max(lengths), True)
-        # The records' own levels say nothing of how far a signal moves.
-        centred = np.vstack([np.c_[r.u, r.y] - np.c_[r.u, r.y].mean(axis=0) for r in records])
-        sizes = np.where(np.ptp(centred, axis=0) > 1e-9, centred.std(axis=0), 1.0)
-        self._units = sizes[-1] / sizes[:-1]
-        self.moves = np.vstack([record.u - record.u[0] for record in records]) / sizes[:-1]
-        # An input that moves in its first samples was not at rest before them.
-        self._unrest = np.max(
-            [abs(self.moves[span][:3]).max(axis=0) for span in self.spans], axis=0
-        )
-        self._y = centred[:, -1] / sizes[-1]
-        decays = np.r_[np.inf, np.geomspace(1, max(lengths) / 12, _N_DECAYS)]
-        ages = [np.arange(n)[:, None] for n in lengths]
-        self.start_shapes = [np.c_[np.exp(-t / decays), t / max(lengths)] for t in ages]
-        self._priors, self._rng = priors, np.random.default_rng(seed)
+        self.data = Observations(records, priors[0].max_dead_time)
+        self.bank, self._priors, self._rng = self.data.bank, priors, np.random.default_rng(seed)
         self._log_priors = {known: self.bank.log_prior(known) for known in set(priors)}
         self._sources = [j for j, known in enumerate(priors) if "zero" not in known.facts]
-        slow = lfilter([1], [1, -0.8], centred[:, :-1] / sizes[:-1], axis=0)
-        sizes = np.linalg.norm(slow, axis=0) + 1e-12
-        self._likeness = abs(slow.T @ slow) / sizes / sizes[:, None]
-        changes = standardised(np.diff(self.moves[:, self._sources], axis=0))
-        correlations = changes.T @ changes / len(changes) + 1e-6 * np.eye(len(self._sources))
-        inflations = np.linalg.inv(correlations).diagonal() * correlations.diagonal()
-        self._entangled = [
-            j for j, v in zip(self._sources, inflations, strict=True) if v > _MOST_INFLATION
-        ]
-        self._slots: dict[tuple[int, int], Slot] = {}
-        self._coefficients: dict[tuple[int, int], Array] = {}
-        self._noise, self._start = FIRST_NOISE, len(_STARTS) - 1
-        self._variance = max(float(np.diff(self._y).var()), _LEAST_VARIANCE)
+        self._slots: dict[Key, Slot] = {}
+        self._coefficients: dict[Key, Array] = {}
+        self._noise, self._start = FIRST_NOISE, len(STARTS) - 1
+        self._variance = max(float(np.diff(self.data.y).var()), _LEAST_VARIANCE)
         self._spaces: dict[tuple[Noise, int, int], Whitened] = {}
 
     def _space(self, noise: Noise, start: int) -> Whitened:
         """The starts' prior need not follow the noise's size closely, and so can be kept."""
         key = noise, start, round(np.log(self._variance) / np.log(8))
         if key not in self._spaces:
-            self._spaces[key] = Whitened(self, noise, start, 8.0 ** key[2])
+            self._spaces[key] = Whitened(self.data, noise, start, 8.0 ** key[2])
         return self._spaces[key]
 
-    def _columns(self, key: tuple[int, int], start: int) -> Array:
+    def _columns(self, key: Key, start: int) -> Array:
         slot = self._slots[key]
-        return (
-            slot.columns
-            if slot.shapes
-            else slot.columns * max(_STARTS[start, -1], self._unrest[key[0]])
-        )
+        before = max(STARTS[start, -1], self.data.unrest[key[0]])
+        return slot.columns if slot.shapes else slot.columns * before
 
-    def _system(self, space: Whitened, keys: list[tuple[int, int]], y: Array) -> tuple[Array, ...]:
+    def _system(self, space: Whitened, keys: list[Key], y: Array) -> tuple[Array, ...]:
         """The regression of y on these slots' columns X, whose precision is L Lᵀ.
 
         Returns L⁻¹, L⁻¹ Xᵀy, yᵀy, and what the starts leave of [X | y].
@@ -189,7 +101,7 @@ class Chain:
         inverse = np.linalg.inv(np.linalg.cholesky(gram[:-1, :-1] + np.eye(len(gram) - 1)))
         return inverse, inverse @ gram[:-1, -1], gram[-1, -1], left
 
-    def _draw_gains(self, keys: list[tuple[int, int]], y: Array, n_draws: int = 1) -> list[Array]:
+    def _draw_gains(self, keys: list[Key], y: Array, n_draws: int = 1) -> list[Array]:
         inverse, fitted, *_ = self._system(self._space(self._noise, self._start), keys, y)
         draws = inverse.T @ (fitted[:, None] + self._rng.normal(size=(len(fitted), n_draws)))
         parts = np.split(draws, np.cumsum([self._slots[key].columns.shape[1] for key in keys]))[:-1]
@@ -207,7 +119,7 @@ class Chain:
         n_others = len({k for k, _ in self._slots} - {j})
         return (1 + n_others) / (len(self._sources) - n_others)
 
-    def _draw_slot(self, j: int, slot: int, keys: list[tuple[int, int]], y: Array) -> None:
+    def _draw_slot(self, j: int, slot: int, keys: list[Key], y: Array) -> None:
         """Given ``y``, of which the slots in ``keys`` explain a part.
 
         The candidates are the bank's grid, and last the present shape, as its slopes have moved it.
@@ -245,7 +157,7 @@ class Chain:
     def _vacated(self, j: int, slot: int, log_prior: Array) -> tuple[Shape, Array, float]:
         """Empties a slot. Returns its shape, its response of gain 1, and the log of its prior."""
         if not (old := self._slots.pop((j, slot), None)):
-            return Shape(0, 0, 1), np.zeros(len(self._y)), -np.inf
+            return Shape(0, 0, 1), np.zeros(len(self.data.y)), -np.inf
         weights = old.mixing @ (coefficients := self._coefficients[j, slot])
         shape = old.shapes[0].moved(weights)
         family = min(int(np.ceil(shape.family)), INTEGRATOR - (shape.family < INTEGRATOR))
@@ -256,23 +168,25 @@ class Chain:
 
     def _slot(self, j: int, shapes: list[Shape], mixing: Array) -> Slot:
         responses = [
-            np.concatenate([self.bank.response(shape, self.moves[span, j]) for span in self.spans])
+            np.concatenate(
+                [self.bank.response(shape, self.data.moves[span, j]) for span in self.data.spans]
+            )
             for shape in shapes
         ]
         return Slot(shapes, mixing, np.transpose(responses) @ mixing)
 
     def _before(self, shapes: list[Shape], size: float) -> Slot:
         steps = np.transpose([self.bank.response(c, np.ones(self.bank.n)) for c in shapes])
-        columns = block_diag(*(steps[: span.stop - span.start] for span in self.spans))
+        columns = block_diag(*(steps[: span.stop - span.start] for span in self.data.spans))
         return Slot([], np.empty((0, columns.shape[1])), columns * size)
 
     def _group(self, j: int, *more: int) -> tuple[set[int], Array]:
         """The inputs and up to two with an effect that are like them, and y without the others."""
-        others = sorted({k for k, _ in self._slots} - {j}, key=lambda k: -self._likeness[j, k])
+        others = sorted({k for k, _ in self._slots} - {j}, key=lambda k: -self.data.likeness[j, k])
         least = _ALIKE * (len(self._sources) > 2 * _N_SIMILAR)  # a few cost little
-        group = {j, *more, *(k for k in others[:_N_SIMILAR] if self._likeness[j, k] >= least)}
+        group = {j, *more, *(k for k in others[:_N_SIMILAR] if self.data.likeness[j, k] >= least)}
         held = (key for key in self._slots if key[0] not in group)
-        return group, self._y - sum(
+        return group, self.data.y - sum(
             self._columns(k, self._start) @ self._coefficients[k] for k in held
         )
 
@@ -296,25 +210,25 @@ class Chain:
 
         def evidence(noise: Noise, start: int) -> tuple[Any, Any]:
             space = self._space(noise, start)
-            inverse, fitted, total, _ = self._system(space, list(self._slots), self._y)
+            inverse, fitted, total, _ = self._system(space, list(self._slots), self.data.y)
             squares = max(total - fitted @ fitted, 1e-9 * total, 1e-300)
             occam = np.log(inverse.diagonal()).sum() - space.log_determinant
-            return occam - len(self._y) / 2 * np.log(squares), squares
+            return occam - len(self.data.y) / 2 * np.log(squares), squares
 
         score, squares = evidence(self._noise, self._start)
         for move in range(_N_NOISE_MOVES + 1):
             noise = self._noise.moved(self._rng) if move else self._noise
-            start = self._start if move else int(self._rng.integers(len(_STARTS)))
+            start = self._start if move else int(self._rng.integers(len(STARTS)))
             tried = evidence(noise, start)
             if tried[0] - score > np.log(self._rng.random()):
                 (score, squares), self._noise, self._start = tried, noise, start
-        self._variance *= squares / self._rng.chisquare(len(self._y))
+        self._variance *= squares / self._rng.chisquare(len(self.data.y))
         self._variance = max(self._variance, _LEAST_VARIANCE)
 
-    def _drawn(self, keys: list[tuple[int, int]], y: Array) -> list[Draw]:
+    def _drawn(self, keys: list[Key], y: Array) -> list[Draw]:
         parts = zip(keys, self._draw_gains(keys, y, DRAWS_PER_SWEEP), strict=True)
         return [
-            Draw(key[0], slot.shapes, slot.mixing @ part * self._units[key[0]])
+            Draw(key[0], slot.shapes, slot.mixing @ part * self.data.units[key[0]])
             for key, part in parts
             if (slot := self._slots[key]).shapes
         ]
@@ -328,7 +242,7 @@ class Chain:
         """
         (group, y), state = self._group(*sources), (dict(self._slots), dict(self._coefficients))
         for j in sources:
-            time = self.moves[:, j].std() / max(np.diff(self.moves[:, j]).std(), 1e-9)
+            time = self.data.moves[:, j].std() / max(np.diff(self.data.moves[:, j]).std(), 1e-9)
             delay = (
                 self._slots[j, 0].shapes[0].delay if [j] == sources and (j, 0) in self._slots else 1
             )
@@ -341,14 +255,15 @@ class Chain:
 
     def posterior(self) -> Posterior:
         sweeps, noises, probed = [], [], []
-        parts = [self._entangled, *([j] for j in self._sources if j not in self._entangled)]
+        entangled = self.data.entangled(self._sources)
+        parts = [entangled, *([j] for j in self._sources if j not in entangled)]
         for sweep in range(_N_SWEEPS):
             for j in self._rng.permutation(self._sources).tolist():
                 self._draw_input(j, n_slots=1 + (sweep >= _ONE_SLOT_SWEEPS))
             self._draw_noise()
             self._variance *= max(1, 8 * (1 - sweep / _HOT_SWEEPS))
-            sweeps.append(self._drawn(list(self._slots), self._y))
+            sweeps.append(self._drawn(list(self._slots), self.data.y))
             noises.append(self._noise)
             if sweep >= _BURN_IN and not sweep % _PROBE_EVERY:
                 probed.append([draw for part in parts if part for draw in self._probed(part)])
-        return Posterior(self.bank, sweeps[_BURN_IN:], noises[_BURN_IN:], probed, self._entangled)
+        return Posterior(self.bank, sweeps[_BURN_IN:], noises[_BURN_IN:], probed, entangled)

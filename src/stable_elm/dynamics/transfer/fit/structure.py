@@ -18,6 +18,7 @@ from stable_elm.dynamics.paths import PathPrior
 from stable_elm.dynamics.transfer.equation import WANDERING_POLE, Equation, Path, StaticCurve
 from stable_elm.dynamics.transfer.fit.bank import INTEGRATOR, Bank, Shape
 from stable_elm.dynamics.transfer.fit.effects import effects_of
+from stable_elm.dynamics.transfer.fit.noises import SLOW_UPSET
 from stable_elm.dynamics.transfer.fit.sampler import DRAWS_PER_SWEEP, Chain, Draw, Posterior
 from stable_elm.dynamics.transfer.prediction_error import EquationFit, EquationPrior, Samples
 from stable_elm.dynamics.uncertainty import Effect
@@ -30,7 +31,6 @@ _DOUBT = 0.35  # the share of draws without a slot that is enough to leave it ou
 _TIE = 0.5  # of a gain's posterior deviation
 _SPEED_TIE = 0.15  # of 1 / τ
 _FIRM = 1e-4  # the deviation of a tie that is to hold
-_SLOW_UPSET = 0.9  # a pole beyond this is held, since least squares takes it for quicker than it is
 
 
 class Structure(NamedTuple):
@@ -169,7 +169,7 @@ def _with_noise(equation: Equation, posterior: Posterior) -> Equation:
     pole = float(np.quantile([noise.pole for noise in posterior.noises], 0.75, method="higher"))
     c, d = mode(noise for noise in posterior.noises if noise.pole == pole).polynomials
     d_damped = np.trim_zeros(np.array(d) * WANDERING_POLE ** np.arange(len(d)), "b")
-    held = pole * WANDERING_POLE * (pole > _SLOW_UPSET)
+    held = pole * WANDERING_POLE * (pole > SLOW_UPSET)  # least squares would make it quicker
     return replace(equation, c=np.array(c[1:]), d=d_damped[1:], held_pole=held)
 
 
