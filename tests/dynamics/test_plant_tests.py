@@ -288,3 +288,43 @@ def test_a_model_with_several_levels_and_short_memories_exports(tmp_path):
     model = identify([u, later], [y, higher + 3], random_state=0)
     expected = model.predict(u[:80], y[:80])[model.n_initial_ :]
     assert_allclose(run_c_plant(model, tmp_path, u[:80], y[:80], is_measured=True), expected, 1e-8)
+
+
+def test_one_bump_on_a_level_gives_its_rate_and_the_state_follows_a_load_on_that():
+    rng, u = np.random.default_rng(12), 50 + 5.0 * (np.arange(150) >= 30)
+    model = identify(
+        u, np.cumsum(lag(0.02, 2, 1, u - 50)) + rng.normal(0, 0.02, 150), random_state=0
+    )
+    assert holds(model.responses(coverage=0.99), 0.02) and one_row(model)["upper"] < 0.022
+    stepper, step = model.start(np.full(60, 50.0), np.zeros(60)), to_casadi(model)
+    for _ in range(3000):  # a load that only an input of 51 balances
+        stepper.step(51.0, y_previous=0.0)
+    x = stepper.state
+    for _ in range(40):
+        x, predicted = step(x, 51.0)
+    assert abs(float(predicted)) < 0.05  # of the 0.8 by which it would rise
+
+
+@pytest.mark.parametrize(("n", "count"), [(30, 0.001), (200, 2.5)])
+def test_a_brief_or_coarsely_rounded_bump_gets_no_richer_model(n, count):
+    u = 5.0 * (np.arange(n) >= n // 5)
+    y = lag(2, n / 12, 1, u) + np.random.default_rng(13).normal(0, 0.02, n)
+    model = identify(u, count * np.round(y / count), random_state=0)
+    assert isinstance(model, TransferFunctions) and one_row(model)["gain"] == pytest.approx(2, 0.05)
+
+
+def test_a_far_output_is_followed_if_it_wavers_and_a_code_is_not():
+    u, y = mixer(0, size=0)
+    stepper = identify(u[:, 0], y[:, 1], random_state=0).start(u[:60, 0], y[:60, 1])
+    for measured in [-9999] * 50:
+        stepper.step(10.0, measured)
+    assert abs(stepper.state[-1]) < 0.01
+    for measured in np.random.default_rng(14).normal(150, 0.02, 300):
+        stepper.step(10.0, measured)
+    assert stepper.state[-1] == pytest.approx(100, rel=0.01)
+
+
+def test_a_mask_of_short_stretches_leaves_a_plant_and_no_soft_sensor():
+    u, y = mixer(0, 600, size=0)
+    model = identify(u[:, 0], y[:, 1], running=np.arange(600) % 80 < 42, random_state=0)
+    assert "sensor" not in model.summary_ and one_row(model)["gain"] == pytest.approx(1.5, 0.05)

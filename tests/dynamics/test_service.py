@@ -175,7 +175,11 @@ def test_c_agrees_for_a_plant_with_two_outputs(tmp_path):
         -9999,
         70,
     )  # lasting far values
-    later[410:430] += 8
+    later[410:430], later[450:470], later[480:490, 0] = (
+        later[410:430] + 8,
+        later[450:470] + 90,
+        -9999,
+    )
     assert_c_agrees(model, tmp_path, u, later, later, gives_outputs=True)
 
 

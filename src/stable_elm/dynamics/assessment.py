@@ -51,7 +51,10 @@ def assessed(trial: Trial, records: list[Record]) -> FittedPlant:
     if not plant.dynamics.is_linear and plant.held_out_error is not None:
         relative = np.minimum(plant.held_out_error / scale_of(y), _MOST_LOCAL_ERROR)
     for j in np.flatnonzero(is_hidden := hidden_by_feedback(longest(records))):
-        if any(row[j].sign for row in paths):  # the user has said what the plant does
+        # A sign that the model bears out says that this is the plant.
+        if any(
+            row[j].sign * gain > 0 for row, gain in zip(paths, responses.gains[:, j], strict=True)
+        ):
             continue
         warn(
             f"{plant.channels.input_labels[j]!r} follows the outputs as it would under feedback at "

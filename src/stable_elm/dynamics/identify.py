@@ -1,6 +1,7 @@
 """``identify``."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -38,10 +39,10 @@ from stable_elm.dynamics.seasonal.jumps import since_launch
 from stable_elm.dynamics.seasonal.model import SeasonalModel
 from stable_elm.dynamics.sensor.fit.stages import sensor_trial
 from stable_elm.dynamics.state_space_elm import FEWEST_SAMPLES, StateSpaceELM
-from stable_elm.dynamics.transfer_functions import TransferFunctions
+from stable_elm.dynamics.transfer_functions import FEWEST_FOR_TRANSFER, TransferFunctions
 from stable_elm.dynamics.trial import Trial, errs_less
 
-_SEASON_GAIN = 0.8
+_SEASON_GAIN, _FEWEST_SWINGS = 0.8, 3
 _FEWEST_FOR_LAGS, _MOST_FREEDOM, _MOST_TESTED = 30, 9, 20_000
 _FEWEST_FOR_UNITS = 300  # outputs measured; the units bring about half as many parameters
 _EXACT = 1e-6  # an error in standard deviations
@@ -142,7 +143,8 @@ def identify(
 
 
 def _season_of(records: list[Record], channels: Channels) -> int:
-    with suppress_warnings(DataWarning):
+    filled = records  # a plant's record that is too broken to fill is split instead
+    with suppress_warnings(DataWarning), suppress(*[ValueError] * bool(channels.n_inputs)):
         filled = prepare(records, channels, replace(BRIDGE, season=1))
     parts = [part for record in filled for part in pieces(record)]
     return found_season(longest(parts)) if parts else 1
@@ -186,6 +188,8 @@ def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[R
         "random_state": narx.random_state,
     }
     transfer, state_space = TransferFunctions(**shared), StateSpaceELM(**shared)
+    if len(longest(records).y) >= FEWEST_FOR_TRANSFER and _n_swings(records) < _FEWEST_SWINGS:
+        return transfer._accept(transfer._trial(channels, records, 1.0), records)
     if len(longest(records).y) < FEWEST_SAMPLES:
         return narx._accept(lagged or narx._trial(channels, records, 1.0), records)
     trials = [transfer._trial(channels, records, 1.0)]
@@ -206,6 +210,13 @@ def _plant(narx: NARX, lagged: Trial | None, channels: Channels, records: list[R
     best, rivals = chosen(trials, narx.horizon)
     models = {"transfer functions": transfer, "NARX": narx, "state space": state_space}
     return models[best.plant.dynamics.family]._accept(best, records, rivals=rivals)
+
+
+def _n_swings(records: list[Record]) -> float:
+    """How often the liveliest input crosses its range. A few bumps cannot test a richer model."""
+    travel = sum(abs(np.diff(record.u, axis=0)).sum(axis=0) for record in records)
+    ranges = np.ptp(np.vstack([record.u for record in records]), axis=0)
+    return float(np.max(travel / np.where(ranges > 0, ranges, 1)))
 
 
 def _shows_a_curve(transfer: Trial, lagged: Trial, record: Record) -> bool:

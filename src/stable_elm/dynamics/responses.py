@@ -1,5 +1,6 @@
 """A plant model's response to small moves about one operating point."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -10,7 +11,7 @@ import pyarrow as pa
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.text import cell
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
-from stable_elm.dynamics.equilibrium import equilibrium, mid_range
+from stable_elm.dynamics.equilibrium import Equilibrium, equilibrium, mid_range
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.uncertainty import nearest_lag
 
@@ -41,11 +42,18 @@ class Responses:
     @classmethod
     def of(cls, plant: FittedPlant, u0: Array | None = None) -> Self:
         """By default at the mean input, or at the nearest one where an integrator rests."""
-        if u0 is None:
-            with suppress_warnings(ExtrapolationWarning):
-                rest = equilibrium(plant, plant.mean_input, slack=0.5)
-        else:
-            rest = equilibrium(plant, u0)
+        try:
+            with suppress_warnings(ExtrapolationWarning) if u0 is None else nullcontext():
+                rest = (
+                    equilibrium(plant, plant.mean_input, 1.0)
+                    if u0 is None
+                    else equilibrium(plant, u0)
+                )
+        except ValueError:
+            if not (plant.dynamics.is_linear and plant.dynamics.has_equilibrium):
+                raise
+            u, y = mid_range(plant, plant.mean_input if u0 is None else u0)  # any point would do
+            rest = Equilibrium(plant.dynamics.state_after(u, y), u[0], y[0])
         A, B, C, D = matrices = plant.dynamics.matrices(rest.x, rest.u)
         poles = np.linalg.eigvals(A)
         is_unit = abs(poles - 1) < _UNIT_POLE

@@ -131,7 +131,7 @@ class Stepper:
         is_answered = False
         if y_previous is not None and self._reads_outputs:
             values = _numbers(y_previous, channels.output_names, "y_previous", channels.n_outputs)
-            if _within(values, self._plausible):
+            if _within(values, self._plausible) or self._waver(values):
                 track, measured, n_free = self._measured, values, 0  # type: ignore[assignment]
             is_answered = not _within(values, self._known) and _moves(values, self._given_y)
             self._given_y = values
@@ -149,6 +149,15 @@ class Stepper:
         if self._corrections.latest is not None or self._floor is not None:
             return self._shaped(self._latest()[0])
         return outputs[0] if channels.is_flat else np.array(outputs)
+
+    def _waver(self, values: list[float]) -> bool:
+        """Whether each far output lies near its last value, and unlike a code is not the same."""
+        parts = zip(
+            values, self._given_y, self._plausible, self._envelope.widths.tolist(), strict=False
+        )
+        return all(
+            low <= y <= high or 0 < abs(y - last) <= width for y, last, (low, high), width in parts
+        )
 
     def _follow_bias(self, measured: Any, inputs: list[float], outputs: list[float]) -> None:
         if measured and self._expected:

@@ -12,7 +12,7 @@ from stable_elm.dynamics.records.record import Channels, Record
 from stable_elm.dynamics.transfer.fit.stages import transfer_trial
 from stable_elm.dynamics.trial import Trial
 
-FEWEST_SAMPLES = 20
+FEWEST_FOR_TRANSFER = 20
 
 
 @dataclass(eq=False, repr=False)
@@ -46,7 +46,7 @@ class TransferFunctions(Plant):
     random_state: int | np.random.Generator | np.random.RandomState | None = None
 
     def _trial(self, channels: Channels, records: list[Record], forgetting: float) -> Trial:
-        self._check_drivable(channels, records, FEWEST_SAMPLES)
+        self._check_drivable(channels, records, FEWEST_FOR_TRANSFER)
         stated = stated_paths(self.paths, self.max_dead_time, channels)
         return transfer_trial(channels, records, stated, self._seed()).faded(records, forgetting)
 

@@ -43,7 +43,9 @@ class Effect:
         """With an unknown gain of this size added."""
         added = deviation * ndtri((np.arange(len(self.gains)) + 0.5) / len(self.gains))
         steps = self.steps + np.outer(added, self.times > 0)
-        return replace(self, steps=steps, gains=self.gains + added)
+        return replace(
+            self, steps=steps, gains=self.gains + added, is_kept=np.ones(len(added), bool)
+        )
 
     def quantiles(self, integrates: bool) -> Array:
         """Of the gain or rate, the time constant and the dead time. Those two need an effect."""

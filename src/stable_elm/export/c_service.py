@@ -118,16 +118,16 @@ int {prefix}read({prefix}service *s, const {real} *u, const {real} *y_previous,
 {{
     {real} y[{k}], *kept = s->past[s->time % {n_past}];
     const {real} gap = ({real})(s->time - s->latest) / {interval};
-    int is_beyond = 0, moves = 0;
+    int is_beyond = 0, moves = 0, is_used = {reads_outputs};
     for (int j = 0; {reads_outputs} && y_previous && j < {k}; j++) {{
         const {real} *c = {of_outputs} + 9 * j, given = y_previous[j];
+        const {real} moved = fabs{f}(given - s->given_y[j]);
         is_beyond |= !(given >= c[0] && given <= c[1]);
-        moves |= fabs{f}(given - s->given_y[j]) > 0;
+        moves |= moved > 0;
+        is_used &= (given >= c[2] && given <= c[3]) || (moved > 0 && moved <= c[4]);
         s->given_y[j] = given;
     }}
-    for (int j = 0; y_previous && j < {k}; j++)
-        if (!({reads_outputs} && y_previous[j] >= {of_outputs}[9 * j + 2]
-            && y_previous[j] <= {of_outputs}[9 * j + 3])) y_previous = 0;
+    if (!is_used) y_previous = 0;
     {prefix}screen(s, u, is_beyond && moves);
     if ({prefix}step(&s->state, s->last, y_previous, y) < 0) return -1;
     const int is_tainted = s->time++ < s->until;

@@ -38,13 +38,13 @@ def _may_be_controlled(record: Record) -> dict[int, Array]:
     for j, u in enumerate(record.u[-_MOST_SAMPLES:].T):
         moves = abs(np.diff(u))
         if len(np.unique(u)) >= _FEWEST_POSITIONS and (
-            np.median(moves) > 0 or np.median(moves[moves > 0]) < 1.5 * _count(u)
+            np.median(moves) > 0 or np.median(moves[moves > 0]) < 1.5 * count_of(u)
         ):
             inputs[j] = u
     return inputs
 
 
-def _count(signal: Array) -> float:
+def count_of(signal: Array) -> float:
     """The step to which it was rounded."""
     return float(np.diff(np.unique(signal)).min(initial=np.ptp(signal)))
 
@@ -77,8 +77,8 @@ def hidden_by_feedback(record: Record) -> Array:
     for j, u in _may_be_controlled(record).items():
         y, now = record.y[-len(u) :], u[_LAGS:]
         surprise, lagged = variance_left(now, lags_of(u, _LAGS)), lags_of(y, _LAGS, 0)
-        of_outputs = min(_count(column) / (column.std() or 1) for column in y.T) * u.std()
-        rounding = 1.5 * (_count(u) ** 2 + of_outputs**2) / 12
+        of_outputs = min(count_of(column) / (column.std() or 1) for column in y.T) * u.std()
+        rounding = 1.5 * (count_of(u) ** 2 + of_outputs**2) / 12
         # A historian may log the valve a sample after the measurement that moved it.
         by_gain = min(variance_left(now, lagged[:, at : at + y.shape[1]]) for at in (0, y.shape[1]))
         summed = np.c_[np.cumsum(y, axis=0), np.arange(len(y))][_LAGS:]

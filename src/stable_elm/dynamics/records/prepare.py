@@ -237,7 +237,9 @@ def check_measured(records: list[Record], channels: Channels) -> None:
 
 def is_seldom_measured(records: list[Record]) -> bool:
     """Whether the outputs' blanks leave too few long stretches to learn their own dynamics from."""
-    if np.concatenate([_is_whole(record.y) for record in records]).mean() >= _MOSTLY:
+    rows = np.vstack([record.signals for record in records])
+    is_logged = ~np.isnan(rows).all(axis=1)  # a shutdown is a gap in every signal
+    if _is_whole(rows[:, : records[0].y.shape[1]]).sum() >= _MOSTLY * is_logged.sum():
         return False
     return not _has_long_stretches(records, min(_LONG_STRETCH, len(longest(records).y) / 4))
 

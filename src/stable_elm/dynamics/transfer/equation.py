@@ -77,7 +77,9 @@ class Equation:
     d: Array = field(default_factory=_none)
     deviation: float = 1.0  # of e
     held_pole: float = 0.0  # a root that D is held to have; 0 holds none
-    level_spread: float = 0.0  # of a record's own level about ``level``
+    level_spread: float = (
+        0.0  # of a record's own level; for an integrator, of its drift in a sample
+    )
 
     @property
     def depth(self) -> int:
@@ -86,6 +88,10 @@ class Equation:
     @property
     def noise_order(self) -> int:
         return max(len(self.c), len(self.d))
+
+    @property
+    def has_own_levels(self) -> bool:
+        return bool(self.level_spread) and not self.integrates
 
     @property
     def is_linear(self) -> bool:

@@ -73,7 +73,7 @@ def _disturbance(equation: Equation) -> tuple[Array, Array]:
     """s⁺ = A s + K e. The disturbance is s[0] + e, and any record's own level, which is last."""
     n = max(equation.noise_order, 1)
     c, d = (np.pad(polynomial, (0, n - len(polynomial))) for polynomial in (equation.c, equation.d))
-    levels = [WANDERING_POLE**0.1] * bool(equation.level_spread)
+    levels = [WANDERING_POLE**0.1] * equation.has_own_levels
     return block_diag(np.c_[-d, np.eye(n, n - 1)], *levels), np.pad(c - d, (0, len(levels)))
 
 
@@ -81,7 +81,7 @@ def realised(equations: Sequence[Equation]) -> tuple[System, Array]:
     """The system on the drive's signals, and the covariance of the noise on its [x⁺; y]."""
     n, k, m = sum(map(_n_states, equations)), len(equations), len(equations[0].paths)
     columns = np.eye(n + k * m + 1)
-    M, Z, shocks, at = np.zeros((n + k, len(columns))), [], np.zeros((n + k, k)), 0
+    M, Z, shocks, at = np.zeros((n + k, len(columns))), [], np.zeros((n + k, 2 * k)), 0
     for i, equation in enumerate(equations):
         total = np.zeros(len(columns))
         for j, path in enumerate(equation.paths):
@@ -93,10 +93,11 @@ def realised(equations: Sequence[Equation]) -> tuple[System, Array]:
         M[n + i] = total + equation.level * columns[-1]
         if equation.integrates:
             M[at] = M[n + i] = M[n + i] + columns[at]
+            shocks[at, k + i] = equation.level_spread
             at += 1
         A, K = _disturbance(equation)
         M[at : at + len(A), at : at + len(A)], M[n + i, at] = A, 1
-        M[n + i, at + len(A) - 1] += bool(equation.level_spread)
+        M[n + i, at + len(A) - 1] += equation.has_own_levels
         shocks[at : at + len(A), i], shocks[n + i, i] = K * equation.deviation, equation.deviation
         at += len(A)
     return _with_curves(n, M, np.array(Z), equations), shocks @ shocks.T
@@ -132,7 +133,7 @@ def first_belief(equations: Sequence[Equation], driven: Array) -> tuple[Array, A
     for equation, end in zip(equations, ends, strict=True):
         first = end - len(A := _disturbance(equation)[0])
         spread[first:end, first:end] = solve_discrete_lyapunov(A, noise[first:end, first:end])
-        spread[end - 1, end - 1] += equation.level_spread**2
+        spread[end - 1, end - 1] += equation.has_own_levels * equation.level_spread**2
         if equation.integrates:
             weights[:, first - 1] = spread[first - 1] = spread[:, first - 1] = 0
             spread[first - 1, first - 1] = _UNKNOWN

@@ -109,7 +109,8 @@ def _structure(
     can_validate = sum(len(record.y) - depth for record in judged) >= _FEWEST_TO_VALIDATE
     if is_open and not can_validate:
         raise ValueError(
-            f"{sum(lengths)} samples are too few to choose lags. Give output_lags and input_lags."
+            f"{sum(lengths)} samples are too few to choose lags. Give NARX its output_lags and "
+            "input_lags."
         )
     if not (can_validate and (is_open or estimator is None)):
         return LagStructure(choices.lags(1, 1), gain=None), can_validate

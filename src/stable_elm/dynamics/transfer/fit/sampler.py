@@ -195,7 +195,7 @@ class Chain:
         if (j, 1) in self._slots and self._rng.random() < 0.5:  # only the second can be emptied
             for each in (self._slots, self._coefficients):
                 each[j, 0], each[j, 1] = each[j, 1], each[j, 0]  # type: ignore[assignment]
-        for slot in range(1 if "first_order" in self._priors[j].facts else n_slots):
+        for slot in range(1 if self._priors[j].facts & {"first_order", "integrating"} else n_slots):
             if not slot or (j, 0) in self._slots:
                 keys = [key for key in self._slots if key[0] in group and key != (j, slot)]
                 self._draw_slot(j, slot, keys, y)
@@ -255,10 +255,11 @@ class Chain:
 
     def posterior(self) -> Posterior:
         sweeps, noises, probed = [], [], []
+        moved = [j for j in self._sources if self.data.moves[:, j].any()]
         entangled = self.data.entangled(self._sources)
         parts = [entangled, *([j] for j in self._sources if j not in entangled)]
         for sweep in range(_N_SWEEPS):
-            for j in self._rng.permutation(self._sources).tolist():
+            for j in self._rng.permutation(moved).tolist():
                 self._draw_input(j, n_slots=1 + (sweep >= _ONE_SLOT_SWEEPS))
             self._draw_noise()
             self._variance *= max(1, 8 * (1 - sweep / _HOT_SWEEPS))

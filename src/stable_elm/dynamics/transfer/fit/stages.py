@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._numerics.scaling import Scaling
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.warnings import ModelWarning
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.paths import PathPrior
-from stable_elm.dynamics.records.feedback import instant_effects
+from stable_elm.dynamics.records.feedback import count_of, instant_effects
 from stable_elm.dynamics.records.record import Channels, Record, longest
 from stable_elm.dynamics.records.splits import BlockedFolds, scale_of
 from stable_elm.dynamics.residual_tests import failed, residual_tests
@@ -24,7 +24,7 @@ from stable_elm.dynamics.trial import Note, Trial
 
 _MOST_SAMPLED, _MOST_FITTED, _MOST_RECORDS = 4000, 20_000, 12
 _STEPS_WITHOUT_A_FOLD = 5
-_EXACT = 1e-6
+_EXACT, _LEVEL_DRIFT = 1e-6, 0.05
 
 
 def transfer_trial(
@@ -36,7 +36,7 @@ def transfer_trial(
 ) -> Trial:
     folds, record = BlockedFolds.of(records), longest(records)
     inputs, outputs = (Scaling(s.mean(axis=0), scale_of(s)) for s in (folds.u, folds.y))
-    u, y, ones = inputs(folds.u), outputs(folds.y), np.ones(len(folds.y))
+    u, y, ones = inputs(folds.u), outputs(_dithered(folds.y)), np.ones(len(folds.y))
     priors = [
         [replace(known, is_instant=bool(flag)) for known, flag in zip(*row, strict=True)]
         for row in zip(stated, instant_effects(record), strict=True)
@@ -102,11 +102,24 @@ def transfer_trial(
     )
 
 
+def _dithered(y: Array) -> Array:
+    """A coarsely rounded output mostly stands and then jumps, which passes for a random walk.
+
+    White noise of one count makes its rounding errors white too.
+    """
+    counts = [count_of(column) * (np.median(abs(np.diff(column))) == 0) for column in y.T]
+    return y + counts * np.random.default_rng(0).uniform(-0.5, 0.5, y.shape)
+
+
 def _with_level_spread(fit: EquationFit) -> Equation:
-    """Records that stood at different levels say that the next one will too."""
-    levels = [part.own_level for part in fit.parts if part.samples.has_own_level]
-    spread = np.sqrt(np.mean(np.square(levels))) if levels and not fit.equation.integrates else 0
-    return replace(fit.equation, level_spread=float(spread))
+    """Records that stood at different levels say that the next one will too.
+
+    An integrator's level is let drift a little, or its filter would in time stop following it.
+    """
+    if fit.equation.integrates:
+        return replace(fit.equation, level_spread=_LEVEL_DRIFT * fit.equation.deviation)
+    levels = [part.own_level for part in fit.parts if part.samples.has_own_level] or [0]
+    return replace(fit.equation, level_spread=root_mean_square(np.array(levels, float)))
 
 
 def _leaves_nothing(fit: EquationFit, channels: Channels) -> bool:
