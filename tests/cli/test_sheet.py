@@ -73,8 +73,8 @@ def test_no_measurement_is_overwritten(cli, runs):
         cli("suggest", "s.csv", *GOAL, "--n", 1, "-o", "next.csv")
     pd.read_csv("next.csv").fillna({"strength": 7.7}).to_csv("next.csv", index=False)
     assert "holds results" in cli("suggest", "s.csv", *GOAL, "-o", "next.csv", fails=True).stderr
-    runs.assign(notes="=A1").to_excel("s.xlsx", index=False)
-    assert "formulas" in cli("suggest", "s.xlsx", *GOAL, "-o", "s.xlsx", fails=True).stderr
+    runs.assign(notes="=A1").to_excel("other.xlsx", index=False)
+    assert "formulas" in cli("suggest", "s.csv", *GOAL, "-o", "other.xlsx", fails=True).stderr
 
 
 def test_a_failed_corner_is_a_run_and_a_strange_word_is_refused(cli, runs):

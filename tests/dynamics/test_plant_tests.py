@@ -216,7 +216,9 @@ def test_a_loop_that_something_else_moves_shows_the_plant(loop):
     assert model.linearize(0).D.item() == 0
 
 
-@pytest.mark.parametrize("name", ["steps", "binary", "white", "wandering", "rounded", "waves"])
+@pytest.mark.parametrize(
+    "name", ["steps", "binary", "white", "wandering", "rounded", "waves", "filtered"]
+)
 @pytest.mark.parametrize("at_once", [0, 0.2])
 def test_an_open_loop_is_not_taken_for_a_closed_one(name, at_once):
     rng, t = np.random.default_rng(9), np.arange(800)
@@ -226,6 +228,7 @@ def test_an_open_loop_is_not_taken_for_a_closed_one(name, at_once):
         "binary": np.repeat(rng.choice([-1.0, 1], 200), 4),
         "white": rng.normal(size=800),
         "wandering": wandering,
+        "filtered": lfilter([1, 0.8], 1, rng.normal(size=800)),
         "rounded": wandering.round(1),
         "waves": (np.sin(t / 9) + np.sin(t / 23) + np.sin(t / 4)).round(2),
     }[name]

@@ -65,8 +65,12 @@ def written_together() -> Iterator[None]:
     try:
         yield
         for draft, target in drafts:
-            with naming_failures(target):
-                draft.replace(target)
+            try:
+                with naming_failures(target):
+                    draft.replace(target)
+            except PermissionError as error:  # which is how Windows guards a file that is open
+                advice = "If it is open in another program, close it and run this again."
+                raise PermissionError(f"{error} {advice}") from None
     finally:
         _finished.reset(token)
         for draft, _ in drafts:

@@ -11,8 +11,8 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 
 
 @click.command("explain")
-@options.model_argument
-@options.data_argument
+@click.argument("model_file", metavar="MODEL | SHEET", type=options.DATA)
+@click.argument("data", type=options.DATA, required=False)
 @click.option(
     "--background", type=options.DATA, help="Rows to compare with. Default: like those learned."
 )
@@ -25,7 +25,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 def command(
     console: Console,
     model_file: Path,
-    data: Path,
+    data: Path | None,
     background: Path | None,
     targets: tuple[str, ...],
     output: Path | None,
@@ -33,20 +33,36 @@ def command(
     report: Path | None,
     read_options: Any,
 ) -> None:
-    """Split each row's prediction into its columns' contributions."""
-    from stable_elm.cli.jobs.matching import inputs_in, load_table_model, open_for
+    """Split each row's prediction into its columns' contributions.
+
+    With a campaign's sheet, DATA defaults to its runs.
+    """
+    import pyarrow as pa
+
+    from stable_elm.cli.jobs.matching import inputs_in, open_for
     from stable_elm.cli.jobs.predictions import carried, with_carried
     from stable_elm.evaluation.explain.shapley import Explainer
     from stable_elm.experiments.quantity import Quantity
     from stable_elm.io.reading import gather
+    from stable_elm.io.table_file import in_memory
     from stable_elm.io.writing import write_tables
 
     inputs = list(filter(None, [model_file, data, background]))
     check_outputs({"table": output, "report": report}, inputs)
-    model = load_table_model(model_file)
+    model, now = limits.opened(model_file, read_options, {"targets": targets})
+    if not (data or now):
+        raise click.UsageError("Give DATA, the rows to explain.")
+    model = model or now.required.model
     quantity = Quantity.of(model, limits.one_target(targets), "explain")
 
-    file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
+    if data:
+        file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
+    else:
+        sheet = now.campaign.sheet.written.take(now.campaign.rows)
+        cells = {name: sheet[name] for name in sheet.column_names} | dict(
+            now.campaign.settings.to_pydict()
+        )
+        file = in_memory(pa.table(cells))
     extras, rows = gather(carried(file, keep)) if keep else None, None
     if background:
         rows = gather(inputs_in(open_for(model, background, read_options), model, read_options))

@@ -27,17 +27,18 @@ def command(
     **flags: Any,
 ) -> None:
     """Find the settings that are predicted to be best, or the Pareto front of several goals."""
-    from stable_elm.cli.jobs.suggesting import best_runs
     from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, [path])
-    model, campaign, given = limits.opened(path, read_options, flags)
-    if campaign:
-        best = best_runs(campaign, n, given, console.note)
+    model, now = limits.opened(path, read_options, flags)
+    if now:
+        now.introduce(is_stored=False)
+        best = now.best_runs(n, flags["coverage"], flags["seed"])
     else:
-        best = stable_elm.optimize(model, n=n, **given)
+        best = stable_elm.optimize(model, n=n, **limits.keywords(model, flags))
     write_tables([best], output)
     if report:
         from stable_elm.report.decision_page import write_optimum_page
 
-        write_optimum_page(report, best, campaign and campaign.results, console.warnings)
+        learned, definition = (now.learned, now.campaign.definition) if now else (None, None)
+        write_optimum_page(report, best, learned, definition, console.warnings)

@@ -11,7 +11,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 
 
 @click.command("sensitivity")
-@options.model_argument
+@click.argument("model_file", metavar="MODEL | SHEET", type=options.DATA)
 @limits.bound
 @limits.continuous
 @limits.target
@@ -23,13 +23,19 @@ def command(
     console: Console, model_file: Path, output: Path | None, report: Path | None, **flags: Any
 ) -> None:
     """Give each input's share in the variance of the prediction."""
-    from stable_elm.cli.jobs.matching import load_table_model
     from stable_elm.experiments.quantity import Quantity
+    from stable_elm.io.table_file import ReadOptions
     from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output, "report": report}, [model_file])
-    model = load_table_model(model_file)
-    given = limits.keywords(model, flags)
+    model, now = limits.opened(model_file, ReadOptions(note=console.note), flags)
+    if now:
+        model, stated = now.required.model, now.campaign.limits
+        given = {"target": limits.one_target(flags["targets"]), "random_state": flags["seed"]}
+        fixed = {name: [value] for name, value in stated["fixed"].items()}
+        given |= {"bounds": stated["bounds"] | fixed, "continuous": stated["continuous"]}
+    else:
+        given = limits.keywords(model, flags)
     write_tables([table := stable_elm.sensitivity(model, **given)], output)
     if report:
         from stable_elm.report.decision_page import write_sensitivity_page

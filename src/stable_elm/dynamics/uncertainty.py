@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 from stable_elm._numerics.arrays import Array
 
 N_SHAPES = 4
+_SHORT_CHAIN = 1.08  # its draws are worth about 15 independent ones, which understate the tails
 SCORES = np.array([-2.3, -1.96, -1.0, 0.0, 1.0, 1.96, 2.3])  # the quantiles' normal scores
 
 
@@ -55,9 +56,8 @@ class Effect:
         if not (has_effect := self.is_kept & (gains != 0)).any():
             return np.zeros((3, len(SCORES)))
         lags = nearest_lag(steps[has_effect].T / gains[has_effect], self.times)
-        return np.array(
-            [np.quantile(draws, ndtr(SCORES)) for draws in (gains[self.is_kept], *lags)]
-        )
+        levels = ndtr(_SHORT_CHAIN * SCORES)
+        return np.array([np.quantile(draws, levels) for draws in (gains[self.is_kept], *lags)])
 
 
 def nearest_lag(rises: Array, times: Array) -> Array:

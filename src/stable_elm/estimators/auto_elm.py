@@ -36,6 +36,7 @@ class _AutoELM(BaseELM):
     local_detail: bool = True
 
     _takes_tokens = _takes_unmeasured = _is_tuned_by_subject = True
+    _log_inputs = tuple[str, ...]()  # as a campaign's definition states them
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -76,6 +77,7 @@ class _AutoELM(BaseELM):
             local_detail=self.local_detail,
             drop_outliers=self.drop_outliers,
             block_size=self.block_size,
+            log_inputs=self._log_inputs,
         )
 
     @property

@@ -17,6 +17,7 @@ from stable_elm.models.fitted import Fitted
 
 _DAY = 86_400
 _LARGEST = 1e150
+_LOG_DIGITS = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Axis:
     step: float = 0.0  # between its possible values; 0 if it is continuous
     levels: tuple[float, ...] = ()  # the only cells that it may take, as for a category
     is_stated: bool = False  # by the user
+    is_log: bool = False  # whether it is searched by ratios
 
     @classmethod
     def of(cls, code: ColumnCode, low: float, high: float, is_whole: bool) -> Self:
@@ -72,14 +74,18 @@ class Axis:
             return type(self)(self.code, levels[0], levels[-1], 0, tuple(levels), True)
         if not (is_list and len(given) in (2, 3)):
             raise ValueError(
-                f"The bounds of {name!r} must be (low, high) or (low, high, step); got {given!r}."
+                f"The bounds of {name!r} must be (low, high), with any step or 'log' third; got "
+                f"{given!r}."
             )
         sides = zip(given, (self.low, self.high), strict=False)
         low, high = (known if side is None else self.cell(side) for side, known in sides)
         if not low <= high:
             note = " None stands for the training range's end." * any(s is None for s in given)
             raise ValueError(f"The bounds of {name!r} have low above high: {given!r}.{note}")
-        if len(given) == 3:
+        if is_log := len(given) == 3 and str(given[2]).lower() == "log":
+            if not (self.code.kind == "number" and low > 0):
+                raise ValueError(f"A log scale needs numbers above 0, and {name!r} has {given!r}.")
+        elif len(given) == 3:
             return self._in_steps(low, high, given[2])
         if self.step:
             low, high = self.step * np.ceil(low / self.step), self.step * (high // self.step)
@@ -88,7 +94,7 @@ class Axis:
                 f"{name!r} held only whole values, and none lies within {given!r}. To allow "
                 "others, list it under continuous= (--continuous)."
             )
-        return replace(self, low=low, high=high, is_stated=True)
+        return replace(self, low=low, high=high, is_stated=True, is_log=is_log)
 
     def _in_steps(self, low: float, high: float, given: Any) -> Self:
         """Counted from ``low``. A date's step is in days."""
@@ -103,6 +109,8 @@ class Axis:
         """Uniform numbers in [0, 1) become uniform cells."""
         if self.levels:
             return np.take(self.levels, (shares * len(self.levels)).astype(int)).astype(float)
+        if self.is_log:
+            return self.nearest(self.low * (self.high / self.low) ** shares)
         offsets = shares * (self.high - self.low + self.step)
         return self.nearest(self.low + (offsets // self.step * self.step if self.step else offsets))
 
@@ -110,11 +118,27 @@ class Axis:
         if self.levels:
             levels = np.array(self.levels, float)
             return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, cells)]
+        if self.is_log and self.is_stated:  # to the digits that one would weigh out
+            places = _LOG_DIGITS - 1 - np.floor(np.log10(np.maximum(cells, self.low)))
+            up, down = 10 ** np.maximum(places, 0), 10 ** np.maximum(-places, 0)
+            cells = np.round(cells * up / down) * down / up
         if self.step:
             cells = _clean(
                 self.low + np.round((cells - self.low) / self.step) * self.step, self.step
             )
         return np.clip(cells, self.low, self.high)
+
+    def shares(self, cells: Array) -> Array:
+        """Of the way from low to high, on its own scale."""
+        if self.is_log and self.low < self.high:
+            return np.log(np.maximum(cells / self.low, 0.1)) / np.log(self.high / self.low)
+        return (cells - self.low) / (self.high - self.low or np.inf)
+
+    def widths(self, cells: Array) -> Array:
+        """What the whole range would span, on the scale that holds at these cells."""
+        if self.is_log:
+            return np.maximum(cells, self.low) * np.log(self.high / self.low)
+        return np.full(len(cells), (self.high - self.low) * (self.is_numeric and not self.levels))
 
     def allows(self, cells: Array) -> Array:
         if self.levels:
@@ -165,7 +189,7 @@ def unit_cells(axes: list[Axis], cells: Array) -> tuple[Array, Array]:
     parts = [
         (column[:, None] == np.arange(len(axis.code.levels))) / np.sqrt(2)
         if axis.code.levels
-        else (np.nan_to_num(column[:, None]) - axis.low) / (axis.high - axis.low or np.inf) - 0.5
+        else axis.shares(np.nan_to_num(column[:, None])) - 0.5
         for axis, column in zip(axes, cells.T, strict=True)
     ]
     return np.hstack(parts), np.repeat(np.arange(len(axes)), [part.shape[1] for part in parts])
@@ -214,3 +238,19 @@ def _position(name: Any, labels: list[str], role: str) -> int:
 def table_of(axes: list[Axis], cells: Array) -> pa.Table:
     pairs = zip(axes, cells.T, strict=True)
     return pa.table({axis.code.name: axis.column(column) for axis, column in pairs})
+
+
+def positions_of(same: Any, axes: list[Axis]) -> list[int]:
+    labels = [axis.code.name for axis in axes]
+    return [
+        _position(name, labels, "same")
+        for name in ([same] if isinstance(same, str) else same or ())
+    ]
+
+
+def held_at(axes: list[Axis], columns: list[int], cells: Array) -> list[Axis]:
+    """With these inputs fixed as in one row."""
+    return [
+        replace(axis, low=x, high=x, levels=(x,) * bool(axis.levels)) if j in columns else axis
+        for j, (axis, x) in enumerate(zip(axes, cells.tolist(), strict=True))
+    ]

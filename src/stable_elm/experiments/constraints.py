@@ -19,6 +19,7 @@ from stable_elm.experiments.axes import Axis
 Formula = Callable[[Array], Any]  # of [cells | predictions]
 
 _LONGEST, _MOST_ALTERNATIVES = 2000, 32
+_DAY = 86_400.0
 _OPERATORS: dict[type, Any] = {
     **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
     **{ast.Pow: np.power, ast.USub: np.negative, ast.UAdd: np.positive},
@@ -30,7 +31,7 @@ _FUNCTIONS: dict[str, Any] = {
 _SPELLINGS = {"^": "**", "=": "==", "≤": "<=", "≥": ">=", "−": "-", "×": "*"}
 _SYNTAX = (
     "Compare sums, products and powers of columns and numbers, as in 'a + 2 * b <= 10'. The "
-    f"functions are {', '.join(_FUNCTIONS)}."
+    f"functions are {', '.join(_FUNCTIONS)} and count."
 )
 
 
@@ -44,6 +45,7 @@ class Condition:
     is_strict: bool
     used: frozenset[int]
     uses_predictions: bool
+    counted: frozenset[int] = frozenset()  # the columns that it counts, as in (a > 0) + (b > 0)
 
     def holds(self, columns: Array) -> Array:
         """Exactly, for each row."""
@@ -79,11 +81,18 @@ def alternatives_of(texts: Any, axes: list[Axis], targets: Sequence[str]) -> lis
             options, used = reader.test(node), frozenset(reader.used)
         by_text.append(
             [
-                [Condition(text, *part, used, max(used) >= len(axes)) for part in own]
+                [
+                    Condition(text, *part, used, max(used) >= len(axes), frozenset(reader.counted))
+                    for part in own
+                ]
                 for own in options
             ]
         )
     return _all_of(by_text)
+
+
+def any_holds(alternatives: list[list[Condition]], columns: Array) -> Array:
+    return np.any([np.all([c.holds(columns) for c in own], axis=0) for own in alternatives], axis=0)
 
 
 def _all_of(parts: list[list[list[Any]]]) -> list[list[Any]]:
@@ -136,6 +145,7 @@ def _reading(
 class _Reader:
     def __init__(self, axes: list[Axis], names: list[str]) -> None:
         self.axes, self.names, self.used = axes, names, set[int]()
+        self.counted = set[int]()
         self._symbols: dict[str, int] = {}
         self._has_dates = any(axis.code.kind == "date" for axis in axes)
 
@@ -201,14 +211,32 @@ class _Reader:
         """A level or a date is read as the column that it is compared with reads it."""
         match node, other:
             case ast.Constant(value), ast.Name() if (j := self._column(other)) < len(self.axes):
-                cell = self.axes[j].cell(value)
+                cell = self.axes[j].cell(value) / self._unit(j)
                 return lambda x: cell
             case ast.BinOp(), ast.Name() if self._is_date(other) and not _names_any(node):
                 raise ValueError("write a date as '2024-01-31'.")
             case ast.Name(), ast.Constant() if not is_order:
-                j = self._column(node)
-                return lambda x: x[..., j]
+                return self._cells(self._column(node))
         return self._term(node)
+
+    def _unit(self, j: int) -> float:
+        """A date counts in days, so that a difference of two does."""
+        return _DAY if j < len(self.axes) and self.axes[j].code.kind == "date" else 1.0
+
+    def _cells(self, j: int) -> Formula:
+        unit = self._unit(j)
+        return lambda x: x[..., j] / unit
+
+    def _count(self, test: ast.expr) -> Formula:
+        """1 where a comparison holds, and else 0."""
+        options = [
+            [Condition("", *gap, frozenset(), False) for gap in own] for own in self.test(test)
+        ]
+        names = (node for node in ast.walk(test) if isinstance(node, ast.Name))
+        self.counted.update(
+            self._column(name) for name in names if name.id not in (*_FUNCTIONS, "count")
+        )
+        return lambda x: 1.0 * any_holds(options, x)
 
     def _is_date(self, node: ast.Name) -> bool:
         return (j := self._column(node)) < len(self.axes) and self.axes[j].code.kind == "date"
@@ -224,7 +252,17 @@ class _Reader:
                         f"{self.names[j]!r} is a category: compare it with a quoted level, by == "
                         "or !=."
                     )
-                return lambda x: x[..., j]
+                return self._cells(j)
+            case ast.Compare() | ast.BoolOp():
+                return self._count(node)
+            case ast.Call(ast.Name("count"), [_, *_] as terms, []):
+                tests = (
+                    term
+                    if isinstance(term, ast.Compare | ast.BoolOp)
+                    else ast.Compare(term, [ast.NotEq()], [ast.Constant(0)])
+                    for term in terms
+                )
+                return _applied(np.add, [*map(self._count, tests), lambda x: 0.0])
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
                 return _applied(_OPERATORS[type(sign)], [self._term(left), self._term(right)])
             case ast.UnaryOp(unary, operand) if type(unary) in _OPERATORS:

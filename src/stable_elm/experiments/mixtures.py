@@ -9,6 +9,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm.models.fitted import Fitted
 
 _FEWEST_RUNS, _MOST_TRIED_IN_ANY_ORDER = 5, 12
+_USUAL_SHARE = 0.8
 _ROUNDING = 0.03  # the sum's deviation, over its parts' mean deviation
 
 
@@ -21,29 +22,52 @@ def sums_in_training(fitted: Fitted) -> Sums:
         at = np.array([span.start for span in fitted.inputs.spans])
         is_part = np.equal(fitted.inputs.kinds, "number") & (seen.low[at] >= 0)
         covariance = moments.matrix[np.ix_(at, at)] / moments.weight
-        yield from _sums(moments.mean[at], covariance, is_part & ~seen.is_constant[at])
-
-
-def sums_in(runs: Array) -> Sums:
-    """Columns with blanks take no part."""
-    if len(runs) >= _FEWEST_RUNS and runs.shape[1] > 1:
-        is_part = (runs.min(axis=0) >= 0) & (np.ptp(runs, axis=0) > 0)
-        yield from _sums(runs.mean(axis=0), np.cov(runs.T, bias=True), is_part)
-
-
-def _sums(mean: Array, covariance: Array, is_part: Array) -> Sums:
-    parts, taken = np.flatnonzero(is_part).tolist(), set[int]()
-    for size in range(2, len(parts) + 1):
-        neighbours = (tuple(parts[i : i + size]) for i in range(len(parts) - size + 1))
-        for chosen in (
-            combinations(parts, size) if len(parts) <= _MOST_TRIED_IN_ANY_ORDER else neighbours
-        ):
-            block = covariance[np.ix_(chosen, chosen)]
-            slack = _ROUNDING * np.sqrt(block.diagonal()).mean()
-            is_each_needed = np.sqrt(block.diagonal()).min() > slack
-            if taken.isdisjoint(chosen) and is_each_needed and block.sum() < slack**2:
+        taken = set[int]()
+        for chosen in _subsets(is_part & ~seen.is_constant[at]):
+            total = _total(moments.mean[at[list(chosen)]], covariance[np.ix_(chosen, chosen)])
+            if total is not None and taken.isdisjoint(chosen):
                 taken.update(chosen)
-                yield chosen, _roundest(mean[list(chosen)], np.sqrt(abs(block.sum())))
+                yield chosen, total
+
+
+def sums_in(runs: Array) -> Iterator[tuple[tuple[int, ...], float, Array]]:
+    """Of a sheet, with the rows that break each: one thinned batch does not free a mixture.
+
+    Columns with blanks take no part.
+    """
+    if len(runs) < _FEWEST_RUNS:
+        return
+    taken = set[int]()
+    for chosen in _subsets((runs.min(axis=0) >= 0) & (np.ptp(runs, axis=0) > 0)):
+        parts = runs[:, chosen]
+        gaps = abs(parts.sum(axis=1) - np.median(parts.sum(axis=1)))
+        is_usual = gaps <= 2 * _ROUNDING * parts.std(axis=0).mean()
+        if taken.isdisjoint(chosen) and is_usual.sum() >= max(
+            _USUAL_SHARE * len(runs), _FEWEST_RUNS
+        ):
+            total = _total(parts[is_usual].mean(axis=0), np.cov(parts[is_usual].T, bias=True))
+            if total is not None:
+                taken.update(chosen)
+                yield chosen, total, np.flatnonzero(~is_usual)
+
+
+def _subsets(is_part: Array) -> Iterator[tuple[int, ...]]:
+    """The smallest first. Of many columns, only neighbours."""
+    parts = np.flatnonzero(is_part).tolist()
+    for size in range(2, len(parts) + 1):
+        if len(parts) <= _MOST_TRIED_IN_ANY_ORDER:
+            yield from combinations(parts, size)
+        else:
+            yield from (tuple(parts[i : i + size]) for i in range(len(parts) - size + 1))
+
+
+def _total(means: Array, covariance: Array) -> float | None:
+    """None unless each part varies, and their sum does not."""
+    deviations = np.sqrt(covariance.diagonal())
+    slack = _ROUNDING * deviations.mean()
+    if deviations.min() > slack and covariance.sum() < slack**2:
+        return _roundest(means, np.sqrt(abs(covariance.sum())))
+    return None
 
 
 def _roundest(means: Array, deviation: float) -> float:

@@ -60,9 +60,9 @@ def optimize(
     n : int, default=10
         With several aims, the most rows of the Pareto front.
     bounds : dict, optional
-        By column: a tuple (low, high) or (low, high, step), or a list of the allowed levels. The
-        training range stands in for a column that is not named, and for None. An array's columns
-        are x0, x1, and so on.
+        By column: a tuple (low, high), (low, high, step) or (low, high, "log"), or a list of the
+        allowed levels. The training range stands in for a column that is not named, and for None.
+        An array's columns are x0, x1, and so on.
     fixed : dict, optional
         By column, its value.
     constraints : list of str

@@ -21,6 +21,7 @@ from stable_elm.experiments.mixtures import sums_in_training
 from stable_elm.experiments.quantity import Quantity, with_columns
 from stable_elm.experiments.region import Region, require_few_columns
 from stable_elm.io.frames import in_memory
+from stable_elm.models.auto.input_warp import spans_decades
 
 _MOST_KNOWN_ROWS, _N_STAND_INS = 1000, 30
 
@@ -68,8 +69,15 @@ class Question:
         return self.regions[0].axes
 
     def for_search(self) -> Self:
-        """With the sums that held in every run, unless a constraint speaks of all their parts."""
-        axes = self.axes
+        """With the sums that held in every run, unless a constraint speaks of all their parts.
+
+        An input that was tried over decades is searched by ratios.
+        """
+        fitted, axes = self.quantity.fitted, list(self.axes)
+        for j, (axis, span) in enumerate(zip(axes, fitted.inputs.spans, strict=True)):
+            ends = fitted.seen.low[span.start], fitted.seen.high[span.start]
+            if not axis.is_stated and spans_decades(*ends, fitted.seen.mean[span.start]):
+                axes[j] = replace(axis, is_log=axis.code.kind == "number")
         if coded := [a.code.name for a in axes if a.step == 1 and -a.low == a.high in (1, 2)]:
             warn(
                 f"{listing(coded)} held only whole numbers, and stay whole. If they are coded "
@@ -82,7 +90,9 @@ class Question:
             for parts, total in sums_in_training(self.quantity.fitted)
             if not any(used.issuperset(parts) for used in stated)
         ]
-        return replace(self, regions=[region.within(*sums) for region in self.regions])
+        return replace(
+            self, regions=[replace(region, axes=axes).within(*sums) for region in self.regions]
+        )
 
     def known(self, rng: np.random.Generator | None = None) -> Array:
         """The cells of the runs that the model holds, for any target; with ``rng``, of some."""

@@ -108,21 +108,45 @@ class Region:
         Whole numbers are rounded one by one, and the columns still free make up for each.
         """
         cells, is_free = np.clip(cells, self.low, self.high), self.widths > 0
+        self._switch_off(cells)
         self._on_inputs._project(cells, is_free)
         n_steps = np.divide(self.widths, self.steps, out=0 * self.widths, where=self.steps > 0)
         for j in np.argsort(n_steps, kind="stable"):
-            if self.steps[j] or self.axes[j].levels:
+            if self.steps[j] or self.axes[j].levels or self.axes[j].is_log:
                 cells[:, j], is_free[j] = self.axes[j].nearest(cells[:, j]), False
                 self._on_inputs._project(cells, is_free)
         return cells
+
+    @cached_property
+    def _counted(self) -> list[int]:
+        """The numbers that a constraint counts."""
+        counted = {j for condition in self.conditions for j in condition.counted}
+        return [j for j, axis in enumerate(self.axes) if j in counted and axis.is_numeric]
+
+    def _switch_off(self, cells: Array) -> None:
+        """While a count is off, the smallest amounts go to their lower bounds, in place.
+
+        A count has no slope to follow, and a random amount is never exactly 0.
+        """
+        if not (counted := np.array(self._counted, int)).size:
+            return
+        counts = type(self)(self.axes, [c for c in self._on_inputs.conditions if c.counted])
+        shares = np.column_stack([self.axes[j].shares(cells[:, j]) for j in counted])
+        for columns in counted[np.argsort(shares, axis=1)].T:
+            tried = cells.copy()
+            tried[np.arange(len(cells)), columns] = self.low[columns]
+            is_nearer = counts.violations(tried).sum(axis=1) < counts.violations(cells).sum(axis=1)
+            cells[is_nearer] = tried[is_nearer]
 
     def _project(self, cells: Array, is_free: Array) -> None:
         """Gauss-Newton steps of least length, in place. A column that hits its bound stays."""
         if not (self.conditions and is_free.any()):
             return
         moves = np.diag(self.widths * _DIFFERENCE)[is_free]
-        rows, may_move = np.arange(len(cells)), np.ones((len(cells), len(moves)), dtype=bool)
+        is_off = (cells == self.low) & np.isin(range(len(self.axes)), self._counted)
+        rows, may_move = np.arange(len(cells)), ~is_off[:, is_free]
         is_active = np.tile(self.is_equality, (len(cells), 1))
+        is_smooth = np.array([not condition.counted for condition in self.conditions])
         for _ in range(_MOST_PROJECTIONS):
             gaps = self.gaps(cells[rows])
             is_open = self._excess(gaps).any(axis=1)
@@ -132,10 +156,10 @@ class Region:
             nearby = self.gaps((cells[rows, None] + moves).reshape(-1, cells.shape[1]))
             slopes = (nearby.reshape(len(rows), len(moves), -1) - gaps[:, None]) / _DIFFERENCE
             is_active[rows] |= self._excess(gaps) > 0
-            slopes *= may_move[rows, :, None] & is_active[rows, None]
+            slopes *= may_move[rows, :, None] & is_active[rows, None] & is_smooth
             system = slopes.mT @ slopes
             system += 1e-12 * (1 + system) * np.eye(gaps.shape[1])
-            aims = (gaps + MARGIN * ~self.is_equality) * is_active[rows]
+            aims = (gaps + MARGIN * ~self.is_equality) * is_active[rows] * slopes.any(axis=1)
             change = (slopes @ np.linalg.solve(system, aims[:, :, None]))[:, :, 0]
             moved = cells[rows] - change @ moves / _DIFFERENCE
             cells[rows] = np.clip(moved, self.low, self.high)

@@ -58,11 +58,12 @@ class RegionSearch:
 
     def leaders(self, pool: Array, merits: Array, n_leaders: int) -> Array:
         """Positions of the best rows that lie apart, so that several peaks are climbed."""
-        units, chosen = np.where(self.region.widths > 0, self.region.widths, 1), list[int]()
+        pairs, chosen = zip(self.region.axes, pool.T, strict=True), list[int]()
+        places = np.column_stack([x if axis.levels else axis.shares(x) for axis, x in pairs])
         waiting = np.argsort(-merits, kind="stable")
         while len(waiting) and len(chosen) < n_leaders:
             chosen.append(waiting[0])
-            waiting = waiting[(np.abs(pool[waiting] - pool[waiting[0]]) / units).max(1) > _APART]
+            waiting = waiting[np.abs(places[waiting] - places[waiting[0]]).max(1) > _APART]
         return np.array(chosen)
 
     def evolved(self, parents: Array, n_generations: int, n_children: int) -> Array:
@@ -85,9 +86,8 @@ class RegionSearch:
         is_open = region.high > region.low
         draws = np.where(is_open, rng.random((n, d)), np.inf)
         is_moved = draws <= np.maximum(rng.random(n) ** 2, draws.min(axis=1))[:, None]
-        sizes = np.maximum(
-            step_size * 4 ** rng.uniform(-1, 0.5, (n, 1)) * region.widths, region.steps / 2
-        )
+        widths = np.column_stack([a.widths(x) for a, x in zip(region.axes, cells.T, strict=True)])
+        sizes = np.maximum(step_size * 4 ** rng.uniform(-1, 0.5, (n, 1)) * widths, region.steps / 2)
         cells = cells + is_moved * sizes * rng.standard_normal((n, d))
         for j, axis in enumerate(region.axes):
             if len(axis.levels) > 1:

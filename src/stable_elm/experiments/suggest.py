@@ -16,8 +16,8 @@ from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.threads import own_threads
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.estimators._base.tasks import interval_of
-from stable_elm.experiments.axes import Axis
-from stable_elm.experiments.design import first_design
+from stable_elm.experiments.axes import Axis, held_at, positions_of
+from stable_elm.experiments.design import first_candidates, first_design, in_full_batches
 from stable_elm.experiments.failures import Failures
 from stable_elm.experiments.improvement import Improvement
 from stable_elm.experiments.question import Question, rows_if_any
@@ -47,6 +47,7 @@ def suggest(
     continuous: Collection[Any] = (),
     pending: Any = None,
     failed: Any = None,
+    same: Collection[Any] = (),
     target: Any = None,
     coverage: float = 0.95,
     random_state: Any = 0,
@@ -57,7 +58,7 @@ def suggest(
     ----------
     model : estimator, a pipeline of a `TableEncoder` and one, or None
         Fitted to the runs so far. AutoELM suits this best. None gives a first design, spread over
-        ``bounds``, which must then name every setting.
+        any ``candidates``, or else over ``bounds``, which must then name every setting.
     n : int, default=5
         Runs in the batch, the most promising first; at most 1,000.
     candidates : array or data frame, optional
@@ -67,6 +68,8 @@ def suggest(
         The settings of runs whose results are not yet known. The batch keeps away from them.
     failed : array or data frame, optional
         The settings of runs that gave no result. The batch keeps to where one is likely.
+    same : list of columns
+        Settings that take one value for the whole batch, such as an oven's. That value is chosen.
     goal, bounds, fixed, constraints, continuous, target, coverage, random_state
         As for `optimize`.
 
@@ -78,18 +81,19 @@ def suggest(
     _check_size(n)
     rng, (pending, failed) = make_rng(random_state), map(rows_if_any, (pending, failed))
     if model is None:
-        if candidates is not None:
-            raise ValueError("A first design is made from bounds, and takes no candidates.")
         made = [table for table in (pending, failed) if table is not None]
-        return first_design(n, bounds, fixed, constraints, made, rng)
+        if candidates is None:
+            return first_design(n, bounds, fixed, constraints, made, same, rng)
+        limits = {"bounds": bounds, "fixed": fixed, "constraints": constraints}
+        return first_candidates(candidates, n, limits, made, same, rng)[0]
     question = Question.of(
         "suggest", model, goal, bounds, fixed, constraints, continuous, target, coverage
     )
     if candidates is not None:
-        return among_candidates(question, candidates, n, pending, failed)[0]
+        return among_candidates(question, candidates, n, pending, failed, same)[0]
     question = question.for_search()
     with own_threads():
-        cells = _searched(question, n, pending, failed, rng)
+        cells = _searched(question, n, pending, failed, positions_of(same, question.axes), rng)
     _warn_if_out_of_reach(question, cells)
     return question.answer(cells)
 
@@ -154,7 +158,7 @@ def _keys(cells: Array) -> Array:
 
 
 def _searched(
-    question: Question, n: int, pending: Any, failed: Any, rng: np.random.Generator
+    question: Question, n: int, pending: Any, failed: Any, same: list[int], rng: np.random.Generator
 ) -> Array:
     regions, pools = allowed_pool(question.regions, _POOL, rng, question.known(rng))
     acquisition, chosen = (
@@ -167,7 +171,9 @@ def _searched(
     def best_in(region: Region, pool: Array, last: Array) -> tuple[float, Array]:
         # Pending runs only lower the others' merits, so the last ones show where to look.
         search = RegionSearch(region, acquisition, rng)
-        stale = np.argsort(-last)[: max(_SHORTLIST, 4 * n_children) if chosen else None]
+        stale = np.argsort(-last)[
+            : None if last.min() == np.inf else max(_SHORTLIST, 4 * n_children)
+        ]
         last[stale] = search.merits(pool[stale])
         starts = pool[stale[search.leaders(pool[stale], last[stale], _N_STARTS)]]
         best = search.evolved(starts, _N_GENERATIONS, n_children)[:1]
@@ -178,6 +184,10 @@ def _searched(
             _, best = max(map(best_in, regions, pools, merits), key=itemgetter(0))
             chosen.append(best)
             acquisition = acquisition.after(best)
+            if same and len(chosen) == 1:  # the most promising run sets them for the batch
+                held = [replace(r, axes=held_at(r.axes, same, best[0])) for r in regions]
+                regions, pools = allowed_pool(held, _POOL, rng, best)
+                merits = [np.full(len(pool), np.inf) for pool in pools]
             advance(1)
     if (n_distinct := len(np.unique(np.vstack(chosen), axis=0))) < n:
         warn(f"Only {n_distinct} different runs were found, so some repeat.", ModelWarning)
@@ -185,7 +195,12 @@ def _searched(
 
 
 def among_candidates(
-    question: Question, candidates: Any, n: int, pending: Any = None, failed: Any = None
+    question: Question,
+    candidates: Any,
+    n: int,
+    pending: Any = None,
+    failed: Any = None,
+    same: Any = (),
 ) -> tuple[pa.Table, Array]:
     """The answer, and the positions of its rows among the candidates."""
     _check_size(n)
@@ -199,6 +214,9 @@ def among_candidates(
         list(map(value_numbers, plain_table(select_by_name(table, inputs.names)).columns))
     )
     allowed = allowed[np.sort(np.unique(names[allowed], axis=0, return_index=True)[1])]
+    if held := positions_of(same, question.axes):
+        allowed = allowed[in_full_batches(names[allowed][:, held], n)]
+        is_allowed = np.isin(range(len(is_allowed)), allowed)
     if len(allowed) < n:
         which = (
             "are different" if is_allowed.all() else "are different, complete and within the limits"
@@ -213,7 +231,10 @@ def among_candidates(
         for _ in range(n):
             chosen.append(int(np.argmax(merits)))
             acquisition, merits[chosen] = acquisition.after(cells[chosen[-1:]]), -np.inf
-            stale = np.setdiff1d(np.argsort(-merits)[:_SHORTLIST_OF_CANDIDATES], chosen)
+            is_apart = (names[allowed][:, held] != names[allowed[chosen[0]], held]).any(axis=1)
+            merits[is_apart] = -np.inf
+            stale = np.argsort(-merits)[:_SHORTLIST_OF_CANDIDATES]
+            stale = np.setdiff1d(stale[~is_apart[stale]], chosen)
             if len(chosen) < n:
                 merits[stale] = acquisition(cells[stale])
             advance(1)

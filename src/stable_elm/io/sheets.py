@@ -28,6 +28,7 @@ class SheetContent:
     text: str | None = None  # of a CSV file
     delimiter: str = ","
     encoding: str = "utf-8"
+    title: str | None = None  # of a workbook's sheet
 
     @classmethod
     def of_text(cls, text: str, delimiter: str, encoding: str, width: int) -> "SheetContent":

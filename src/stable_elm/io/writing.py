@@ -3,11 +3,10 @@
 import csv
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
-from datetime import date, datetime, time, timedelta
+from collections.abc import Collection, Iterable
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,12 +25,6 @@ _RESULT = r"(.+_)?(prediction|simulated)|chance|baseline|alarm|first_order|test_
 _DETAIL = r"(.+_)?(lower|upper|probability_.+|quantile_.+|bias|coverage)|outside(_training)?"
 _LONGEST_HEADER = 2**24
 _PARQUET = (".parquet", ".pq")
-_FORMATS = {
-    date: "yyyy-mm-dd",
-    datetime: "yyyy-mm-dd hh:mm:ss",
-    time: "hh:mm:ss",
-    timedelta: "[h]:mm:ss",
-}
 
 
 class _Lines(list[str]):
@@ -66,29 +59,6 @@ def write_parquet(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
     finally:
         if writer is not None:
             writer.close()
-
-
-def write_workbook(rows: Iterable[Sequence[Any]], output: IO[bytes]) -> None:
-    """Text is written as text, so that none becomes a formula."""
-    from xlsxwriter import Workbook
-
-    with Workbook(
-        output, dict.fromkeys(("in_memory", "nan_inf_to_errors", "remove_timezone"), True)
-    ) as book:
-        sheet = book.add_worksheet()
-        formats = {kind: book.add_format({"num_format": form}) for kind, form in _FORMATS.items()}
-        for i, row in enumerate(rows):
-            for j, cell in enumerate(row):
-                if isinstance(cell, datetime) and cell.time() == time():
-                    cell = cell.date()
-                if cell in (None, ""):
-                    continue
-                write = sheet.write_string if isinstance(cell, str) else sheet.write
-                if write(i, j, cell, formats.get(type(cell))):
-                    raise ValueError(
-                        f"Excel cannot hold the cell in row {i + 1:,}, column {j + 1}."
-                    )
-        sheet.autofit()
 
 
 def _header(path: Path) -> list[str]:
@@ -139,6 +109,8 @@ def write_tables(
         if holds_content(path):
             _check_nothing_is_lost(path, [*first.column_names, *held_elsewhere])
         if suffix == ".xlsx":
+            from stable_elm.io.workbook import write_workbook  # openpyxl is slow to import
+
             parts = (
                 zip(*table.to_pydict().values(), strict=True) for table in chain([first], rest)
             )

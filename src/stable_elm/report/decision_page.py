@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
 from stable_elm.evaluation.explain.shapley import with_values
+from stable_elm.report.campaign_page import learned_sections
 from stable_elm.report.drawing import BLUE, GREY, ORANGE, label, legend_above
 from stable_elm.report.page import Section, picture, write_page
 
@@ -111,7 +112,22 @@ def pareto_front(ax: Axes, front: pa.Table, aims: Sequence[str], runs: Any = Non
     legend_above(ax)
 
 
-def write_optimum_page(path: PathLike, best: pa.Table, runs: Any, warnings: list[str]) -> None:
+def write_round_page(
+    path: PathLike, runs: pa.Table, learned: Any, definition: Any, warnings: list[str]
+) -> None:
+    known = learned_sections(learned, definition) if learned else []
+    summary = "The choice weighs a good prediction against what is still unknown."
+    summary = summary if learned else "With so few results, they are spread over the bounds."
+    section = Section("Runs to make", rows=runs.to_pylist(), warnings=warnings)
+    write_page(path, "The next runs", summary, [section, *known])
+
+
+def write_optimum_page(
+    path: PathLike, best: pa.Table, learned: Any, definition: Any, warnings: list[str]
+) -> None:
+    """``learned`` and ``definition`` are None for a model from a file."""
+    runs = learned and pa.table(list(learned.measured.T), learned.names)
+    known = learned_sections(learned, definition) if learned else []
     pictures = [
         picture("Bars are intervals for a new run.", pareto_front, best, pair, runs, is_wide=True)
         for pair in combinations(aims_of(best), 2)
@@ -120,7 +136,7 @@ def write_optimum_page(path: PathLike, best: pa.Table, runs: Any, warnings: list
     title = "The Pareto front" if pictures else "The best settings"
     summary = "On the front, no aim can improve unless another gets worse. " * bool(pictures)
     section = Section("Predictions", rows=rows, pictures=pictures, warnings=warnings)
-    write_page(path, title, f"{summary}Confirm your choice by running it.", [section])
+    write_page(path, title, f"{summary}Confirm your choice by running it.", [section, *known])
 
 
 def write_explanation_page(

@@ -21,7 +21,7 @@ from stable_elm.dynamics.records.resampling import BAD, Log
 from stable_elm.dynamics.records.splits import N_SETTLING
 from stable_elm.dynamics.records.timing import check_sample_time, read_stamps, timing
 from stable_elm.experiments.axes import Axis
-from stable_elm.experiments.constraints import alternatives_of, names_in
+from stable_elm.experiments.constraints import alternatives_of, any_holds, names_in
 from stable_elm.io.columns import arrow_columns
 from stable_elm.io.frames import finite_matrix
 from stable_elm.io.reading import find_columns, gather, match_columns, open_table
@@ -174,8 +174,7 @@ def rows_where(condition: str, file: TableFile) -> Array:
         codes[j] = ColumnCode.fit(name, column, np.ones(len(column)), MOST_LEVELS)
         cells[:, j] = np.where(column.is_valid(), codes[j].read(column)[0], np.nan)
     options = alternatives_of(condition, [Axis.of(code, 0, 0, False) for code in codes], [])
-    holds = np.any([np.all([c.holds(cells) for c in all_of], axis=0) for all_of in options], axis=0)
-    if not holds.any():
+    if not (holds := any_holds(options, cells)).any():
         raise ValueError(f"--running {condition!r} holds in no row.")
     return 1.0 * holds
 

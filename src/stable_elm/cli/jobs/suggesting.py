@@ -1,52 +1,199 @@
-"""From a sheet of runs to its model, its next runs and its best settings."""
+"""One round of a campaign: from its files to its model, its next runs and its best settings."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import set_state, state_of
-from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.cli.jobs.matching import inputs_in, open_for
 from stable_elm.cli.jobs.predictions import carried, with_carried
-from stable_elm.data.encoding.encoder import TableEncoder
-from stable_elm.estimators.auto_elm import AutoELMRegressor
 from stable_elm.experiments.campaign import Campaign
 from stable_elm.experiments.constraints import names_in
-from stable_elm.experiments.mixtures import sums_in
+from stable_elm.experiments.defining import defined
+from stable_elm.experiments.definition import Definition, path_beside
+from stable_elm.experiments.design import first_candidates
+from stable_elm.experiments.learning import FEWEST_RESULTS, Learned
 from stable_elm.experiments.optimize import optimize
 from stable_elm.experiments.question import Question
+from stable_elm.experiments.roles import Wishes, first_header
+from stable_elm.experiments.sheet import Sheet, is_empty
 from stable_elm.experiments.suggest import among_candidates, suggest
-from stable_elm.io.reading import gather
+from stable_elm.io.reading import gather, open_table
 from stable_elm.io.table_file import ReadOptions
 
-Note = Callable[[str], None]
-
-_FEWEST_RESULTS = 3
-_FEWEST_STEPS = 50  # in a range whose step is not stated, unless the sheet is typed more coarsely
+_NO_SKILL = 0.95  # of the mean's error
 
 
-def next_runs(campaign: Campaign, n: int, given: dict[str, Any], note: Note) -> pa.Table:
-    """``given`` holds the keywords of `suggest`."""
-    runs = {"pending": campaign.pending, "failed": campaign.failed}
-    if (model := model_of(campaign, given, note)) is None:
-        note("With so few results, the new runs are spread over the bounds.")
-    return _within_sheet(
-        lambda **limits: suggest(model, n, **runs, **limits), campaign, given, note
-    )
+@dataclass(frozen=True)
+class Round:
+    path: Path | None
+    stored: Definition  # empty in the first round
+    campaign: Campaign
+    library: pa.Table | None
 
+    @classmethod
+    def of(cls, path: Path | None, options: ReadOptions, wishes: Wishes) -> Self:
+        has_file = path is not None and path.is_file() and path_beside(path).is_file()
+        stored = Definition.read(path_beside(path)) if path and has_file else Definition()
+        for name, value in stored.reading.items():
+            given = getattr(options, name)
+            joined: Any = (
+                given or value if isinstance(value, str) else [*dict.fromkeys([*value, *given])]
+            )
+            options = replace(options, **{name: joined})
+        library, folder = None, path.parent if path else Path()
+        if source := wishes.candidates or (stored.candidates and str(folder / stored.candidates)):
+            file = open_table(source, ReadOptions(missing=options.missing))
+            library = gather(file.select(dict.fromkeys(file.names)))
+            wishes = replace(wishes, candidates=source)
+        header = [*stored.other_columns, *stored.columns]
+        header = first_header(wishes, library) if is_empty(path) and not header else header
+        sheet = Sheet.of(path, options, header)
+        definition = defined(sheet, stored, wishes, library)
+        return cls(path, stored, Campaign.of(sheet, definition), library)
 
-def best_runs(campaign: Campaign, n: int, given: dict[str, Any], note: Note) -> pa.Table:
-    model, failed = required(model_of(campaign, given, note)), campaign.failed
-    return _within_sheet(
-        lambda **limits: optimize(model, n=n, failed=failed, **limits), campaign, given, note
-    )
+    def introduce(self, is_stored: bool = True) -> None:
+        """Say what was assumed, or what the flags have changed."""
+        campaign, definition, note = (
+            self.campaign,
+            self.campaign.definition,
+            self.campaign.sheet.options.note,
+        )
+        if self.stored.settings:
+            if changes := self.definition_for(self.path).changes_from(self.stored):
+                where = "in the campaign" if is_stored else "for this answer alone"
+                note(f"Changed {where}: {'; '.join(changes)}.")
+        else:
+            shown = (
+                f"{n} = {v if isinstance(v, str) else listing(v, 8)}"
+                for n, v in definition.settings.items()
+            )
+            note(f"Settings: {'; '.join(shown)}. Results: {listing(definition.results)}.")
+            for name, columns in definition.results.items():
+                if len(columns) > 1:
+                    note(f"{listing(columns)} are replicates of {name!r}.")
+            if hours := [n for n in definition.columns if campaign.sheet.form(n) == "duration"]:
+                note(f"Durations count in hours: {listing(hours)}.")
+            if others := definition.other_columns:
+                note(f"Not settings: {listing(others, 30)} (change with --use or --drop).")
+        if len(campaign.settings):
+            counts = campaign.is_done.sum(), len(campaign.pending), len(campaign.failed)
+            note("Runs: {} done, {} pending, {} failed.".format(*counts))
+
+    def definition_for(self, sheet: Path | None) -> Definition:
+        """As it is stored beside this sheet."""
+        definition = self.campaign.definition
+        if not (sheet and definition.candidates):
+            return definition
+        relative = os.path.relpath(definition.candidates, sheet.parent)
+        return replace(definition, candidates=Path(relative).as_posix())
+
+    @cached_property
+    def learned(self) -> Learned | None:
+        if learned := Learned.of(self.campaign):
+            for j in range(len(learned.names)):
+                self.campaign.sheet.options.note(learned.summary(j))
+        return learned
+
+    @property
+    def required(self) -> Learned:
+        if self.learned is None:
+            raise ValueError(
+                f"This needs {FEWEST_RESULTS} runs with each result that the goals name."
+            )
+        return self.learned
+
+    @property
+    def _searched_model(self) -> Any:
+        """Without the record from which a search would guess sums: the definition has those."""
+        fitted, model = state_of(self.required.model), type(self.required.model)()
+        set_state(model, replace(fitted, profile=replace(fitted.profile, moments=None)))
+        return model
+
+    def next_runs(self, n: int, coverage: float, seed: int) -> pa.Table:
+        campaign, definition = self.campaign, self.campaign.definition
+        limits, same = campaign.limits, definition.same
+        runs = {"pending": campaign.pending, "failed": campaign.failed}
+        if not self.learned:
+            campaign.sheet.options.note(
+                "With so few results, the new runs are spread over the bounds."
+            )
+            names, results = list(definition.settings), list(definition.results)
+            limits["constraints"] = [
+                text
+                for text in definition.constraints
+                if not set(names_in(text, names + results)) & set(results)
+            ]
+            runs = {"pending": campaign.settings}
+        if self.library is None:
+            model = self.learned and self._searched_model
+            found = suggest(
+                model, n, **runs, **limits, same=same, coverage=coverage, random_state=seed
+            )
+            return _readable(found, list(definition.settings))
+        offered = self.library.select(
+            [n for n in definition.settings if n in self.library.column_names]
+        )
+        if self.learned:
+            question = Question.of(
+                "suggest", self._searched_model, target=None, coverage=coverage, **limits
+            )
+            found, rows = among_candidates(question, offered, n, same=same, **runs)
+        else:
+            made, rng = (
+                [campaign.settings] * bool(len(campaign.settings)),
+                np.random.default_rng(seed),
+            )
+            found, rows = first_candidates(offered, n, limits, made, same, rng)
+        found = _readable(found, list(definition.settings))
+        return (
+            with_carried(self.library.select(definition.keep).take(rows), found)
+            if definition.keep
+            else found
+        )
+
+    def best_runs(self, n: int, coverage: float, seed: int) -> pa.Table:
+        """Where the model is no better than the mean, the best run so far is the better guess."""
+        learned, campaign, limits = self.required, self.campaign, self.campaign.limits
+        question = Question.of(
+            "optimize", self._searched_model, target=None, coverage=coverage, **limits
+        )
+        j, goal = question.goal.lone_target, question.goal
+        if (
+            j is not None
+            and not goal.specifications
+            and (errors := learned.errors(j))
+            and errors[0] > _NO_SKILL * errors[1]
+        ):
+            cells = question.cells_of(learned.X)
+            merits = np.where(
+                question.is_allowed(cells), goal.aims[0].merit(learned.measured[:, j]), np.nan
+            )
+            if np.isfinite(merits).any():
+                best = np.nanargmax(merits, keepdims=True)
+                campaign.sheet.options.note(
+                    "The model predicts no better than the mean, so this is the best run so far. "
+                    f"It gave {learned.measured[best[0], j]:g}."
+                )
+                return _readable(
+                    question.beside(learned.X.take(best), cells[best], False),
+                    learned.X.column_names,
+                )
+        found = optimize(
+            self._searched_model,
+            n=n,
+            failed=campaign.failed,
+            coverage=coverage,
+            random_state=seed,
+            **limits,
+        )
+        return _readable(found, learned.X.column_names)
 
 
 def chosen_candidates(
@@ -56,67 +203,15 @@ def chosen_candidates(
     keep: tuple[str, ...],
     n: int,
     given: dict[str, Any],
-    campaign: Campaign | None,
 ) -> pa.Table:
+    """For a model from a file."""
     file = open_for(model, path, options)
     X = gather(inputs_in(file, model, options, optional=given["fixed"]))
-    limits = {name: value for name, value in given.items() if name != "random_state"}
-    runs = (campaign.pending, campaign.failed) if campaign else ()
-    table, rows = among_candidates(Question.of("suggest", model, **limits), X, n, *runs)
-    return with_carried(gather(carried(file, keep)).take(rows), table) if keep else table
-
-
-def required(model: Any) -> Any:
-    if model is None:
-        raise ValueError(f"This needs {_FEWEST_RESULTS} runs with each result that the goals name.")
-    return model
-
-
-def model_of(campaign: Campaign, given: dict[str, Any], note: Note) -> Any:
-    """None while a result has too few values. It knows the levels that are still to be tried."""
-    X, Y = (table.filter(campaign.is_done) for table in (campaign.settings, campaign.results))
-    if len(campaign.settings):
-        note(
-            f"Runs: {len(X)} done, {len(campaign.pending)} pending, {len(campaign.failed)} failed."
-        )
-    if min(len(column.drop_null()) for column in Y.columns) < _FEWEST_RESULTS:
-        return None
-    encoder = TableEncoder(use=tuple(X.column_names))
-    fitted = state_of(
-        model := AutoELMRegressor(encoder=encoder, drop_outliers=False, random_state=0).fit(
-            X, Y, groups=False, time=False
-        )
+    limits = {name: value for name, value in given.items() if name not in ("random_state", "same")}
+    table, rows = among_candidates(
+        Question.of("suggest", model, **limits), X, n, same=given["same"]
     )
-    codes = []
-    for code in fitted.inputs.encoding.columns:
-        if code.levels:
-            code = code.with_levels_of(campaign.settings[code.name].combine_chunks())
-            stated = pa.array(map(str, given["bounds"].get(code.name, ())), pa.string())
-            if new := code.with_levels_of(stated).levels[len(code.levels) :]:
-                warn(
-                    f"No run has {code.name} = {listing(new)} yet. Is it spelt right?", ModelWarning
-                )
-            code = code.with_levels_of(stated)
-        codes.append(code)
-    set_state(model, replace(fitted, inputs=fitted.inputs.with_codes(codes)))
-    return model
-
-
-def _within_sheet(
-    search: Callable[..., pa.Table], campaign: Campaign, given: dict[str, Any], note: Note
-) -> pa.Table:
-    """With the sheet's ranges and sums, and in round numbers if the constraints allow."""
-    settings, bounds = campaign.settings, {}
-    for name in (name for name in settings.column_names if name not in given["fixed"]):
-        bounds[name] = _bounds(name, settings[name], given["bounds"].get(name, (None, None)))
-    given = given | {"constraints": [*given["constraints"], *_sums(settings, given, note)]}
-    stepped = {
-        name: _in_round_steps(sides, settings[name][: 0 if name in given["continuous"] else None])
-        for name, sides in bounds.items()
-    }
-    with suppress(ValueError):
-        return _readable(search(**given | {"bounds": stepped}), settings.column_names)
-    return _readable(search(**given | {"bounds": bounds}), settings.column_names)
+    return with_carried(gather(carried(file, keep)).take(rows), table) if keep else table
 
 
 def _readable(runs: pa.Table, settings: list[str]) -> pa.Table:
@@ -133,52 +228,3 @@ def _readable(runs: pa.Table, settings: list[str]) -> pa.Table:
             runs.column_names.index(name), name, [runs[name].to_numpy().round(places)]
         )
     return runs
-
-
-def _bounds(name: str, column: pa.ChunkedArray, stated: Any) -> Any:
-    """Pending and failed runs count too, so a first design's ranges need not be typed again."""
-    if isinstance(stated, list) or None not in stated:
-        return stated
-    if not len(column := column.drop_null()):
-        raise ValueError(
-            f"{name!r} has no values yet. Give it a range or levels with --bound, or --drop it."
-        )
-    if column.type == pa.string():
-        return sorted(column.unique().to_pylist())
-    ends = pc.min_max(column).as_py().values()
-    return *(
-        end if side is None else side for side, end in zip(stated, ends, strict=False)
-    ), *stated[2:]
-
-
-def _in_round_steps(sides: Any, column: pa.ChunkedArray) -> Any:
-    is_range = isinstance(sides, tuple) and [type(side) for side in sides] == [float, float]
-    if not (is_range and 0 < sides[1] - sides[0] < np.inf):
-        return sides
-    step = 10 ** np.floor(np.log10((sides[1] - sides[0]) / _FEWEST_STEPS))
-    values = np.r_[column.drop_null().to_pylist(), sides] if len(column.drop_null()) else None
-    while (
-        values is not None
-        and step < 0.5
-        and np.allclose(tens := values / (10 * step), tens.round(), 0, 1e-6)
-    ):
-        step *= 10
-    if values is not None and np.allclose(counts := (values - sides[0]) / step, counts.round()):
-        # Runs in fives show the equipment's step. A design's few levels do not.
-        common = np.gcd.reduce(counts.round().astype(int))
-        step *= common if common in (2, 5, 10) and counts[-1] >= 8 * common else 1
-    return float(f"{np.ceil(sides[0] / step - 1e-6) * step:.15g}"), sides[1], float(f"{step:.1g}")
-
-
-def _sums(settings: pa.Table, given: dict[str, Any], note: Note) -> list[str]:
-    names = [field.name for field in settings.schema if pa.types.is_floating(field.type)]
-    runs = np.array([settings[name].to_numpy() for name in names]).reshape(
-        len(names), len(settings)
-    )
-    stated = [set(names_in(text, settings.column_names)) for text in given["constraints"]]
-    texts = []
-    for parts, total in sums_in(runs.T):
-        if not any(named.issuperset(names[j] for j in parts) for named in stated):
-            texts.append(f"{' + '.join(f'`{names[j]}`' for j in parts)} == {total:.15g}")
-            note(f"Keeping {texts[-1].replace('`', '').replace('==', '=')}, as in the runs so far.")
-    return texts

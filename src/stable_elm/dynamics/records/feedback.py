@@ -16,7 +16,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.records.record import Channels, Record
 from stable_elm.dynamics.records.regressions import adds_to, lags_of, left_by, variance_left
 
-_LAGS, _MOST_SAMPLES = 6, 5000
+_LAGS, _OWN_LAGS, _MOST_SAMPLES = 6, 30, 5000
 _NO_OTHER_CAUSE = 0.02  # the share of an input's surprises that the outputs leave unexplained
 _FEWEST_FOR_A_CONTROLLER = 10  # samples for each coefficient
 _QUIET_SHARE = 0.9  # of the samples, in which no set point moves
@@ -112,11 +112,15 @@ def _has_set_points(u: Array, y: Array) -> bool:
 
 
 def _follows_the_past(u: Array, y: Array) -> bool:
-    """Granger's test, which finds a loop that is dithered, coarsely rounded or seldom run."""
-    now, own = u[_LAGS:], lags_of(u, _LAGS)
-    # The outputs would only recall more of a smooth input's own past.
+    """Granger's test, which finds a loop that is dithered, coarsely rounded or seldom run.
+
+    The outputs also recall the input's own past, so the test needs many of its lags. For a smooth
+    input no number is enough.
+    """
+    n_lags = min(_OWN_LAGS, len(u) // _FEWEST_FOR_A_CONTROLLER)
+    now, own = u[n_lags:], lags_of(u, n_lags)
     is_smooth = variance_left(now, own) <= _NO_OTHER_CAUSE * u.var() / _CLEARLY
-    return not is_smooth and adds_to(now, own, lags_of(y, _LAGS)) < _BEYOND_CHANCE
+    return not is_smooth and adds_to(now, own, lags_of(y, _LAGS)[-len(now) :]) < _BEYOND_CHANCE
 
 
 def instant_effects(record: Record) -> Array:

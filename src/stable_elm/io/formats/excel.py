@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -24,7 +25,8 @@ from stable_elm.io.table_file import MOST_UNPACKED_BYTES, ReadOptions, TableErro
 
 MOST_CELLS = 100_000_000
 _MOST_SPARSE_CELLS = 20_000_000
-_LEAST_FILLED_SHARE = 0.25
+_LEAST_FILLED_SHARE, _SMALL_SHEET = 0.25, 10**6
+_VALUE = re.compile(rb"<(?:\w+:)?(?:v|is|f)[ >]")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"(?:[^>]*[^/])?>')
 
 
@@ -64,8 +66,20 @@ def sheet_grid(content: bytes, options: ReadOptions) -> Grid:
         blank_lines=(np.setdiff1d(rows, used) + 1).tolist(),
         numbers=[_exact_numbers(column) for column in cells[np.ix_(used, columns)].T],
     )
-    whole = partial(SheetContent, columns=columns.tolist(), ends=range(1, len(cells) + 1))
+    whole = partial(
+        SheetContent, columns=columns.tolist(), ends=range(1, len(cells) + 1), title=name
+    )
     return Grid(layout, lambda: iter([block]), "Row", None, lambda: whole(cells.tolist()))
+
+
+def is_blank_workbook(path: Path) -> bool:
+    """Whether it is an .xlsx file with no value in any cell."""
+    if path.suffix.lower() != ".xlsx" or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        parts = [part for _, part in _sheet_parts(archive)]
+        are_small = all(archive.getinfo(part).file_size < _SMALL_SHEET for part in parts)
+        return bool(parts) and are_small and not any(_VALUE.search(archive.read(p)) for p in parts)
 
 
 def _fill_merged(cells: Array, ranges: Any, layout: Layout, columns: Array) -> Layout:

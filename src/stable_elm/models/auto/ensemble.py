@@ -3,14 +3,16 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from stable_elm._numerics.arrays import Array, Rows
+from stable_elm._numerics.ops import NUMPY
 from stable_elm._numerics.replicates import Replicates
 from stable_elm._numerics.scaling import Scaling
 from stable_elm.models.auto import trend
+from stable_elm.models.auto.input_warp import BELOW_THE_LEAST, spans_decades
 from stable_elm.models.auto.settings import AutoSettings
-from stable_elm.models.solvers.ensemble import MOST_RUNS, Kernels, Members
+from stable_elm.models.solvers.ensemble import MOST_RUNS, Kernels, Members, by_ratios
 
 FEWEST_RUNS, _MOST_INPUTS = 3, 200
 _N_MEMBERS, _N_PARTICLES, _N_STAGES, _STEPS_PER_MOVE = 16, 48, 12, 8
@@ -51,9 +53,31 @@ def ensemble_for(rows: Rows, settings: AutoSettings) -> Members | None:
         return None
     rows, used = rows[np.lexsort(np.c_[rows.Y, rows.X].T)], settings.plain_columns
     X = rows.X if used is None else rows.X[:, used]
+    y, weights = rows.Y[:, 0], rows.weights / rows.weights.mean()
+    is_stated = np.isin(np.arange(n_inputs) if used is None else used, settings.log_columns)
+    X = by_ratios(NUMPY, X, knees := _knees(X, y, weights, groups, is_stated))
     scaling, is_category = unit_scaling(X, groups)
-    runs = scaling(X), rows.Y[:, 0], rows.weights / rows.weights.mean()
-    return Members(sampled_kernels(*runs, groups, is_category, settings.n_steps), scaling, used)
+    kernels = sampled_kernels(scaling(X), y, weights, groups, is_category, settings.n_steps)
+    return Members(kernels, scaling, used, knees=knees)
+
+
+def _knees(X: Array, y: Array, weights: Array, groups: Array, is_stated: Array) -> Array | None:
+    """For the inputs that act by ratios: as stated, or over decades if the evidence agrees."""
+
+    def evidence(knees: Array) -> float:
+        scaling, is_category = unit_scaling(Z := by_ratios(NUMPY, X, knees), groups)
+        theta = np.random.default_rng(0).standard_normal((_N_PARTICLES, len(is_category) + 4))
+        kernels = _kernels(theta, groups, is_category)
+        return float(
+            logsumexp(_log_evidence(kernels, scaling(Z), (y - y.mean()) / y.std(), weights))
+        )
+
+    own = np.where(X > 0, X, np.inf).min(axis=0) / BELOW_THE_LEAST
+    knees = np.where(is_stated & np.isfinite(own), own, 0)
+    for j, column in enumerate(X.T):
+        if not knees[j] and spans_decades(column.min(), column.max(), column.mean()):
+            knees = max(knees, np.where(np.arange(len(knees)) == j, own, knees), key=evidence)
+    return knees if knees.any() else None
 
 
 def _kernels(theta: Array, groups: Array, is_category: Array) -> Kernels:

@@ -33,6 +33,7 @@ class AutoSettings:
     token_spans: list[slice]  # of text, and of categories that have no indicators
     numbered: list[tuple[int, int]]  # the column of each category's numbers, and its next number
     block_rows: int  # on which the evidence is computed at once
+    log_columns: list[int]  # the encoded ones that are stated to act by their logarithms
 
     @classmethod
     def of(
@@ -47,6 +48,7 @@ class AutoSettings:
         local_detail: bool,
         drop_outliers: bool,
         block_size: int,
+        log_inputs: tuple[str, ...],
     ) -> Self:
         if isinstance(n_hidden, str):
             # With a pair of units for each number, the layer keeps all distances between rows.
@@ -88,4 +90,5 @@ class AutoSettings:
             ],
             [(s.stop - 1, len(c.levels) + 1) for c, s in pairs if c.n_tokens and c.levels],
             BLOCK_ROWS if is_classes or batch.n_distinct <= _MANY_ROWS else 700,
+            [span.start for code, span in pairs if code.name in log_inputs],
         )

@@ -135,7 +135,7 @@ def _tuner(
     rng: np.random.Generator,
 ) -> Tuner:
     X = subsample(Replicates.of(replicates.unweighted()).means, _ROWS_FOR_UNITS).X
-    warp = fit_input_warp(X, batch.summary, settings.plain_columns)
+    warp = fit_input_warp(X, batch.summary, settings.plain_columns, settings.log_columns)
     units = FrozenUnits.draw(warp, X, settings.scale_groups, settings.n_dense, rng)
     return Tuner(
         units,

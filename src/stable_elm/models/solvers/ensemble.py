@@ -60,6 +60,14 @@ class Kernels:
         return self.between(Z, Z) + self.noise[:, None, None] * np.diag(1 / weights)
 
 
+def by_ratios(ops: Ops, x: Value, knees: Array | None) -> Value:
+    """The logarithm of each column above its knee, and linear below. A knee of 0 is none."""
+    if knees is None:
+        return x
+    is_log = 1.0 * (knees > 0)
+    return x * (1 - is_log) + ops.arcsinh(x / np.where(knees > 0, knees, 1)) * is_log
+
+
 @dataclass(frozen=True)
 class Members:
     """An ensemble as it is stored: the drawn kernels, and the inputs that they see."""
@@ -68,9 +76,11 @@ class Members:
     scaling: Scaling  # which gives each input a range of about 1
     used: Array | None  # the encoded columns; None for all
     reach: float = _REACH
+    knees: Array | None = None  # as `by_ratios` takes them
 
     def inputs(self, ops: Ops, x: Value) -> Value:
-        z = self.scaling.evaluate(ops, x if self.used is None else ops.columns(x, self.used))
+        x = x if self.used is None else ops.columns(x, self.used)
+        z = self.scaling.evaluate(ops, by_ratios(ops, x, self.knees))
         return ops.clip(z, -self.reach, self.reach)
 
     def solve(self, rows: Rows) -> "Ensemble":

@@ -25,6 +25,7 @@ def predictor(old: Tree, outputs: list[list[int]], store: Store) -> Tree:
         read_out["ensemble"] = {name: old[name] for name in ("kernels", "scaling")} | {
             "used": used,
             "reach": _ENDLESS,
+            "knees": None,
         }
     if read_out["solution"]["kind"] == "linear":
         read_out["solution"] = read_out["solution"] | {"mixed_coef": None}

@@ -278,7 +278,14 @@ _READ_OUT = _ReadOutEntry(
     ),
     solution=OneOf({"linear": (LinearPosterior, _LINEAR), "dense": (DensePosterior, _DENSE)}),
     ensemble=Maybe(
-        Struct(Members, kernels=_KERNELS, scaling=SCALING, used=Maybe(POSITIONS), reach=NUMBER)
+        Struct(
+            Members,
+            kernels=_KERNELS,
+            scaling=SCALING,
+            used=Maybe(POSITIONS),
+            reach=NUMBER,
+            knees=Maybe(VECTOR),
+        )
     ),
     terms=ListOf(_TERM),
     by_group=Maybe(_HELD_OUT),
