@@ -68,7 +68,7 @@ def main() -> None:
     train, test = np.split(np.random.default_rng(0).permutation(table), [N_TRAINING_ROWS])
     X, y, checked = train[:, :-1], train[:, -1], test[:N_CHECKED_ROWS, :-1]
     warnings.filterwarnings("always", category=stable_elm.ModelWarning)
-    models = {each.name: each.estimator(False)(random_state=0).fit(X, y) for each in FAMILIES}
+    models = {each.name: each.estimator(False, random_state=0).fit(X, y) for each in FAMILIES}
     print("AutoELM's solver:", models["AutoELM"].solver_)
     report("AutoELM", models["AutoELM"], checked, y.std())
     for name, model in models.items():

@@ -1,7 +1,7 @@
 """``compare``, and its result."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import text_table
 from stable_elm._runtime.warnings import DataWarning, collect_warnings, warn
 from stable_elm.evaluation.compare import significance
+from stable_elm.evaluation.compare.lineup import DEFAULT_MODELS, flag_of
 from stable_elm.evaluation.compare.protocol import ComparisonProtocol, Findings
 from stable_elm.evaluation.compare.summaries import (
     SUMMARY_COLUMNS,
@@ -41,7 +42,7 @@ class Comparison:
     summary : pyarrow.Table
         One row per model, best first. Error is RMSE, or the share of wrong labels.
     tests : pyarrow.Table
-        One row per pair of models, with p-values.
+        One row per pair of models, with p-values. With a control, only the pairs that hold it.
     folds : pyarrow.Table
         One row per model and fold.
     stability : pyarrow.Table
@@ -64,15 +65,17 @@ class Comparison:
     friedman: Friedman | None = None
     _size_tests: tuple[ResultRow, ...] = ()
     _folds_made: str = ""
+    _control: str | None = None
 
     @property
     def overall_tests(self) -> pa.Table:
-        """One row per pair of models, across the data sets.
+        """The same pairs as in ``tests``, across the data sets.
 
-        ``wins``, ``ties`` and ``losses`` are those of ``better``. ``p_wilcoxon`` tests one figure
-        for each set, and ``p_holm`` adjusts it for the number of pairs.
+        ``wins``, ``ties`` and ``losses`` are those of ``better``. ``p_wilcoxon`` tests the ratio
+        of the errors on each set, and ``p_holm`` adjusts it for the number of pairs.
         """
-        return table_of(tests_across_sets(self.summary.to_pylist()) if len(self.ranks) else [])
+        summary = self.summary.to_pylist()
+        return table_of(tests_across_sets(summary, self._control) if len(self.ranks) else [])
 
     def __repr__(self) -> str:
         summary = self.summary.to_pylist()
@@ -81,7 +84,7 @@ class Comparison:
             parts += [text_table(self.ranks.to_pylist()), str(self.friedman or "")]
             parts.append(text_table(self.overall_tests.to_pylist()))
         elif against_best := [
-            t for t in self.tests.to_pylist() if t["better"] == summary[0]["model"]
+            t for t in self.tests.to_pylist() if self._control or t["better"] == summary[0]["model"]
         ]:
             parts += [text_table(against_best), significance.ADVICE]
         if len(self.stability):
@@ -91,15 +94,15 @@ class Comparison:
     @property
     def _table(self) -> ResultsTable:
         tests = [*self.tests.to_pylist(), *self._size_tests]
-        return ResultsTable.of(
-            self.summary.to_pylist(), tests, self.stability.to_pylist(), self._folds_made
-        )
+        models = list(dict.fromkeys(self.folds["model"].to_pylist()))  # in the order given
+        rows = self.summary.to_pylist(), tests, self.stability.to_pylist()
+        return ResultsTable.of(models, *rows, self._folds_made, self._control)
 
     def to_latex(self) -> str:
         """Return data sets by models, as mean ± deviation, in a ``tabular`` for booktabs.
 
         The best is bold, and a star marks those that are significantly worse. With ``stability``
-        there is a row for each size, with training errors too.
+        there is a row for each size, with training errors too. Mean ranks and fit times end it.
         """
         return self._table.latex()
 
@@ -120,15 +123,16 @@ class Comparison:
         tables = self.summary, self.tests, self.folds, self.stability
         summary, tests, folds, curves = (table.to_pylist() for table in tables)
         found = Findings(self.method, summary, tests, folds, curves, list(self._size_tests))
-        write_comparison_page(path, found, self._table)
+        write_comparison_page(path, found, self._table, self.overall_tests.to_pylist())
 
 
 def compare(
-    estimators: Mapping[str, Any] | None,
+    estimators: Mapping[str, Any] | Sequence[str] | None,
     X: Any = None,
     y: Any = None,
     *,
     datasets: Mapping[str, tuple[Any, ...]] | None = None,
+    control: str | None = None,
     cv: Any = None,
     groups: Any = None,
     time: Any = None,
@@ -149,11 +153,14 @@ def compare(
 
     Parameters
     ----------
-    estimators : dict of name to estimator, or None
-        None means every family, a linear model and boosted trees.
+    estimators : dict of name to estimator, list of names, or None
+        A name such as "StaELM", "I-ELM", "OP-ELM", "SBELM" or "E-ELM" may stand for an estimator.
+        None means every family, "linear" and "boosted trees".
     X, y : a table and one target
     datasets : dict of name to (X, y) or (X, y, groups), optional
         In place of X and y. The models are then ranked across the data sets.
+    control : str, optional
+        The name of one model. The tests are then of it against each other one.
     cv : int, scikit-learn splitter or list of (train, test), optional
         In place of the repeated random folds.
     groups : str or array of shape (n_rows,), optional
@@ -163,7 +170,7 @@ def compare(
     scoring : scikit-learn scorer or its name, optional
         It adds a column ``score``, where more is better, and sets the order and the tests.
     task : {"regression", "classification"}, optional
-        Needed only for the default estimators with numbered classes.
+        Needed only for named models with numbered classes.
     n_folds, n_repeats : int
     n_seeds : int, default=3
         Refits that measure the spread of predictions over seeds: on the first fold, and for
@@ -183,7 +190,9 @@ def compare(
     check_integer("n_folds", n_folds, 2)
     check_integer("n_repeats", n_repeats, 1)
     check_integer("n_seeds", n_seeds, 0)
-    _check_estimators(estimators, task)
+    estimators = _checked_estimators(estimators, task)
+    if control is not None:
+        check_choice("control", control, tuple(estimators))
     if (datasets is None) == (X is None and y is None) or (datasets and groups is not None):
         raise ValueError("Pass either X and y, with any groups, or datasets.")
     if groups is not None and time is not None:
@@ -191,15 +200,25 @@ def compare(
     cv, seed = list(cv) if isinstance(cv, Iterator) else cv, make_rng(random_state).integers(2**31)
     counts, sizes = (n_folds, n_repeats, n_seeds), _checked_sizes(stability)
     protocol = ComparisonProtocol(
-        estimators, task, cv, scoring, *counts, shuffle, sizes, n_jobs, int(seed), drop_outliers
+        estimators,
+        task,
+        cv,
+        scoring,
+        *counts,
+        shuffle,
+        sizes,
+        n_jobs,
+        int(seed),
+        drop_outliers,
+        control,
     )
-    if isinstance(sizes, list) and estimators and not protocol.sized(estimators):
+    if isinstance(sizes, list) and not protocol.sized(protocol.built(is_classes=False)):
         raise ValueError("Layer sizes were given, but none of the models has n_hidden.")
     if datasets is None:
         method, *tables, size_tests = protocol.findings(one := protocol.trials(X, y, groups, time))
         summary, tests, folds, curves = map(table_of, tables)
         result = Comparison(method, summary, tests, folds, curves, _size_tests=tuple(size_tests))
-        return replace(result, _folds_made=protocol.folds_in_words(one))
+        return replace(result, _folds_made=protocol.folds_in_words(one), _control=control)
     if not (isinstance(datasets, Mapping) and datasets):
         raise ValueError("datasets must be a dict of name to (X, y).")
     trials = {str(name): _trials_of(protocol, name, data, time) for name, data in datasets.items()}
@@ -208,7 +227,7 @@ def compare(
     for name, scored in trials.items():
         by_kind[protocol.folds_in_words(scored)].append(name)
     parts = [f"{how} for {', '.join(names)}" for how, names in by_kind.items()]
-    return replace(result, _folds_made="; ".join(parts if parts[1:] else by_kind))
+    return replace(result, _folds_made="; ".join(parts if parts[1:] else by_kind), _control=control)
 
 
 def _trials_of(protocol: ComparisonProtocol, name: Any, data: Any, time: Any) -> Trials:
@@ -244,17 +263,23 @@ def _checked_sizes(stability: Any) -> bool | list[int]:
     return sorted(set(map(int, sizes))) or False
 
 
-def _check_estimators(estimators: Mapping[str, Any] | None, task: str | None) -> None:
+def _checked_estimators(estimators: Any, task: str | None) -> Mapping[str, Any]:
     if task is not None:
         check_choice("task", task, ("regression", "classification"))
-    if estimators is None:
-        return
+    estimators = DEFAULT_MODELS if estimators is None else estimators
+    if isinstance(estimators, list | tuple) and all(isinstance(n, str) for n in estimators):
+        estimators = {name: name for name in estimators}
     if not (isinstance(estimators, Mapping) and estimators):
         raise ValueError(
-            "estimators must be a dict of name to estimator, or None for the defaults."
+            "estimators must be a dict of name to estimator, a list of names, or None for the "
+            "defaults."
         )
-    kinds = set(map(is_classifier, estimators.values()))
+    kinds = {is_classifier(model) for model in estimators.values() if not isinstance(model, str)}
     if len(kinds | ({task == "classification"} if task else set())) > 1:
         raise ValueError(
             "estimators must be all regressors or all classifiers, and agree with task."
         )
+    return {
+        name: flag_of(model) if isinstance(model, str) else model
+        for name, model in estimators.items()
+    }

@@ -101,7 +101,7 @@ def critical_difference(comparison: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def stability(comparison: Any, *, dataset: str | None = None, ax: Axes | None = None) -> Axes:
-    """The errors of `compare` over hidden units, in bands of one standard deviation.
+    """The errors of `compare`, or its score, over hidden units, in bands of one standard deviation.
 
     Without ``ax`` it makes a figure, with training and test error side by side for each data set,
     and returns the first set's test axes. On ``ax`` the training error is dotted.

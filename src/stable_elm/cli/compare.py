@@ -22,9 +22,10 @@ from stable_elm.estimators.registry import BY_FLAG
     "--model",
     "names",
     multiple=True,
-    type=click.Choice([*BY_FLAG, "linear", "trees"]),
-    help="Compare only these; repeatable.",
+    type=click.Choice([*BY_FLAG, "linear", "trees"], case_sensitive=False),
+    help="Compare only these, in this order; repeatable.",
 )
+@click.option("--control", metavar="MODEL", help="Test this model against each other one.")
 @click.option(
     "--paper",
     is_flag=True,
@@ -58,6 +59,7 @@ def command(
     data: tuple[Path, ...],
     scoring: str | None,
     names: tuple[str, ...],
+    control: str | None,
     paper: bool,
     parameters: tuple[str, ...],
     folds: int | None,
@@ -87,7 +89,7 @@ def command(
         raise click.UsageError("--time takes one table at a time.")
     asked = list(map(int, re.findall(r"\d+", sizes or ""))) or stability
     settings: dict[str, Any] = {"scoring": scoring, "n_repeats": repeats, "stability": asked}
-    settings |= {"n_jobs": jobs or -1, "random_state": seed}
+    settings |= {"n_jobs": jobs or -1, "random_state": seed, "control": control}
     models, folds = (names, parsed_settings(parameters), paper), folds or (10 if paper else 5)
     show(result := compare_files(data, read_options, roles, *models, folds, **settings))
     for output in outputs:

@@ -28,7 +28,7 @@ from stable_elm.estimators.registry import BY_FLAG
 @click.option(
     "--model",
     "family",
-    type=click.Choice(list(BY_FLAG)),
+    type=click.Choice(list(BY_FLAG), case_sensitive=False),
     help="Model family. Default: auto, or elm for a LIBSVM file that uses over 2,000 columns.",
 )
 @options.repeatable(

@@ -82,7 +82,7 @@ def _lags(context: click.Context, parameter: click.Parameter, text: str) -> Any:
 @click.option(
     "--model",
     "family",
-    type=click.Choice(list(BY_FLAG)),
+    type=click.Choice(list(BY_FLAG), case_sensitive=False),
     help="Regressor. Default: a linear model or a tanh ELM, whichever is better.",
 )
 @click.option(

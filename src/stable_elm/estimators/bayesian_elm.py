@@ -14,7 +14,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stable_elm._runtime.checks import check_flag, check_number, given
+from stable_elm._numerics.arrays import row_squares
+from stable_elm._runtime.checks import check_choice, check_flag, check_number, given
 from stable_elm.data.batch import Batch
 from stable_elm.estimators._base import attributes
 from stable_elm.estimators._base.families import PAPER_NOISE_VARIANCE, PaperFamily
@@ -29,6 +30,7 @@ class _BayesianELM(PaperFamily):
     calibrate: bool = True
     alpha: float | str = "auto"
     dtype: str = "float64"
+    prior: str = "shared"
 
     _paper_settings: ClassVar[dict[str, Any]] = {
         "alpha": 1.0,
@@ -44,17 +46,27 @@ class _BayesianELM(PaperFamily):
         check_number("alpha", self.alpha, "(0, inf)", "auto")
         check_number("noise_variance", self.noise_variance, "(0, inf)", "auto")
         check_flag("calibrate", self.calibrate)
+        check_choice("prior", self.prior, ("shared", "sparse"))
 
     def _empty_state(self, batch: Batch, rng: np.random.Generator) -> MomentState:
         layer, precision = self._draw_layer(batch, rng), given(self.alpha)
         signal = None if precision is None else 1 / precision
-        prior = Prior(bool(self.fit_intercept), noise=given(self.noise_variance), signal=signal)
+        criterion = "sparse" if self.prior == "sparse" else "evidence"
+        prior = Prior(bool(self.fit_intercept), criterion, None, given(self.noise_variance), signal)
         return MomentState(layer, prior, self.block_size, layer.dtype)
 
     @property
     def alpha_(self) -> Any:
-        """The precision of the output weights: a float, or one per target."""
-        return attributes.per_target(self, 1 / attributes.read_out_of(self).posterior.tuning.signal)
+        """The precision of the output weights: a float, or one per target.
+
+        A sparse prior has one for each of ``output_weights_``, infinite where a unit was dropped.
+        """
+        posterior = attributes.read_out_of(self).posterior
+        if (tuning := posterior.tuning).penalty:
+            return attributes.per_target(self, 1 / tuning.signal)
+        variances = np.outer(row_squares(posterior.root), tuning.unit * tuning.noise)
+        with np.errstate(divide="ignore"):
+            return (1 / (posterior.coef**2 + variances))[:, self._state.targets.order]
 
 
 @dataclass(eq=False, repr=False)
@@ -68,6 +80,9 @@ class BayesianELMRegressor(BayesianRegression, _BayesianELM):
     ----------
     alpha : float or "auto", default="auto"
         The precision α of the output weights. "auto" maximises the evidence.
+    prior : {"shared", "sparse"}, default="shared"
+        "sparse" is SBELM. The evidence then gives each weight its own precision, starting from
+        ``alpha``, and most units drop out.
     noise_variance : float or "auto", default="auto"
         σ², the inverse of the noise precision, in the target's units.
     calibrate : bool, default=True

@@ -51,7 +51,8 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
         Of W and b: "normal", "uniform" on [-1, 1], "positive" on [0, 1], or "orthogonal", which at
         ``weight_scale=1`` has orthonormal rows or columns and ‖b‖ = 1. A function
         ``g(rng, scaled_X, n_hidden)`` gets a sample of the rows and returns (W, b), which are used
-        as they are. "rbf" ignores the named ones.
+        as they are. If it has a parameter ``y``, it also gets those rows' targets. "rbf" ignores
+        the named ones.
     weight_scale : float or "auto", default="auto"
         A factor on W and b. "auto" shrinks W with the number of inputs, so that units are
         nonlinear but not saturated.
@@ -86,21 +87,22 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
         RandomLayer.of(self).check()
         X = in_memory(X)
         if is_sparse(X):
-            self._fitted = self._on_sparse(checked_csr(X))
+            self._fitted = self._on_sparse(checked_csr(X), y)
             return self
         matrix, rng = finite_matrix(X), make_rng(self.random_state)
         summary = ColumnSummary.of(matrix, np.ones(len(matrix)))
-        layer = RandomLayer.of(self).draw(summary, matrix, rng)
+        layer = RandomLayer.of(self).seeing(lambda: _given(y)).draw(summary, matrix, rng)
         inputs = Inputs("HiddenLayer", matrix.shape[1], column_names(X), time_unit=time_unit(X))
         self._fitted = FittedLayer(inputs, layer)
         return self
 
-    def _on_sparse(self, X: Any) -> FittedLayer:
+    def _on_sparse(self, X: Any, y: Any) -> FittedLayer:
         settings, rng = RandomLayer.of(self), make_rng(self.random_state)
         summary = sparse_summary(X, np.ones(X.shape[0]))
         inputs = Inputs("HiddenLayer", X.shape[1], None)
-        first = X[:: len(row_blocks(X, is_wide(X)))]
+        first = X[:: (stride := len(row_blocks(X, is_wide(X))))]
         if not is_wide(X):
+            settings = settings.seeing(lambda: _given(y)[::stride])
             return FittedLayer(inputs, settings.draw(summary, first.toarray(), rng))
         projection = settings.projection(summary, rng)
         return FittedLayer(
@@ -136,3 +138,9 @@ class HiddenLayer(TransformerMixin, Estimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _given(y: Any) -> Array:
+    if y is None:
+        raise ValueError("weight_distribution has a parameter y, so fit needs the targets.")
+    return np.asarray(y)

@@ -1,4 +1,4 @@
-"""The families. This list gives their public names, ``--model`` and the line-up of `compare`."""
+"""The families and the literature's baselines, by their public names and their ``--model``."""
 
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -9,10 +9,17 @@ class Family(NamedTuple):
     module: str
     flag: str
     takes_wide_rows: bool = False  # sparse ones, of any width
+    settings: tuple[tuple[str, Any], ...] = ()  # which make it a baseline
 
-    def estimator(self, is_classes: bool) -> Any:
+    @property
+    def title(self) -> str:
+        return self.flag.upper() if self.settings else self.name
+
+    def estimator(self, is_classes: bool, is_paper: bool = False, **parameters: Any) -> Any:
         module = import_module(f"stable_elm.estimators.{self.module}")
-        return getattr(module, self.name + ("Classifier" if is_classes else "Regressor"))
+        kind = getattr(module, self.name + ("Classifier" if is_classes else "Regressor"))
+        make = getattr(kind, "from_paper", kind) if is_paper else kind
+        return make(**dict(self.settings), **parameters)
 
 
 FAMILIES = (
@@ -25,4 +32,10 @@ FAMILIES = (
     Family("KernelELM", "kernel_elm", "kernel"),
     Family("DeepELM", "deep_elm", "deep"),
 )
-BY_FLAG = {family.flag: family for family in FAMILIES}
+BASELINES = (
+    Family("ELM", "elm", "i-elm", True, (("read_out", "incremental"),)),
+    Family("ELM", "elm", "op-elm", True, (("read_out", "pruned"),)),
+    Family("BayesianELM", "bayesian_elm", "sbelm", True, (("prior", "sparse"),)),
+    Family("ELM", "elm", "e-elm", False, (("evolution_steps", 20),)),
+)
+BY_FLAG = {family.flag: family for family in (*FAMILIES, *BASELINES)}

@@ -10,24 +10,36 @@ The kernel has no width to tune, and converges as units are added. It is in
 solvers are `models.solvers.dense` and `models.solvers.linear`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.data.batch import Batch
 from stable_elm.estimators._base.families import ProcessFamily
 from stable_elm.estimators._base.kernel_settings import KernelSettings
 from stable_elm.estimators._base.tasks import BayesianRegression, Classification
 from stable_elm.models.kernels.correlation import CorrelationKernel
+from stable_elm.models.kernels.similarity import SimilarityKernel
 from stable_elm.models.solvers.training_state import RowState
 
 
 @dataclass(eq=False, repr=False)
 class _StaELM(ProcessFamily):
     n_hidden: int = 64
+    _: KW_ONLY
+    similarity: Callable[[Array], Array] | None = None
 
     _solvers = ("auto", "dense", "features", "low_rank")
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not (self.similarity is None or callable(self.similarity)):
+            raise ValueError(f"similarity must be a function of ρ; got {self.similarity!r}.")
+        if self.similarity is not None and self.solver == "features":
+            raise ValueError("solver='features' exists for Eq. 22 alone, not for a similarity.")
 
     def _empty_state(self, batch: Batch, rng: np.random.Generator) -> RowState:
         layer = self._draw_layer(batch, rng)
@@ -37,7 +49,11 @@ class _StaELM(ProcessFamily):
                 "predicts a constant. Use more units.",
                 ModelWarning,
             )
-        return KernelSettings.of(self).empty_state(CorrelationKernel(layer))
+        if self.similarity is None:
+            return KernelSettings.of(self).empty_state(CorrelationKernel(layer))
+        kernel = SimilarityKernel(layer, self.similarity)
+        kernel.check(batch.sample.X)
+        return KernelSettings.of(self).empty_state(kernel)
 
 
 @dataclass(eq=False, repr=False)
@@ -50,6 +66,9 @@ class StaELMRegressor(BayesianRegression, _StaELM):
 
     Parameters
     ----------
+    similarity : function, optional
+        ``f(rho)`` in place of q, applied to an array. It must be a covariance, as any power series
+        with no negative coefficient is. Such a model can be pickled, but not saved or exported.
     noise_variance, signal_variance : float or "auto", default="auto"
         σ², and the factor on the kernel, in the target's units. "auto" maximises the evidence.
     calibrate : bool, default=True

@@ -1,18 +1,22 @@
 """A campaign: its definition, and the runs of a sheet that has been checked against it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.checks import suggestion
+from stable_elm._runtime.checks import listing, suggestion
+from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.experiments.defining import kind_of, strays
 from stable_elm.experiments.definition import Definition, parsed_goal
 from stable_elm.experiments.sheet import Sheet
 from stable_elm.io.columns import level_name
 from stable_elm.io.table_file import TableError
+
+_FEWEST_PAIRS = 5
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Campaign:
     settings: pa.Table
     specimens: dict[str, Array]  # each result's values, with a column for each replicate
     sides: dict[str, Array]  # -1 or 1 where the true value is below or above the one given
-    has_failed: Array
+    is_marked: Array  # as failed
 
     @classmethod
     def of(cls, sheet: Sheet, definition: Definition) -> Self:
@@ -41,21 +45,36 @@ class Campaign:
                 [sheet.measured(column, marks) for column in columns], (1, 2, 0)
             )
             specimens[name], sides[name] = values[rows], signs[rows]
+            _doubt_replicates(name, specimens[name], sheet.lines[rows])
         words = (
             sheet.written[name].to_pylist()
             for name in sheet.names
             if name not in definition.settings
         )
         is_marked = np.any([[cell.lower() in marks for cell in cells] for cells in words], axis=0)
-        # A run with any result was made, whatever a verdict beside it says.
-        has_failed = is_marked[rows].astype(bool) & np.isnan(np.hstack([*specimens.values()])).all(
-            axis=1
-        )
-        return cls(definition, sheet, rows, settings.take(rows), specimens, sides, has_failed)
+        is_marked = is_marked[rows].astype(bool)
+        return cls(definition, sheet, rows, settings.take(rows), specimens, sides, is_marked)
+
+    @cached_property
+    def computed(self) -> list[str]:
+        """Results that a formula gives from the settings alone, such as a recipe's cost."""
+        results, settings = self.definition.results, set(self.definition.settings)
+        names = [
+            name
+            for name, columns in results.items()
+            if (read := self.sheet.read_by(columns[0])) and settings.issuperset(read)
+        ]
+        return names if len(names) < len(results) else []
 
     @property
     def is_done(self) -> Array:
-        return np.asarray(~np.isnan(np.hstack([*self.specimens.values()])).all(axis=1))
+        measured = [own for name, own in self.specimens.items() if name not in self.computed]
+        return np.asarray(~np.isnan(np.hstack(measured)).all(axis=1))
+
+    @property
+    def has_failed(self) -> Array:
+        """A run with any result was made, whatever a verdict beside it says."""
+        return self.is_marked & ~self.is_done
 
     @property
     def pending(self) -> pa.Table:
@@ -77,6 +96,21 @@ class Campaign:
             "constraints": definition.constraints,
             "continuous": [name for name in bounds if kind_of(definition, name) == "number"],
         }
+
+
+def _doubt_replicates(name: str, specimens: Array, lines: Array) -> None:
+    """A lost decimal point parts two specimens by more than all the other runs are apart."""
+    gaps = np.ptp(specimens, axis=1)
+    if np.isfinite(gaps).sum() < _FEWEST_PAIRS:
+        return
+    row = int(np.nanargmax(gaps))
+    others = np.delete(specimens, row, axis=0)
+    if gaps[row] > 3 * (np.nanmax(others) - np.nanmin(others)) > 0:
+        warn(
+            f"Row {lines[row]}: the replicates of {name!r} are {listing(specimens[row].tolist())}. "
+            "Is one mistyped? Their mean is learned.",
+            DataWarning,
+        )
 
 
 def _refuse_strays(sheet: Sheet, definition: Definition, settings: pa.Table) -> None:

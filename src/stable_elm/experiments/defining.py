@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.warnings import DataWarning, warn
 from stable_elm.data.encoding.levels import near_twins
 from stable_elm.experiments.constraints import names_in
 from stable_elm.experiments.definition import (
@@ -72,6 +73,11 @@ def defined(sheet: Sheet, old: Definition, wishes: Wishes, library: pa.Table | N
         for typed in (wishes.use, wishes.same, wishes.continuous, wishes.drop, wishes.keep)
     )
     asked = [n for n in (*old.settings, *bounds, *fixed, *use, *same) if n not in drop]
+    if computed := [name for name in asked if sheet.form(name) == "formula"]:
+        raise TableError(
+            f"Column {computed[0]!r} holds a formula, so it cannot be set. Limit it with a "
+            f"constraint, such as --constraint '{computed[0]} >= 0'."
+        )
     goals, results = results_of(sheet, old, wishes, asked)
     of_results = [name for columns in results.values() for name in columns]
     free = [n for n in before_results(sheet, of_results) if n not in (*asked, *drop, *keep)]
@@ -100,7 +106,8 @@ def defined(sheet: Sheet, old: Definition, wishes: Wishes, library: pa.Table | N
             stated = parsed_values([fixed[name]], False)
         if stated is None and is_category and name not in use:
             _refuse_twins(name, values[name])
-        limits[name] = bound_entry(_completed(name, stated, values[name], name in fine))
+        is_offered = library is not None and name in library.column_names
+        limits[name] = bound_entry(_completed(name, stated, values[name], name in fine, is_offered))
     new_one = replace(
         old,
         goals=goals,
@@ -122,6 +129,8 @@ def defined(sheet: Sheet, old: Definition, wishes: Wishes, library: pa.Table | N
         for n in is_changed & {*settings}
     }
     new_one = replace(new_one, fixed=held, earlier={n: own for n, own in earlier.items() if own})
+    for name in (*bounds, *fixed):
+        _doubt_far_limits(new_one, name, runs[name].drop_null())
     if old.settings:
         return new_one
     return replace(new_one, constraints=[*new_one.constraints, *_sums(runs, sheet, new_one, note)])
@@ -155,6 +164,21 @@ def strays(definition: Definition, name: str, column: pa.ChunkedArray) -> dict[i
     }
 
 
+def _doubt_far_limits(definition: Definition, name: str, runs: pa.ChunkedArray) -> None:
+    """Such as 0.3:0.5 for a column that shows 30% to 50%, or 70 for 7.0."""
+    if kind_of(definition, name) != "number" or len(runs.unique()) < 2:
+        return
+    bound, (low, high) = definition.bounds[name], pc.min_max(runs).as_py().values()
+    limits = bound if isinstance(bound, list) else bound[:2]
+    limits = [definition.fixed[name]] if name in definition.fixed else limits
+    if not isinstance(limits[0], str) and max(min(limits) - high, low - max(limits)) > high - low:
+        warn(
+            f"The runs have {name!r} from {low:g} to {high:g}, far from its new limits. Check "
+            "their units and decimal point.",
+            DataWarning,
+        )
+
+
 def _with_library(column: pa.ChunkedArray, library: pa.Table | None, name: str) -> pa.ChunkedArray:
     """The values that a setting is known to take."""
     if not (library and name in library.column_names):
@@ -171,8 +195,13 @@ def _refuse_twins(name: str, column: pa.ChunkedArray) -> None:
         )
 
 
-def _completed(name: str, stated: Any, column: pa.ChunkedArray, is_fine: bool) -> Any:
-    """A setting's levels, or its range and step, from the runs where they are not stated."""
+def _completed(
+    name: str, stated: Any, column: pa.ChunkedArray, is_fine: bool, is_offered: bool
+) -> Any:
+    """A setting's levels, or its range and step, from the runs where they are not stated.
+
+    A library offers its values as they are, so those get no step.
+    """
     if isinstance(stated, list):
         return stated
     sides: tuple[Any, ...] = stated or (None, None)
@@ -194,7 +223,7 @@ def _completed(name: str, stated: Any, column: pa.ChunkedArray, is_fine: bool) -
     values = np.array([] if is_fine else column.to_pylist(), float)
     if len(values) and spans_decades(low, high, values.mean()):
         return low, high, "log"
-    return _in_round_steps(low, high, values)
+    return (low, high) if is_offered else _in_round_steps(low, high, values)
 
 
 def _in_round_steps(low: float, high: float, values: Any) -> tuple[float, float, float]:

@@ -88,6 +88,8 @@ class Definition:
                 raise ValueError(f"{key} must be {form}.")
         goals = {name: level_name(aim) for name, aim in entries.get("goals", {}).items()}
         found = replace(cls(**entries), goals=goals)
+        if any("constraints" in table for table in entries.values() if isinstance(table, dict)):
+            raise ValueError("constraints must stand above the first [section].")
         for section, kinds in {"settings": str | list, "results": list, "earlier": list}.items():
             for name, value in getattr(found, section).items():
                 if not (value and isinstance(value, kinds)):

@@ -90,9 +90,10 @@ def _of_runs(specimens: Array, sides: Array) -> tuple[Array, Array]:
 
 
 def _first_guesses(measured: Array, sides: Array) -> Array:
-    """Half of a detection limit, as laboratories reckon; else a little beyond the limit."""
+    """A little beyond the limit. An amount is at least half of it, as laboratories reckon."""
+    guesses = measured + sides * np.nanstd(measured, axis=0) / 2
     is_amount = (sides < 0) & (np.nanmin(measured, axis=0) > 0)
-    return np.where(is_amount, measured / 2, measured + sides * np.nanstd(measured, axis=0) / 2)
+    return np.where(is_amount, np.maximum(guesses, measured / 2), guesses)
 
 
 def _imputed(Y: Array, measured: Array, sides: Array, quantiles: Array) -> Array:

@@ -134,20 +134,41 @@ def _held_to(regions: list[Region], text: str, gap: Score) -> list[Region]:
     return [region.within(condition) for region in regions]
 
 
+def best_candidates(question: Question, candidates: pa.Table, n: int) -> tuple[pa.Table, Array]:
+    """The best row of a library, or up to n of its Pareto front; and their positions."""
+    goal, encoded = question.goal, question.quantity.fitted.inputs(candidates)
+    rows = np.flatnonzero(question.is_allowed(encoded.cells))
+    if not len(rows):
+        raise ValueError("No candidate is within the limits.")
+    if goal.specifications:
+        chances = goal.log_chance(encoded.cells[rows])
+        least = _least_log_chance(float(chances.max())) if goal.aims else chances.max()
+        rows = rows[chances >= least]
+    if goal.aims:
+        rows = rows[is_on_front(goal.merits(encoded.cells[rows]))]
+    rows = rows[: n if len(goal.aims) > 1 else 1]
+    is_novel = np.broadcast_to(encoded.is_novel, len(candidates))[rows]
+    return question.beside(candidates.take(rows), encoded.cells[rows], is_novel), rows
+
+
 def _away_from(failures: Failures, regions: list[Region], pool: Array) -> list[Region]:
     allowance = max(failures.shortfall(pool).min() - np.log(_SHARE_OF_BEST), 0)
     return _held_to(regions, "the failed runs", lambda cells: failures.shortfall(cells) - allowance)
 
 
-def _within_specifications(goal: Goal, regions: list[Region], surest: Array) -> list[Region]:
-    most = float(goal.log_chance(surest)[0])
+def _least_log_chance(most: float) -> float:
+    """Of meeting the specifications, where the surest inputs have ``most``."""
     if most < np.log(0.5):
         warn(
             f"No allowed inputs are likely to meet every specification: the best chance is "
             f"{np.exp(most):.0%}.",
             ModelWarning,
         )
-    least = np.log(_CHANCE) if most > np.log(_CHANCE) else most + np.log(_SHARE_OF_BEST)
+    return float(np.log(_CHANCE) if most > np.log(_CHANCE) else most + np.log(_SHARE_OF_BEST))
+
+
+def _within_specifications(goal: Goal, regions: list[Region], surest: Array) -> list[Region]:
+    least = _least_log_chance(float(goal.log_chance(surest)[0]))
     return _held_to(regions, "the specifications", lambda cells: least - goal.log_chance(cells))
 
 

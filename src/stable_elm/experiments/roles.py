@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from stable_elm._runtime.checks import listing
 from stable_elm.data.encoding.identifiers import identifiers, is_named_as_id
 from stable_elm.experiments.constraints import names_in
 from stable_elm.experiments.definition import Definition
@@ -141,7 +142,15 @@ def likely_settings(sheet: Sheet, names: list[str], result_columns: Collection[s
     stems = set(filter(None, map(_stem, result_columns)))
     names = [name for name in names if _stem(name) not in stems] or names
     records = records_in(sheet.typed(dict.fromkeys(names))) if names else set()
-    return [name for name in names if name not in records]
+    names = [name for name in names if name not in records]
+    for result in result_columns:
+        # Measurements stand right of the settings, so one would be the last of these.
+        if (read := [n for n in sheet.read_by(result) if n in names]) and names[-1] in read:
+            raise TableError(
+                f"The result {result!r} is computed from {listing(read)}. Pass --drop for each of "
+                "those that is measured, and --use for each that is a setting."
+            )
+    return names
 
 
 def records_in(table: pa.Table) -> set[str]:

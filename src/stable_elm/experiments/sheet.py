@@ -92,6 +92,17 @@ class Sheet:
             )
         return None
 
+    def read_by(self, name: str) -> list[str]:
+        """The columns from which a formula's column is computed, through other formulas too."""
+        if not (self.workbook and self.form(name) == "formula"):
+            return []
+        read, waiting = set[str](), [name]
+        while waiting:
+            places = self.workbook.columns_read(self.places[waiting.pop()], self.lines.tolist())
+            waiting += (found := {n for n in self.names if self.places[n] in places} - read)
+            read |= found
+        return [n for n in self.names if n in read and self.form(n) != "formula"]
+
     def is_typed_in_percent(self, name: str) -> bool:
         """As text, with the sign."""
         cells = [cell for cell in self.written[name].to_pylist() if re.match(r"-?[\d.,]", cell)]

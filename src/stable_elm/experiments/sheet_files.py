@@ -152,7 +152,8 @@ def _add_to_workbook(
     assert workbook is not None
     if sheet.is_new:
         last, new = 0, [dict(enumerate(sheet.names)), *new]
-    first_result = min(sheet.places[own[0]] for own in campaign.definition.results.values())
+    places = {name: sheet.places[own[0]] for name, own in campaign.definition.results.items()}
+    computed = [places.pop(name) for name in campaign.computed]
     first_row = sheet.first_line if len(campaign.rows) else None
-    workbook.add_rows(last, new, first_row, range(first_result))
+    workbook.add_rows(last, new, first_row, [*range(min(places.values())), *computed])
     workbook.save(stream)

@@ -204,7 +204,7 @@ def among_candidates(
 ) -> tuple[pa.Table, Array]:
     """The answer, and the positions of its rows among the candidates."""
     _check_size(n)
-    inputs, table = question.quantity.fitted.inputs, _completed(question.axes, as_table(candidates))
+    inputs, table = question.quantity.fitted.inputs, with_fixed(question.axes, as_table(candidates))
     encoded = inputs(table)
     is_blank = np.isnan(encoded.cells) & [axis.code.lacks_blanks for axis in question.axes]
     is_allowed = question.is_allowed(encoded.cells) & ~is_blank.any(axis=1)
@@ -245,7 +245,7 @@ def among_candidates(
     return question.beside(shown.rename_columns(inputs.labels), cells[chosen], is_novel), rows
 
 
-def _completed(axes: list[Axis], table: Any) -> Any:
+def with_fixed(axes: list[Axis], table: Any) -> Any:
     """With the fixed columns that it lacks."""
     names = column_names(table)
     fixed = [axis for axis in axes if axis.is_stated and axis.low == axis.high]

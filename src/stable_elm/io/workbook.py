@@ -22,7 +22,7 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.formatting.formatting import ConditionalFormattingList
 from openpyxl.formula.translate import Translator
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import column_index_from_string, get_column_letter
 from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.cell_range import CellRange, MultiCellRange
 
@@ -111,6 +111,16 @@ class OwnWorkbook:
         if 2 * sum(map(_uses_its_row, filled)) > len(filled):
             return "formula"
         return "duration" if any(isinstance(cell.value, timedelta) for cell in filled) else None
+
+    def columns_read(self, column: int, rows: Sequence[int]) -> set[int]:
+        """By this column's formulas, in their own rows."""
+        read = set[int]()
+        for cell in filter(_uses_its_row, (self.sheet.cell(row, column + 1) for row in rows)):
+            own = rf"\$?([A-Z]{{1,3}}){cell.row}\b"
+            for first, last in re.findall(rf"(?<![!\w]){own}(?::{own})?", cell.value):
+                ends = column_index_from_string(first), column_index_from_string(last or first)
+                read.update(range(ends[0] - 1, ends[1]))
+        return read
 
     def is_in_percent(self, column: int, rows: Sequence[int]) -> bool:
         cells = [self.sheet.cell(row, column + 1) for row in rows]

@@ -27,11 +27,15 @@ from stable_elm.models.terms.input_noise import InputNoise
 
 if TYPE_CHECKING:
     from stable_elm.data.targets import Labels
+import numpy as np
+
+from stable_elm.data.sources import InMemory
 
 # Updates hold the penalty, so it is chosen again once the rows have grown or faded by these.
 _GROWTH_BEFORE_REFRESH = 1.25
 _FADE_BEFORE_REFRESH = 0.5
 _SCORED_AT_ONCE = 1000
+_N_FOLDS = 5
 _COSTLY_WIDTH = 1000  # below this, only single rows are worth an update
 
 
@@ -142,6 +146,9 @@ class ReadOut:
         assert isinstance(posterior, LinearPosterior) and isinstance(state, MomentState)
         assert state.sketch is not None
         singles = state.sketch.single_weights(rows)
+        # A few rows among many have hardly swayed the choice of units.
+        if state.chooses_units and 2 * len(rows) > state.n_distinct >= _N_FOLDS:
+            return [_cross_validated(state, rows, posterior.held_out(rows, singles))]
         return [
             self.refined(posterior.held_out(rows[part], singles[part]), rows.X[part])
             for part in slices(len(rows), _SCORED_AT_ONCE)
@@ -257,3 +264,15 @@ class ReadOut:
             terms=tuple(term.with_classes(labels) for term in self.terms),
             by_group=self.by_group and self.by_group.with_classes(n_targets),
         )
+
+
+def _cross_validated(state: MomentState, rows: Rows, left_out: HeldOut) -> HeldOut:
+    """Leave-one-out errors flatter units that these very rows chose, so each fold chooses again."""
+    empty = MomentState(state.features, state.prior, state.block_size, state.dtype)
+    folds = np.random.default_rng(0).permutation(len(rows)) % _N_FOLDS
+    means, variance = np.empty(rows.Y.shape), np.empty((len(rows), 1))
+    for is_out in (folds == k for k in np.unique(folds)):
+        others = Batch.survey(InMemory(rows[~is_out]), len(rows), 1.0)
+        posterior = empty.learn(others).solve(others.sample)
+        means[is_out], variance[is_out] = posterior.mean_and_variance(NUMPY, rows.X[is_out])
+    return replace(left_out, means=means, variance=variance[:, 0], weights=rows.weights)

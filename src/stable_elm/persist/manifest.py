@@ -66,11 +66,12 @@ class FileStore(Store):
             parameters["random_state"] = None  # the weights that it drew are stored
         if (bounds := parameters.get("target_bounds")) is not None:
             parameters["target_bounds"] = tuple(np.asarray(side).tolist() for side in bounds)
-        if callable(parameters.get("activation")):
-            raise ValueError(
-                "Cannot save a model whose activation is a function, since a model file holds no "
-                "code. Use a named activation, or pickle the model."
-            )
+        for name in ("activation", "similarity"):
+            if callable(parameters.get(name)):
+                raise ValueError(
+                    f"Cannot save a model whose {name} is a function, since a model file holds no "
+                    "code. Pickle the model instead."
+                )
         if callable(distribution := parameters.get("weight_distribution")):
             parameters["weight_distribution"] = function_name(
                 distribution

@@ -12,7 +12,7 @@ from stable_elm._runtime.text import heading
 from stable_elm.evaluation.compare.protocol import Findings
 from stable_elm.evaluation.compare.significance import ADVICE
 from stable_elm.evaluation.compare.stability import INPUT_NOISE
-from stable_elm.evaluation.compare.summaries import Friedman, ranked, tests_across_sets
+from stable_elm.evaluation.compare.summaries import Friedman, ranked
 from stable_elm.evaluation.compare.trials import ResultRow
 from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, drawn, picture, write_page
@@ -24,16 +24,24 @@ _SPREADS = {
     "seed_spread": "Variation of predictions between seeds.",
     "noise_spread": f"Variation of predictions under {INPUT_NOISE:.0%} of input noise.",
 }
+_MEAN_AND_DEVIATION = {
+    ("train", "error"): ("train_error", "train_sd"),
+    ("test", "error"): ("test_error", "test_sd"),
+    ("train", "score"): ("train_score", "train_score_sd"),
+    ("test", "score"): ("score", "score_sd"),
+}
 _SEED_SPREAD = (
     "Seed spread is how much predictions change with the seed alone: as a share of the target's "
     "standard deviation, or as the chance that a label differs."
 )
 _ACROSS_SETS = (
-    "Wilcoxon's test on one figure for each set; 'p holm' allows for the number of pairs."
+    "Wilcoxon's test on each set's ratio of errors; 'p holm' allows for the number of pairs."
 )
 
 
-def write_comparison_page(path: PathLike, found: Findings, table: ResultsTable) -> None:
+def write_comparison_page(
+    path: PathLike, found: Findings, table: ResultsTable, overall_tests: list[ResultRow]
+) -> None:
     summary, stability = found.summary, found.stability
     sections = [Section("Results", table.plain_caption, rows_of(table))]
     if "dataset" in summary[0]:
@@ -41,10 +49,10 @@ def write_comparison_page(path: PathLike, found: Findings, table: ResultsTable) 
         caption = "Mean ranks; 1 is best. A bar joins models that cannot be told apart."
         plot = picture(caption, critical_difference, ranks, friedman, is_wide=True)
         sections.append(Section("Mean ranks", str(friedman or ""), ranks, [plot]))
-        sections.append(Section("Tests across the sets", _ACROSS_SETS, tests_across_sets(summary)))
+        sections.append(Section("Tests across the sets", _ACROSS_SETS, overall_tests))
         sections.append(_scores("All scores", summary, []))
     else:
-        caption = "Test error on each fold; the bar is the mean."
+        caption = "The result on each fold; the bar is the mean."
         plot = picture(caption, _fold_errors, summary, found.folds, is_wide=True)
         sections.append(_scores("All scores", summary, [plot]))
     sections.append(Section("Are the differences real?", ADVICE, found.tests))
@@ -94,7 +102,7 @@ def _by_set(rows: list[ResultRow]) -> dict[str, list[ResultRow]]:
 
 def _curves(stability: list[ResultRow]) -> Iterator[Picture]:
     for rows in _by_set(stability).values():
-        caption = "Mean errors, in bands of one standard deviation over the folds and seeds."
+        caption = "Means, in bands of one standard deviation over the folds and seeds."
         yield picture(caption, curve_grid, rows, is_wide=True, grid=(1, 2))
         for key, caption in _SPREADS.items():
             if any(row[key] for row in rows):
@@ -119,18 +127,20 @@ def _labels(rows: list[ResultRow]) -> list[str]:
 
 
 def curves(ax: Axes, rows: list[ResultRow], parts: Sequence[str], has_legend: bool = True) -> None:
+    measure = "score" if any(row.get("score") is not None for row in rows) else "error"
     for i, model in enumerate(dict.fromkeys(row["model"] for row in rows)):
         points = [row for row in rows if row["model"] == model]
         for part, dashes in zip(parts, ("-", ":"), strict=False):
-            keys = "n_hidden", f"{part}_error", f"{part}_sd"
-            x, mean, sd = np.array([[point[key] for point in points] for key in keys], float)
+            keys = "n_hidden", *_MEAN_AND_DEVIATION[part, measure]
+            x, mean, sd = np.array([[point.get(key) for point in points] for key in keys], float)
             style = f"C{i % 10}{dashes}{'os^vDP'[i % 6]}"
             ax.plot(x, mean, style, markersize=4, label="model" if part == parts[0] else None)
-            lower = np.maximum(mean - sd, mean / 4)  # a logarithmic axis has no 0
+            # Errors may get a logarithmic axis, which has no 0.
+            lower = np.maximum(mean - sd, mean / 4) if measure == "error" else mean - sd
             ax.fill_between(x, lower, mean + sd, color=f"C{i % 10}", alpha=0.15, linewidth=0)
     errors = [row[f"{part}_error"] for row in rows for part in parts if row["n_hidden"]] or [0]
-    ax.set(xlabel="hidden units", ylabel=" and ".join(parts) + " error")
-    if 0 < 5 * (typical := np.median(errors)) < max(errors):
+    ax.set(xlabel="hidden units", ylabel=f"{' and '.join(parts)} {measure}")
+    if measure == "error" and 0 < 5 * (typical := np.median(errors)) < max(errors):
         ax.set(yscale="log", ylim=(max(min(errors) / 2, typical / 100), 2 * max(errors)))
         ax.yaxis.set(major_locator=LogLocator(subs=(1, 3), numticks=99), major_formatter="{x:g}")
         ax.yaxis.minorticks_off()
@@ -163,7 +173,8 @@ def critical_difference(ax: Axes, ranks: list[ResultRow], friedman: Friedman | N
 
 
 def _fold_errors(ax: Axes, summary: list[ResultRow], folds: list[ResultRow]) -> None:
-    by_model = drawing.series_of(folds, "model", "fold", "test_error")
+    measure = "score" if any(row.get("score") is not None for row in summary) else "test_error"
+    by_model = drawing.series_of(folds, "model", "fold", measure)
     errors = {
         row["model"]: by_model[row["model"]][1] for row in summary if row["test_error"] is not None
     }
@@ -174,4 +185,4 @@ def _fold_errors(ax: Axes, summary: list[ResultRow], folds: list[ResultRow]) -> 
         ax.scatter(sum(by_fold) / len(by_fold), position, s=200, marker="|", color=drawing.ORANGE)
     ax.set_yticks(range(len(errors)), list(map(drawing.label, errors)))
     ax.invert_yaxis()
-    ax.set_xlabel("test error")
+    ax.set_xlabel(measure.replace("_", " "))

@@ -14,10 +14,10 @@ from stable_elm.report.results_table import ResultsTable
 
 def _errors(heading: str, results: HeResults, is_classes: bool) -> Section:
     cells = [c for c in results.cells if DATA_SETS[c["dataset"]].is_classes == is_classes]
-    table = ResultsTable.of(
-        cells, results.tests, cells, "repeated cross-validation with random folds"
-    )
-    rows = rows_of(table)
+    models = list(dict.fromkeys(cell["model"] for cell in cells))
+    folds = "repeated cross-validation with random folds"
+    table = ResultsTable.of(models, cells, results.tests, cells, folds, None)
+    rows = rows_of(table)[: len(table.rows)]
     by_key = {(row["Data set"], int(row["L"])): row for row in rows}
     for cell in filter(published, cells):
         row = by_key[cell["dataset"], cell["n_asked"]]

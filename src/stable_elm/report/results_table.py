@@ -5,7 +5,10 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple, Self
+
+from scipy.stats import rankdata
 
 from stable_elm._runtime.text import printable
 from stable_elm.evaluation.compare.summaries import loss_of
@@ -18,12 +21,20 @@ _LATEX |= {  # pdflatex has no Greek text
     letter: f"$\\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
+_SYMBOLS = {letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΥΦΨΩ"}
+_SYMBOLS |= {"Λ": "Lambda", "∆": "Delta", "ς": "varsigma", "ϵ": "epsilon", "ϕ": "phi", "ℓ": "ell"}
+_SYMBOLS |= {"≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "∼": "sim", "±": "pm", "∞": "infty"}
+_SYMBOLS |= {"√": "surd", "∑": "sum", "∂": "partial", "∇": "nabla", "∈": "in", "†": "dagger"}
+_LATEX |= {sign: f"$\\{command}$" for sign, command in _SYMBOLS.items()}
+_LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)) | {"−": "$-$"}
+_LATEX |= {sign: f"$_{digit}$" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+_LATEX |= {sign: f"$^{digit}$" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")} | {"⁻": "$^-$"}
 
 
 class ScoreCell(NamedTuple):
     text: str = ""
     is_best: bool = False
-    is_worse: bool = False  # than the best, significantly
+    mark: str = ""  # * if it is significantly worse than the reference, and † if it is better
 
 
 @dataclass(frozen=True)
@@ -32,20 +43,23 @@ class ResultsTable:
     models: list[str]
     parts: list[str]  # the columns of each model
     rows: list[tuple[list[str], list[ScoreCell]]]
+    footer: list[tuple[list[str], list[ScoreCell]]]
     caption: str
 
     @classmethod
     def of(
         cls,
+        models: list[str],
         summary: list[ResultRow],
         tests: list[ResultRow],
         sized: list[ResultRow],
         folds_made: str,
+        control: str | None,
     ) -> Self:
         """With ``sized`` rows, each data set has a row for each size, and training errors too."""
-        models = list(dict.fromkeys(row["model"] for row in (*sized, *summary)))
         measure = "score" if any("score" in row for row in summary) else "test_error"
-        parts, rows = ["train_error"] * bool(sized and measure != "score") + [measure], []
+        parts = ["train_error"] * bool(sized and measure != "score") + [measure]
+        rows, results = [], []
         for name, size in dict.fromkeys(
             (r.get("dataset"), r.get("n_asked")) for r in sized or summary
         ):
@@ -54,38 +68,49 @@ class ResultsTable:
             scored = {model: row for model, row in found.items() if not row["failure"]}
             least = min(map(loss_of, scored.values()), default=0)
             best = [model for model, row in scored.items() if loss_of(row) == least]
-            worse = [
-                test["worse"]
-                for test in tests
-                if (test.get("dataset"), test.get("n_asked")) == (name, size)
-                if test["better"] in best[:1] and test["p_holm"] < 0.05
-            ]
+            own = [t for t in tests if (t.get("dataset"), t.get("n_asked")) == (name, size)]
+            marks = _marks(own, best[:1] if control is None else [control])
             typical = min((abs(r[measure]) for r in in_set if r.get(measure)), default=1)
             cells = [
-                ScoreCell(_figures(scored.get(model), part, typical))._replace(
-                    is_best=part == measure and model in best,
-                    is_worse=part == measure and model in worse,
+                ScoreCell(
+                    _figures(scored.get(model), part, typical),
+                    part == measure and model in best,
+                    marks.get(model, "") * (part == measure),
                 )
                 for model in models
                 for part in parts
             ]
-            rows.append(([str(key) for key in (name, size) if key is not None], cells))
-        keys = ["Data set"] * ("dataset" in summary[0]) + ["L"] * bool(sized)
+            names = [str(key) for key in (name, size) if key is not None]
+            rows.append((names or [measure.replace("_", " ").capitalize()], cells))
+            results.append([scored.get(model) for model in models])
+        keys = ["Data set"] * ("dataset" in summary[0]) + ["L"] * bool(sized) or ["Result"]
+        footer = [
+            (
+                [title] + [""] * (len(keys) - 1),
+                [ScoreCell(text * (part == measure)) for text in texts for part in parts],
+            )
+            for title, texts in _overall(results).items()
+        ]
+        reference = "the best" if control is None else control
         caption = (
             f"Mean ± standard deviation of the {measure.replace('_', ' ')} over {folds_made}. The "
-            "best is in bold, and * marks a model that is worse at the 5% level (Nadeau and "
+            f"best is in bold, and * marks a model that is worse than {reference}"
+            f"{', and † one that is better,' * (control is not None)} at the 5% level (Nadeau and "
             "Bengio's corrected t-test, with Holm's correction)."
         )
-        return cls(keys, models, [part.split("_")[0] for part in parts], rows, caption)
+        return cls(keys, models, [part.split("_")[0] for part in parts], rows, footer, caption)
 
-    def _grid(self, text: Callable[[str], str], bold: str, star: str) -> list[list[str]]:
+    def _grid(
+        self, text: Callable[[str], str], bold: str, mark: Callable[[str], str]
+    ) -> list[list[str]]:
         def shown(cell: ScoreCell) -> str:
-            return (bold if cell.is_best else "{}").format(cell.text) + star * cell.is_worse
+            marked = mark(cell.mark) if cell.mark else ""
+            return (bold if cell.is_best else "{}").format(cell.text) + marked
 
         titles = [
             f"{m} {part}" if self.parts[1:] else m for m in self.models for part in self.parts
         ]
-        rows = ([*map(text, keys), *map(shown, cells)] for keys, cells in self.rows)
+        rows = ([*map(text, keys), *map(shown, cells)] for keys, cells in self.rows + self.footer)
         return [list(map(text, [*self.keys, *titles])), *rows]
 
     @property
@@ -93,16 +118,16 @@ class ResultsTable:
         return self.caption.replace("The best is in bold, and *", "A *")
 
     def plain(self) -> list[list[str]]:
-        return self._grid(printable, "{} (best)", " *")
+        return self._grid(printable, "{} (best)", " {}".format)
 
     def markdown(self) -> str:
         def text(name: str) -> str:
             return re.sub(r"([\\`*_\[\]<>|&$~!#@:])", r"\\\1", printable(name))
 
-        header, *rows = self._grid(text, "**{}**", r" \*")
+        header, *rows = self._grid(text, "**{}**", lambda mark: " " + text(mark))
         rule = ["---"] * len(self.keys) + ["---:"] * (len(header) - len(self.keys))
         lines = (f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-        return "\n".join([*lines, "", self.caption.replace("*", r"\*"), ""])
+        return "\n".join([*lines, "", text(self.caption), ""])
 
     def latex(self) -> str:
         def text(name: str) -> str:
@@ -111,7 +136,9 @@ class ResultsTable:
         def line(cells: list[str]) -> str:
             return " & ".join(cells).replace(" ± ", r" $\pm$ ") + r" \\"
 
-        header, *rows = self._grid(text, r"\textbf{{{}}}", r"\rlap{$^{*}$}")
+        marks = {"*": r"\rlap{$^{*}$}", "†": r"\rlap{$^{\dagger}$}"}
+        header, *rows = self._grid(text, r"\textbf{{{}}}", marks.__getitem__)
+        rows, footer = rows[: len(self.rows)], rows[len(self.rows) :]
         n_keys, lines = len(self.keys), [line(header)]
         if self.parts[1:]:
             spans = [rf"\multicolumn{{2}}{{c}}{{{text(model)}}}" for model in self.models]
@@ -122,16 +149,33 @@ class ResultsTable:
             is_continued = above is not None and n_keys == 2 and above[0] == row[0]
             lines += [r"\midrule"] * (above is None or (n_keys == 2 and not is_continued))
             lines.append(line(["", *row[1:]] if is_continued else row))
+        lines += [r"\midrule", *map(line, footer)]
         return "\n".join(
             [
                 "% Written by stable-elm. It needs booktabs; with graphicx it shrinks to fit.",
-                f"% {self.caption}",
+                rf"% \caption{{{text(self.caption)}}}",
                 r"\noindent{\providecommand{\resizebox}[3]{#3}%",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{'l' * n_keys}{'r' * (len(header) - n_keys)}}}",
                 *(r"\toprule", *lines, r"\bottomrule", r"\end{tabular}}}", ""),
             ]
         )
+
+
+def _marks(tests: list[ResultRow], reference: list[str]) -> dict[str, str]:
+    real = [test for test in tests if test["p_holm"] < 0.05]
+    worse = {test["worse"]: "*" for test in real if test["better"] in reference}
+    return worse | {test["better"]: "†" for test in real if test["worse"] in reference}
+
+
+def _overall(results: list[list[ResultRow | None]]) -> dict[str, list[str]]:
+    """Each model's figures over the table's rows. It ranks last where it failed."""
+    ranks = rankdata([[loss_of(r) if r else math.inf for r in row] for row in results], axis=1)
+    times = ([r["fit_seconds"] for r in model if r] for model in zip(*results, strict=True))
+    overall = {"Mean rank": [f"{rank:.2f}" for rank in ranks.mean(axis=0)]} if results[1:] else {}
+    return overall | {
+        "Fit time (s)": [f"{fmean(each):#.3g}".rstrip(".") if each else "" for each in times]
+    }
 
 
 def _figures(row: ResultRow | None, key: str, typical: float) -> str:

@@ -11,8 +11,7 @@ from stable_elm.cli.jobs.fitting import stated_roles
 from stable_elm.comparison import Comparison, compare
 from stable_elm.data.roles import Roles
 from stable_elm.data.training_file import training_table
-from stable_elm.estimators.registry import BY_FLAG
-from stable_elm.evaluation.compare.lineup import default_estimators
+from stable_elm.evaluation.compare.lineup import DEFAULT_MODELS, named_estimator, title_of
 from stable_elm.evaluation.compare.trials import parameters_named
 from stable_elm.io.reading import open_table
 from stable_elm.io.table_file import ReadOptions
@@ -51,11 +50,11 @@ def compare_files(
     if len(set(tasks.values())) > 1:
         kinds = ", ".join(f"{name} is {task}" for name, task in tasks.items())
         raise ValueError(f"The tables must share a task, but {kinds}. See --task.")
-    estimators = default_estimators(tasks[name] == "classification", as_given, is_paper)
-    if models := models or _OF_THE_PAPER * is_paper:
-        titles = {flag: family.name for flag, family in BY_FLAG.items()}
-        titles |= {"linear": "linear", "trees": "boosted trees"}
-        estimators = {titles[model]: estimators[titles[model]] for model in models}
+    estimators = {
+        title_of(model): named_estimator(model, tasks[name] == "classification", as_given, is_paper)
+        for model in models or (_OF_THE_PAPER if is_paper else DEFAULT_MODELS)
+    }
+    settings["control"] = settings.get("control") and title_of(settings["control"])
     for estimator in estimators.values() if options.keep_outliers else ():
         estimator.set_params(**dict.fromkeys(parameters_named(estimator, "drop_outliers"), False))
     settings["drop_outliers"] = parameters.get("drop_outliers", not options.keep_outliers)

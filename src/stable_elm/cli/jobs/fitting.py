@@ -40,8 +40,8 @@ class ModelChoice:
     keeps_outliers: bool = False
 
     def build(self, family: str, task: str, as_given: Sequence[str] = ()) -> Any:
-        kind = BY_FLAG[family].estimator(task == "classification")
-        model = kind(encoder=TableEncoder(use=tuple(as_given) or None), random_state=self.seed)
+        encoder, is_classes = TableEncoder(use=tuple(as_given) or None), task == "classification"
+        model = BY_FLAG[family].estimator(is_classes, encoder=encoder, random_state=self.seed)
         model.set_params(
             **{"drop_outliers": not self.keeps_outliers} | parsed_settings(self.settings)
         )

@@ -73,7 +73,7 @@ class PlantChoice:
         if self.structure == "transfer":
             model = TransferFunctions(**known, **shared)
         elif self.structure != "state-space":
-            estimator = BY_FLAG[self.family].estimator(is_classes=False)() if self.family else None
+            estimator = BY_FLAG[self.family].estimator(is_classes=False) if self.family else None
             shared |= {"horizon": self.horizon, "dead_time": self.dead_time, "season": self.season}
             model = NARX(estimator, self.output_lags, self.input_lags, **shared)
         return model._fit_records(*read_records(u, y, time))

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import set_state, state_of
 from stable_elm.cli.jobs.matching import inputs_in, open_for
@@ -19,11 +20,11 @@ from stable_elm.experiments.defining import defined
 from stable_elm.experiments.definition import Definition, path_beside
 from stable_elm.experiments.design import first_candidates
 from stable_elm.experiments.learning import FEWEST_RESULTS, Learned
-from stable_elm.experiments.optimize import optimize
+from stable_elm.experiments.optimize import best_candidates, optimize
 from stable_elm.experiments.question import Question
 from stable_elm.experiments.roles import Wishes, first_header
 from stable_elm.experiments.sheet import Sheet, is_empty
-from stable_elm.experiments.suggest import among_candidates, suggest
+from stable_elm.experiments.suggest import among_candidates, suggest, with_fixed
 from stable_elm.io.reading import gather, open_table
 from stable_elm.io.table_file import ReadOptions
 
@@ -116,6 +117,12 @@ class Round:
         set_state(model, replace(fitted, profile=replace(fitted.profile, moments=None)))
         return model
 
+    @property
+    def _offered(self) -> pa.Table:
+        assert self.library is not None
+        settings = self.campaign.definition.settings
+        return self.library.select([n for n in settings if n in self.library.column_names])
+
     def next_runs(self, n: int, coverage: float, seed: int) -> pa.Table:
         campaign, definition = self.campaign, self.campaign.definition
         limits, same = campaign.limits, definition.same
@@ -137,9 +144,7 @@ class Round:
                 model, n, **runs, **limits, same=same, coverage=coverage, random_state=seed
             )
             return _readable(found, list(definition.settings))
-        offered = self.library.select(
-            [n for n in definition.settings if n in self.library.column_names]
-        )
+        offered = self._offered
         if self.learned:
             question = Question.of(
                 "suggest", self._searched_model, target=None, coverage=coverage, **limits
@@ -151,12 +156,15 @@ class Round:
                 np.random.default_rng(seed),
             )
             found, rows = first_candidates(offered, n, limits, made, same, rng)
+        return self._named(found, rows)
+
+    def _named(self, found: pa.Table, rows: Array) -> pa.Table:
+        """Rows of the library, with the columns that are kept from it."""
+        assert self.library is not None
+        definition = self.campaign.definition
         found = _readable(found, list(definition.settings))
-        return (
-            with_carried(self.library.select(definition.keep).take(rows), found)
-            if definition.keep
-            else found
-        )
+        kept = self.library.select(definition.keep)
+        return with_carried(kept.take(rows), found) if definition.keep else found
 
     def best_runs(self, n: int, coverage: float, seed: int) -> pa.Table:
         """Where the model is no better than the mean, the best run so far is the better guess."""
@@ -185,6 +193,11 @@ class Round:
                     question.beside(learned.X.take(best), cells[best], False),
                     learned.X.column_names,
                 )
+        if self.library is not None:
+            offered = with_fixed(question.axes, self._offered)
+            return self._named(
+                *best_candidates(question, offered.select(learned.X.column_names), n)
+            )
         found = optimize(
             self._searched_model,
             n=n,

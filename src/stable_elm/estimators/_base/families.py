@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.projection import Projection
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.checks import check_flag
@@ -94,7 +95,7 @@ class LayerFamily(OneReadOut):
     def _draw_layer(self, batch: Batch, rng: np.random.Generator, **changes: Any) -> Layer:
         if batch.is_projected:
             return RandomLayer.of(self).after_projection(batch.sample.X)
-        settings = replace(RandomLayer.of(self), **changes)
+        settings = replace(RandomLayer.of(self), **changes).seeing(lambda: _targets_of(batch))
         return settings.draw(batch.summary, batch.sample.X, rng, batch.is_used)
 
 
@@ -149,3 +150,11 @@ class ProcessFamily(PaperFamily):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         KernelSettings.of(self).check(self._solvers)
+
+
+def _targets_of(batch: Batch) -> Array:
+    """The sample's, as the user gave them: labels or numbers, and a vector if there is one."""
+    Y, labels = batch.sample.Y, batch.labels
+    if labels:
+        return labels.decode(Y[:, list(columns)] for columns in labels.columns)
+    return Y[:, 0].copy() if Y.shape[1] == 1 else Y.copy()

@@ -17,7 +17,7 @@ from stable_elm.data.outliers.univariate import REMEDY
 from stable_elm.data.structure import Structure
 from stable_elm.data.subjects import without_column
 from stable_elm.data.targets import target_columns, without_slips
-from stable_elm.evaluation.compare.lineup import default_estimators
+from stable_elm.evaluation.compare.lineup import named_estimator
 from stable_elm.evaluation.compare.stability import SIZES, layer_study
 from stable_elm.evaluation.compare.summaries import loss_of, summary_row, tests_of
 from stable_elm.evaluation.compare.trials import ResultRow, Trials, parameters_named
@@ -36,7 +36,7 @@ class Findings(NamedTuple):
 
 @dataclass(frozen=True)
 class ComparisonProtocol:
-    estimators: Mapping[str, Any] | None
+    estimators: Mapping[str, Any]  # each an estimator, or a name from `lineup`
     task: str | None
     cv: Any
     scoring: Any
@@ -48,6 +48,7 @@ class ComparisonProtocol:
     n_jobs: int
     seed: int
     drop_outliers: bool
+    control: str | None
 
     def trials(self, X: Any, y: Any, groups: Any = None, time: Any = None) -> Trials:
         """Checked, so that a fault in any data set shows before the long work."""
@@ -87,15 +88,21 @@ class ComparisonProtocol:
         return not (self.cv is None or isinstance(self.cv, int | np.integer))
 
     def _is_classification(self, target: Array) -> bool:
-        if self.estimators is not None:
-            return bool(is_classifier(next(iter(self.estimators.values()))))
+        if given := [model for model in self.estimators.values() if not isinstance(model, str)]:
+            return bool(is_classifier(given[0]))
         if self.task:
             return self.task == "classification"
         return target.dtype.kind not in "fiu" or len(np.unique(target)) == 2
 
+    def built(self, is_classes: bool) -> dict[str, Any]:
+        return {
+            name: named_estimator(model, is_classes) if isinstance(model, str) else model
+            for name, model in self.estimators.items()
+        }
+
     def findings(self, trials: Trials) -> Findings:
         is_classes = self._is_classification(trials.y)
-        estimators = self.estimators or default_estimators(is_classes)
+        estimators = self.built(is_classes)
         results = trials.run(estimators)
         summary = [
             summary_row(name, records, trials.seed_spread(estimators[name], self.n_seeds))
@@ -110,9 +117,9 @@ class ComparisonProtocol:
         sized = self.sized(estimators)
         sizes = SIZES if isinstance(self.stability, bool) else self.stability
         others = {name: records for name, records in results.items() if name not in sized}
-        study = layer_study(sized, trials, sizes, self.n_seeds or 1, others) if sized else ([], [])
-        method = self._method(trials, is_classes)
-        return Findings(method, summary, tests_of(results, trials.splits), folds, *study)
+        study = layer_study(sized, trials, sizes, self.n_seeds or 1, others, self.control)
+        tests = tests_of(results, trials.splits, self.control)
+        return Findings(self._method(trials, is_classes), summary, tests, folds, *study)
 
     def sized(self, estimators: Mapping[str, Any]) -> dict[str, Any]:
         """One that chooses its own size is studied only at sizes that were asked for."""

@@ -30,11 +30,14 @@ def layer_study(
     sizes: Sequence[int],
     n_seeds: int,
     others: Mapping[str, list[ResultRow]],
+    control: str | None = None,
 ) -> tuple[list[ResultRow], list[ResultRow]]:
     """A row for each model and size, and the tests of each pair at each size.
 
     ``others`` are the results of models with no size to set, which are tested at every size.
     """
+    if not estimators:
+        return [], []
     rows, tests, disturbed = [], [], _disturbed(trials.X)
     for size in sizes:
         results = dict(others)
@@ -45,7 +48,7 @@ def layer_study(
             runs = trials.run({name: sized}, f"{size:,} units", n_seeds, observe)[name]
             rows.append(_point(name, size, runs, trials, is_classifier(estimator)))
             results[name] = runs
-        tests += [{"n_asked": size} | test for test in tests_of(results, trials.splits)]
+        tests += [{"n_asked": size} | test for test in tests_of(results, trials.splits, control)]
     return sorted(rows, key=lambda row: list(estimators).index(row["model"])), tests
 
 
@@ -64,6 +67,9 @@ def _point(
     summary = summary_row(name, runs, float(np.mean(spreads)) if spreads else None)
     point = {"model": name, "n_asked": size, "n_hidden": median("n_hidden")}
     point |= {"train_error": None, "train_sd": deviation_of(runs, "train_error")} | summary
+    if "score" in summary:
+        point["train_score"] = mean_of(runs, "train_score")
+        point["train_score_sd"] = deviation_of(runs, "train_score")
     point |= {"noise_spread": mean_of(runs, "noise_spread")}
     return point | {"condition_number": median("condition_number")}
 

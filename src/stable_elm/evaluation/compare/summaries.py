@@ -41,8 +41,15 @@ def summary_row(name: str, records: list[ResultRow], seed_spread: float | None) 
     }
 
 
-def tests_of(results: dict[str, list[ResultRow]], splits: list[Split]) -> list[ResultRow]:
-    """Of each pair of models that never failed. A fold counts once, with its mean over seeds."""
+def _pairs(models: list[str], control: str | None) -> list[tuple[str, str]]:
+    """The family of tests that Holm's method corrects for (Demšar)."""
+    return [pair for pair in combinations(models, 2) if control is None or control in pair]
+
+
+def tests_of(
+    results: dict[str, list[ResultRow]], splits: list[Split], control: str | None = None
+) -> list[ResultRow]:
+    """Of the models that never failed. A fold counts once, with its mean over seeds."""
     losses = {
         name: np.reshape(list(map(loss_of, records)), (-1, len(splits))).mean(axis=0)
         for name, records in results.items()
@@ -50,7 +57,7 @@ def tests_of(results: dict[str, list[ResultRow]], splits: list[Split]) -> list[R
     }
     n_train, n_test = np.sum([list(map(len, split)) for split in splits], axis=0)
     rows: list[ResultRow] = []
-    for better, worse in combinations(sorted(losses, key=lambda name: losses[name].mean()), 2):
+    for better, worse in _pairs(sorted(losses, key=lambda name: losses[name].mean()), control):
         gaps = losses[worse] - losses[better]
         row: ResultRow = {"better": better, "worse": worse, "difference": float(gaps.mean())}
         row["p_wilcoxon"] = significance.wilcoxon_p(gaps)
@@ -59,19 +66,29 @@ def tests_of(results: dict[str, list[ResultRow]], splits: list[Split]) -> list[R
     return _with_holm(rows, "p_corrected")
 
 
-def tests_across_sets(summary: list[ResultRow]) -> list[ResultRow]:
+def tests_across_sets(summary: list[ResultRow], control: str | None = None) -> list[ResultRow]:
     """Wilcoxon's test on one figure for each set, as Demšar advises. A failure is a loss."""
     losses = dict(zip(*_losses_by_model(summary), strict=True))
     rows: list[ResultRow] = []
-    for better, worse in combinations([row["model"] for row in ranked(summary)[0]], 2):
-        is_tied = np.isclose(losses[worse], losses[better], rtol=1e-12, atol=0)
-        gaps = np.subtract(losses[worse], losses[better], np.zeros(len(is_tied)), where=~is_tied)
+    for better, worse in _pairs([row["model"] for row in ranked(summary)[0]], control):
+        gaps = np.array(list(map(_relative_gap, losses[worse], losses[better])))
+        is_tied = gaps == 0
         if np.sign(gaps[~is_tied]) @ rankdata(abs(gaps[~is_tied])) < 0:
             better, worse, gaps = worse, better, -gaps
         row = {"better": better, "worse": worse, "wins": int(np.sum(gaps > 0))}
         row |= {"ties": int(is_tied.sum()), "losses": int(np.sum(gaps < 0))}
         rows.append(row | {"p_wilcoxon": significance.wilcoxon_p(gaps)})
     return _with_holm(rows, "p_wilcoxon")
+
+
+def _relative_gap(a: float, b: float) -> float:
+    """For two errors this is tanh(½ log(a / b)), so it ranks as the logarithm of their ratio.
+
+    Unlike that, it also holds for an error of 0 and for a score of either sign.
+    """
+    if np.isclose(a, b, rtol=1e-12, atol=0):
+        return 0.0
+    return a - b if np.isinf(a - b) else (a - b) / (abs(a) + abs(b))
 
 
 def _with_holm(rows: list[ResultRow], key: str) -> list[ResultRow]:

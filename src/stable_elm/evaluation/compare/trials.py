@@ -155,6 +155,8 @@ def _trial(
         extras["score"] = float(trials.scorer(model, X_test, y_test))
         if not np.isfinite(extras["score"]):
             raise ValueError("its score is not defined on this fold")
+        if observe:
+            extras["train_score"] = float(trials.scorer(model, *trials.rows(split[0])[:2]))
     times = {"fit_seconds": fitted - started, "predict_seconds": predicted - fitted}
     extras |= observe(model, split[1], answers) if observe else {}
     return {"train_error": train.error, "test_error": test.error} | extras | times

@@ -38,6 +38,11 @@ class Kernel(ABC):
         return 1.0
 
     @property
+    def height(self) -> float:
+        """The most that k(x, x) can be."""
+        return 1.0
+
+    @property
     def exact_features(self) -> FeatureMap | None:
         """A finite φ with φ·φ' = k, if there is one."""
         return None

@@ -5,7 +5,9 @@ comparison among them is of their read-outs alone.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +22,7 @@ from stable_elm._runtime.warnings import ModelWarning, warn
 from stable_elm.models.layers.activations import ACTIVATIONS, Unit
 from stable_elm.models.layers.layer import DISTRIBUTIONS, Layer, draw_radial_weights, draw_weights
 
-Distribution = str | Callable[[np.random.Generator, Array, int], tuple[Any, Any]]
+Distribution = str | Callable[..., tuple[Any, Any]]
 _SATURATED_SHARE = 0.5
 
 
@@ -57,6 +59,13 @@ class RandomLayer:
         check_number("bias_scale", self.bias_scale, "[0, inf)", "auto")
         check_choice("input_scaling", self.input_scaling, SCALINGS)
         precision_name(self.dtype)
+
+    def seeing(self, targets: Callable[[], Any]) -> Self:
+        """With the targets given to a weight function that has a parameter ``y``."""
+        function = self.weight_distribution
+        if not (callable(function) and "y" in signature(function).parameters):
+            return self
+        return replace(self, weight_distribution=partial(function, y=targets()))
 
     def draw(
         self,

@@ -27,6 +27,10 @@ from stable_elm._runtime.threads import blas_threads_for
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm.data.batch import Batch
 from stable_elm.data.sources import InMemory
+from stable_elm.models.baselines.incremental import solve_incremental
+from stable_elm.models.baselines.pruned import solve_pruned
+from stable_elm.models.baselines.solution import Problem
+from stable_elm.models.baselines.sparse import solve_sparse
 from stable_elm.models.kernels.base import Kernel
 from stable_elm.models.kernels.nystrom import InducingFeatures
 from stable_elm.models.layers.feature_map import FeatureMap, HiddenUnits
@@ -45,6 +49,7 @@ _NEGLIGIBLE_WEIGHT = 1e-3  # of the mean weight
 _FEWEST_PROBED = 100  # rows whose leave-one-out errors may overrule a penalty
 _ROWS_PER_CHECK = 128  # asking for the free memory costs more than a small update
 _MATRICES_AT_PEAK = 6  # the system, its factors and LAPACK's workspace
+_BASELINES = {"incremental": solve_incremental, "pruned": solve_pruned, "sparse": solve_sparse}
 
 
 @dataclass(frozen=True)
@@ -108,11 +113,21 @@ class MomentState:
     @property
     def most_updates(self) -> int:
         """How many small batches a factorisation may take."""
-        return max(self.features.width, _UPDATES_BEFORE_REFRESH)
+        is_ridge = self.prior.criterion not in _BASELINES
+        return max(self.features.width, _UPDATES_BEFORE_REFRESH) if is_ridge else 0
+
+    @property
+    def chooses_units(self) -> bool:
+        return self.prior.criterion in ("pruned", "sparse")
 
     def learn(self, batch: Batch) -> Self:
         """With the old rows faded and the batch's moments merged in."""
         sketch, prior = batch.sketch, self.prior
+        if prior.criterion == "pruned" and self.earlier is not None:
+            raise ValueError(
+                "OP-ELM cannot learn in batches, since it chooses its size from the rows' "
+                "leave-one-out errors. Call fit with all the rows."
+            )
         if self.sketch is not None:
             sketch = self.sketch.faded(batch.fade).merge(sketch)
         if prior.least_penalty:
@@ -199,18 +214,21 @@ class MomentState:
         )
         given = learned if is_enough else None
         with blas_threads_for(self.features.width):
+            if solve := _BASELINES.get(self.prior.criterion):
+                known = self.features, moments, sketch.observations, self.prior, self.dtype
+                return solve(Problem(*known, learned))
             return solve_linear(
                 self.features, moments, lambda: sketch.observations, self.prior, self.dtype, given
             )
 
     @property
     def residual_trace(self) -> float:
-        """Mean of k(x, x) - φ·φ over the rows, for a kernel whose diagonal is at most 1."""
+        """Mean of k(x, x) - φ·φ over the rows, as a share of the kernel's height."""
         if not isinstance(self.features, InducingFeatures) or self.earlier is None:
             return 0.0
         squares = self.earlier.feature_squares * self.fade
         squares += self.recent.feature_squares if self.recent else 0.0
-        return max(1 - squares / self.weight, 0.0)
+        return max(1 - squares / (self.weight * self.features.kernel.height), 0.0)
 
 
 @dataclass(frozen=True)

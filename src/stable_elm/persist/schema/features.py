@@ -6,6 +6,7 @@ from stable_elm.models.kernels.correlation import CorrelationKernel, QuadraticFe
 from stable_elm.models.kernels.gaussian import GaussianKernel
 from stable_elm.models.kernels.nystrom import InducingFeatures
 from stable_elm.models.kernels.radial import RadialKernel
+from stable_elm.models.kernels.similarity import SimilarityKernel
 from stable_elm.models.kernels.trend import Trend
 from stable_elm.models.layers.autoencoders import DeepLayers
 from stable_elm.models.layers.layer import Layer
@@ -65,6 +66,10 @@ AUTO_KERNEL = Struct(
 KERNEL = OneOf(
     {
         "correlation": (CorrelationKernel, _CORRELATION),
+        "similarity": (
+            SimilarityKernel,
+            Struct(SimilarityKernel, layer=LAYER, similarity=NameOrFunction()),
+        ),
         "radial": (RadialKernel, Struct(RadialKernel, layer=LAYER, length=NUMBER, centre=VECTOR)),
         "gaussian": (
             GaussianKernel,

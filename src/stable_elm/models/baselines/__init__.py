@@ -1,0 +1,1 @@
+"""The four ELMs that He et al. cite as earlier remedies for over-fitting."""
