@@ -337,3 +337,56 @@ def test_first_designs_on_a_log_scale_with_a_count_and_with_one_value_for_all():
     assert abs(first.oven[0] - second.oven[0]) >= 50
     with pytest.raises(ValueError, match="log scale needs numbers above 0"):
         suggest(None, 3, bounds={"dose": (0, 100, "log")})
+
+
+def formula_workbook(mean=False):
+    book = openpyxl.Workbook()
+    book.active.append(["resin", "filler", "water", "gloss 1", "gloss 2", "mean"][: 5 + mean])
+    for k in range(2, 12):
+        resin, filler = 30 + 3 * k % 11, 10 + 4 * k % 11
+        row = [resin, filler, f"=100-A{k}-B{k}", resin + 0.1, resin, f"=AVERAGE(D{k}:E{k})"]
+        book.active.append(row[: 5 + mean])
+    book.save("runs.xlsx")
+
+
+def test_measurements_behind_a_formula_are_not_given_values(cli):
+    formula_workbook(mean=True)
+    said = cli("suggest", "runs.xlsx", "--goal", "mean=max", fails=True).stderr
+    assert "computed from 'gloss 1', 'gloss 2'" in said
+
+
+def test_a_formula_is_never_set(cli):
+    formula_workbook()
+    said = cli("suggest", "runs.xlsx", "--bound", "water=40:60", fails=True).stderr
+    assert "holds a formula" in said
+
+
+def test_a_bound_among_the_results_does_not_spoil_them(cli):
+    x = np.linspace(0, 1, 15)
+    results = [f"{value:.2f}" for value in 70 + 8 * x]
+    results[-2:] = "<78", ">77"
+    pd.DataFrame({"x": x.round(3), "y": results}).to_csv("runs.csv", index=False)
+    assert printed(cli("optimize", "runs.csv"))["y"][0] == pytest.approx(78, abs=0.5)
+
+
+@pytest.mark.parametrize(("typed", "is_named"), [(424, True), (43.9, False)])
+def test_a_mistyped_replicate_is_named(cli, typed, is_named):
+    runs = pd.DataFrame({"x": [1, 5, 2, 9, 4, 7], "y 1": [typed, 45, 43, 49, 44, 47]})
+    runs.assign(**{"y 2": [42, 45.2, 43, 49.1, 44.3, 47]}).to_csv("runs.csv", index=False)
+    assert ("Row 2: the" in cli("optimize", "runs.csv", "--goal", "y=max").stderr) == is_named
+
+
+@pytest.mark.parametrize(("bound", "is_doubted"), [("0.3:0.5", True), ("50:60", False)])
+def test_limits_far_from_the_runs_are_doubted(cli, bound, is_doubted):
+    pd.DataFrame({"x": [30, 48, 35, 41], "y": [1, 4, 2, 3]}).to_csv("runs.csv", index=False)
+    assert ("far from" in cli("suggest", "runs.csv", "--bound", f"x={bound}").stderr) == is_doubted
+
+
+def test_a_library_is_offered_whole_and_holds_the_optimum(cli):
+    x = np.array([4.18, 17.43, 7.33, 9.2, 12.77, 14.06, 5.5, 11.01])
+    pd.DataFrame({"name": list("abcdefgh"), "x": x}).to_csv("library.csv", index=False)
+    flags = "--candidates", "library.csv", "--keep", "name", "--goal", "y=min"
+    cli("suggest", "-n", 8, *flags, "-o", "runs.csv")
+    runs = pd.read_csv("runs.csv")
+    runs.assign(y=(runs["x"] - 12.4) ** 2).to_csv("runs.csv", index=False)
+    assert printed(cli("optimize", "runs.csv"))[["name", "x"]].values.tolist() == [["e", 12.77]]

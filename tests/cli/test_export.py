@@ -25,7 +25,7 @@ def test_onnx_and_c_with_intervals_and_distilled(cli, fitted, tmp_path):
 
 def test_a_plant(cli, tmp_path):
     cli("identify", MOTOR, "--output-lags", 2, "--input-lags", 2, "--model", "elm", "-o", "m.elm")
-    assert "export a NARX or StateSpaceELM to C" in cli("export", "m.elm", fails=True).stderr
+    assert "export a dynamic model to C" in cli("export", "m.elm", fails=True).stderr
     cli("export", "m.elm", "-o", "motor.c")
     assert "#define MOTOR_SAMPLE_TIME 0.05\n" in (tmp_path / "motor.h").read_text()
 

@@ -92,7 +92,7 @@ def test_a_bad_protocol_is_named(given, message):
 def test_the_tests_across_sets_are_scipys_with_holms_correction():
     errors = {
         "a": [1, 2, 3, 4, 5, 6, 7, 8],
-        "b": [1.1, 2.2, 3.3, 4.4, 5.5, 6.6, 7.7, 8.8],
+        "b": [1.1, 2.21, 3.33, 4.46, 5.6, 6.75, 7.91, 9.08],
         "c": [1, 1.85, 3.25, 4.35, 5.45, 6.9, 7.95, 9.5],
     }
     summary = [
@@ -101,7 +101,56 @@ def test_the_tests_across_sets_are_scipys_with_holms_correction():
         for i, error in enumerate(by_set)
     ]
     found = {row["better"] + row["worse"]: row for row in summaries.tests_across_sets(summary)}
-    p = {pair: stats.wilcoxon(*map(errors.get, pair)).pvalue for pair in ("ab", "ac", "bc")}
+    p = {
+        pair: stats.wilcoxon(*np.log([errors[m] for m in pair])).pvalue
+        for pair in ("ab", "ac", "cb")
+    }
     assert {pair: row["p_wilcoxon"] for pair, row in found.items()} == pytest.approx(p)
-    assert [found[pair]["p_holm"] for pair in p] == pytest.approx([3 / 128, 2 / 32, p["bc"]])
+    assert [found[pair]["p_holm"] for pair in p] == pytest.approx([3 / 128, 2 * p["ac"], p["cb"]])
     assert [found["ac"][count] for count in ("wins", "ties", "losses")] == [6, 1, 1]
+
+
+def thirteen_models(unit=1):
+    """The last wins on all eight sets."""
+    errors = np.random.default_rng(0).uniform(1.1, 2, (8, 13))
+    errors[:, -1] = 1
+    errors[0] *= unit
+    return [
+        {"dataset": str(i), "model": f"m{j}", "test_error": error, "failure": None}
+        for (i, j), error in np.ndenumerate(errors)
+    ]
+
+
+def test_a_control_is_corrected_for_its_own_pairs_alone():
+    # Eight wins of eight have p = 2 / 2⁸. There are 12 pairs with the control, and 78 in all.
+    rows = summaries.tests_across_sets(thirteen_models(), "m12")
+    assert [(row["better"], row["p_holm"]) for row in rows] == [("m12", 12 / 128)] * 12
+    assert min(row["p_holm"] for row in summaries.tests_across_sets(thirteen_models())) == 78 / 128
+
+
+def test_one_sets_units_do_not_move_the_tests():
+    tests = summaries.tests_across_sets
+    assert tests(thirteen_models(1000)) == tests(thirteen_models())
+
+
+def test_named_models_are_tested_against_a_control_and_keep_their_order():
+    X, y = surface(120)
+    models = {"I-ELM": "i-elm", "Δ ≥ 0": LinearRegression(), "SBELM": "SBELM", "ELM": "ELM"}
+    sets = {"a": (X, y), "b": (X, y**2)}
+    result = compare(models, datasets=sets, control="Δ ≥ 0", n_seeds=0, n_jobs=1, n_repeats=1)
+    tests, folds = result.tests.to_pandas().query("dataset == 'a'"), result.folds.to_pandas()
+    errors = folds.query("dataset == 'a'").pivot(index="fold", columns="model", values="test_error")
+    gaps = [errors[row.worse] - errors[row.better] for row in tests.itertuples()]
+    p = [2 * stats.t.sf(gap.mean() / gap.std() / np.sqrt(1 / 5 + 1 / 4), 4) for gap in gaps]
+    assert tests["p_corrected"].tolist() == pytest.approx(p) and len(p) == 3
+    assert tests["p_holm"].min() == pytest.approx(3 * min(p))
+    header, _, first, _, ranks, times, *_ = result.to_markdown().splitlines()
+    assert header == "| Data set | I-ELM | Δ ≥ 0 | SBELM | ELM |"
+    assert first.endswith("† |") and times.startswith("| Fit time (s) | 0.")
+    by_model = {row["model"]: row["mean_rank"] for row in result.ranks.to_pylist()}
+    assert ranks == f"| Mean rank | {' | '.join(f'{by_model[m]:.2f}' for m in models)} |"
+    assert result.to_latex().replace("×", "").isascii()
+    with pytest.raises(ValueError, match="control"):
+        compare(["ELM"], X, y, control="mine")
+    with pytest.raises(ValueError, match="No model is named 'OPELM'"):
+        compare(["OPELM"], X, y)

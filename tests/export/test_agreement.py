@@ -144,7 +144,7 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(
         (regressor("ELM").fit(X, y), 95, r"coverage must be a number in \(0, 1\)"),
         (regressor("ELM"), None, "not fitted"),
         (TableEncoder().fit(X), None, "this is a TableEncoder"),
-        (stable_elm.NARX(None, 1, 1).fit(X[:10, 0], y[:10]), 0.9, "NARX"),
+        (stable_elm.NARX(None, 1, 1).fit(X[:10, 0], y[:10]), 0.9, "a dynamic model"),
     ]:
         with pytest.raises(ValueError, match=reason):
             export(model, path, coverage=coverage)

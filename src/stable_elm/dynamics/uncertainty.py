@@ -17,6 +17,7 @@ from stable_elm._numerics.arrays import Array
 
 N_SHAPES = 4
 _SHORT_CHAIN = 1.08  # its draws are worth about 15 independent ones, which understate the tails
+_MOST_RESTORED = 10.0  # times a variance
 SCORES = np.array([-2.3, -1.96, -1.0, 0.0, 1.0, 1.96, 2.3])  # the quantiles' normal scores
 
 
@@ -96,6 +97,16 @@ def _shapes(u: Array, time_constant: float, dead_time: float, integrates: bool) 
     return np.column_stack([*columns, first_order(once, lag, -1, integrates)])
 
 
+def _given(covariance: Array, precision: Array) -> Array:
+    return np.linalg.solve(np.eye(len(covariance)) + covariance @ precision, covariance)
+
+
+def _of_gains(covariance: Array) -> float:
+    """Their summed variance. Each shape settles at 1, so a gain is the sum of its coefficients."""
+    n = len(covariance) // N_SHAPES
+    return float(np.einsum("iaib->", covariance.reshape(n, N_SHAPES, n, N_SHAPES)))
+
+
 @dataclass(frozen=True)
 class Uncertainty:
     """The first three are (outputs, inputs), with times in samples."""
@@ -148,16 +159,16 @@ class Uncertainty:
         """Conditioned on a run through these inputs erring by no more than about ``errors``.
 
         Four shapes only approximate a draw. Where two inputs' large errors should cancel, they
-        would otherwise widen the band of the very moves that the test made.
+        would otherwise widen the band of the very moves that the test made. The gains' own spread
+        already allows for the test, so what it loses here is put back where the test cannot see.
         """
         covariances = []
         for i, covariance in enumerate(self.covariances):
             shapes = self._shapes_of(i, u)[len(u) // 4 :]  # the start was not truly from rest
             shapes -= shapes.mean(axis=0)
             precision = shapes.T @ shapes / len(u) / errors[i] ** 2
-            covariances.append(
-                np.linalg.solve(np.eye(len(covariance)) + covariance @ precision, covariance)
-            )
+            lost = _of_gains(covariance) / max(_of_gains(_given(covariance, precision)), 1e-300)
+            covariances.append(_given(covariance * np.clip(lost, 1, _MOST_RESTORED), precision))
         return replace(self, covariances=tuple(covariances))
 
     def _shapes_of(self, i: int, u: Array) -> Array:

@@ -31,7 +31,7 @@ _N_SIMILAR, _ALIKE = 2, 0.3  # the last is a correlation
 _BEFORE, _PROBES, _BEFORE_PROBES = 2, 3, 4
 # Deviations of a gain, in the output's for one of the input's. Three give the prior heavy tails.
 _WIDTHS, _PROBE_WIDTH = np.array([0.05, 0.5, 5.0]), 50.0
-_SECOND_SLOT_ODDS = 0.02  # at 0.1, a slow second lag often took up a drift
+_SECOND_SLOT_ODDS = 0.004  # at 0.02, a slow second lag still took up a drift now and then
 _LEAST_VARIANCE = 1e-8
 
 Key = tuple[int, int]  # an input, and one of its slots
