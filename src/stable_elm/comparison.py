@@ -66,6 +66,7 @@ class Comparison:
     _size_tests: tuple[ResultRow, ...] = ()
     _folds_made: str = ""
     _control: str | None = None
+    _scoring: str | None = None
 
     @property
     def overall_tests(self) -> pa.Table:
@@ -96,7 +97,7 @@ class Comparison:
         tests = [*self.tests.to_pylist(), *self._size_tests]
         models = list(dict.fromkeys(self.folds["model"].to_pylist()))  # in the order given
         rows = self.summary.to_pylist(), tests, self.stability.to_pylist()
-        return ResultsTable.of(models, *rows, self._folds_made, self._control)
+        return ResultsTable.of(models, *rows, self._folds_made, self._control, self._scoring)
 
     def to_latex(self) -> str:
         """Return data sets by models, as mean ± deviation, in a ``tabular`` for booktabs.
@@ -214,11 +215,15 @@ def compare(
     )
     if isinstance(sizes, list) and not protocol.sized(protocol.built(is_classes=False)):
         raise ValueError("Layer sizes were given, but none of the models has n_hidden.")
+    said: dict[str, Any] = {
+        "_control": control,
+        "_scoring": scoring if isinstance(scoring, str) else None,
+    }
     if datasets is None:
         method, *tables, size_tests = protocol.findings(one := protocol.trials(X, y, groups, time))
         summary, tests, folds, curves = map(table_of, tables)
         result = Comparison(method, summary, tests, folds, curves, _size_tests=tuple(size_tests))
-        return replace(result, _folds_made=protocol.folds_in_words(one), _control=control)
+        return replace(result, _folds_made=protocol.folds_in_words(one), **said)
     if not (isinstance(datasets, Mapping) and datasets):
         raise ValueError("datasets must be a dict of name to (X, y).")
     trials = {str(name): _trials_of(protocol, name, data, time) for name, data in datasets.items()}
@@ -227,7 +232,7 @@ def compare(
     for name, scored in trials.items():
         by_kind[protocol.folds_in_words(scored)].append(name)
     parts = [f"{how} for {', '.join(names)}" for how, names in by_kind.items()]
-    return replace(result, _folds_made="; ".join(parts if parts[1:] else by_kind), _control=control)
+    return replace(result, _folds_made="; ".join(parts if parts[1:] else by_kind), **said)
 
 
 def _trials_of(protocol: ComparisonProtocol, name: Any, data: Any, time: Any) -> Trials:

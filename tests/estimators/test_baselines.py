@@ -193,3 +193,9 @@ def test_a_weight_function_gets_each_rows_own_target():
     for first, targets in seen[:2]:
         assert_allclose(targets, 5 + first)
     assert ((seen[2][1] == "yes") == (seen[2][0] > 0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_fit_through_every_row_still_has_honest_intervals():
+    model = regressor("ELM", alpha=0).fit(*surface(96, 6, noise=0.5))
+    assert coverage(model, *surface(1000, 6, 9, noise=0.5)) > 0.85

@@ -146,8 +146,8 @@ class ReadOut:
         assert isinstance(posterior, LinearPosterior) and isinstance(state, MomentState)
         assert state.sketch is not None
         singles = state.sketch.single_weights(rows)
-        # A few rows among many have hardly swayed the choice of units.
-        if state.chooses_units and 2 * len(rows) > state.n_distinct >= _N_FOLDS:
+        # A few rows among many have hardly swayed the fit.
+        if state.hides_its_errors and 2 * len(rows) > state.n_distinct >= _N_FOLDS:
             return [_cross_validated(state, rows, posterior.held_out(rows, singles))]
         return [
             self.refined(posterior.held_out(rows[part], singles[part]), rows.X[part])
@@ -267,8 +267,10 @@ class ReadOut:
 
 
 def _cross_validated(state: MomentState, rows: Rows, left_out: HeldOut) -> HeldOut:
-    """Leave-one-out errors flatter units that these very rows chose, so each fold chooses again."""
-    empty = MomentState(state.features, state.prior, state.block_size, state.dtype)
+    """With the read-out solved again for each fold."""
+    empty = MomentState(
+        state.features, state.prior, state.block_size, state.dtype, state.keeps_root
+    )
     folds = np.random.default_rng(0).permutation(len(rows)) % _N_FOLDS
     means, variance = np.empty(rows.Y.shape), np.empty((len(rows), 1))
     for is_out in (folds == k for k in np.unique(folds)):

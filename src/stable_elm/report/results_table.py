@@ -55,6 +55,7 @@ class ResultsTable:
         sized: list[ResultRow],
         folds_made: str,
         control: str | None,
+        scoring: str | None = None,
     ) -> Self:
         """With ``sized`` rows, each data set has a row for each size, and training errors too."""
         measure = "score" if any("score" in row for row in summary) else "test_error"
@@ -91,9 +92,10 @@ class ResultsTable:
             )
             for title, texts in _overall(results).items()
         ]
+        name_of_measure = f"score {scoring}" if scoring else measure.replace("_", " ")
         reference = "the best" if control is None else control
         caption = (
-            f"Mean ± standard deviation of the {measure.replace('_', ' ')} over {folds_made}. The "
+            f"Mean ± standard deviation of the {name_of_measure} over {folds_made}. The "
             f"best is in bold, and * marks a model that is worse than {reference}"
             f"{', and † one that is better,' * (control is not None)} at the 5% level (Nadeau and "
             "Bengio's corrected t-test, with Holm's correction)."

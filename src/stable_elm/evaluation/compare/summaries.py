@@ -12,6 +12,7 @@ from stable_elm.evaluation.compare import significance
 from stable_elm.evaluation.compare.trials import ResultRow, mean_of
 
 _MEANS = ("train_error", "log_loss", "balanced_accuracy", "auc", "coverage")
+_TIE = 1e-12  # a smaller relative difference is round-off
 _TIMES = ("fit_seconds", "predict_seconds")
 SUMMARY_COLUMNS = ("dataset", "score", "score_sd")  # those that only some summaries have
 
@@ -59,7 +60,12 @@ def tests_of(
     rows: list[ResultRow] = []
     for better, worse in _pairs(sorted(losses, key=lambda name: losses[name].mean()), control):
         gaps = losses[worse] - losses[better]
-        row: ResultRow = {"better": better, "worse": worse, "difference": float(gaps.mean())}
+        gaps[np.isclose(losses[worse], losses[better], rtol=_TIE, atol=0)] = 0
+        row: ResultRow = {
+            "better": better,
+            "worse": worse,
+            "difference": max(float(gaps.mean()), 0.0),
+        }
         row["p_wilcoxon"] = significance.wilcoxon_p(gaps)
         row["p_corrected"] = significance.corrected_t_p(gaps, n_test / n_train)
         rows.append(row)
@@ -86,7 +92,7 @@ def _relative_gap(a: float, b: float) -> float:
 
     Unlike that, it also holds for an error of 0 and for a score of either sign.
     """
-    if np.isclose(a, b, rtol=1e-12, atol=0):
+    if np.isclose(a, b, rtol=_TIE, atol=0):
         return 0.0
     return a - b if np.isinf(a - b) else (a - b) / (abs(a) + abs(b))
 

@@ -117,8 +117,12 @@ class MomentState:
         return max(self.features.width, _UPDATES_BEFORE_REFRESH) if is_ridge else 0
 
     @property
-    def chooses_units(self) -> bool:
-        return self.prior.criterion in ("pruned", "sparse")
+    def hides_its_errors(self) -> bool:
+        """Leverages cannot allow for units that the rows chose, or for a fit through every row."""
+        interpolates = (
+            self.prior.penalty == 0 and self.width + self.prior.fit_intercept >= self.n_distinct
+        )
+        return interpolates or self.prior.criterion in ("pruned", "sparse")
 
     def learn(self, batch: Batch) -> Self:
         """With the old rows faded and the batch's moments merged in."""
@@ -126,7 +130,7 @@ class MomentState:
         if prior.criterion == "pruned" and self.earlier is not None:
             raise ValueError(
                 "OP-ELM cannot learn in batches, since it chooses its size from the rows' "
-                "leave-one-out errors. Call fit with all the rows."
+                "leave-one-out errors. Fit it anew, on all the rows."
             )
         if self.sketch is not None:
             sketch = self.sketch.faded(batch.fade).merge(sketch)
