@@ -178,3 +178,18 @@ def test_only_large_work_loads_the_loops_and_it_needs_no_place_to_write(tmp_path
     path, before, score, after = run(script, PYTHONPATH=str(tmp_path), **places)
     assert (Path(path).parent, before, after) == (package, "False", "True")
     assert float(score) > 0.999 and not list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_damaged_cache_is_compiled_anew(tmp_path, monkeypatch):
+    import numba
+
+    from stable_elm._runtime.jit import compiled as compile_loop
+
+    def doubled(x):
+        return 2 * x
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert compile_loop(doubled)(2) == 4
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert compile_loop(doubled)(3) == 6 and index.stat().st_size

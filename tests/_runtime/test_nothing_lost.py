@@ -1,8 +1,10 @@
 """Files, batches and warning filters survive other outputs, failures, threads and forks."""
 
 import multiprocessing
+import os
 import pickle
 import stat
+import struct
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -135,3 +137,26 @@ def test_a_file_holds_only_the_rows_that_predictions_need(family, options, n_kep
 def test_a_name_may_fill_the_file_systems_limit_in_bytes(tmp_path):
     save(regressor("ELM", n_hidden=5).fit(X, y), path := tmp_path / ("模" * 83 + ".elm"))
     assert load(path).n_hidden == 5
+
+
+def test_saving_again_keeps_an_access_list(tmp_path):
+    save(model := regressor("ELM").fit(X, y), path := tmp_path / "m.elm")
+    # Its entries are the owner, user 77, the group, the mask and the others.
+    entries = [(1, 6, -1), (2, 4, 77), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    rights = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, "system.posix_acl_access", rights)
+    except (AttributeError, OSError):
+        pytest.skip("This disk has no access lists.")
+    save(model, path)
+    assert os.getxattr(path, "system.posix_acl_access") == rights
+
+
+def test_a_disk_without_rights_can_be_saved_to_again(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(Path, "chmod", refuse)
+    for n_hidden in (3, 4):
+        save(regressor("ELM", n_hidden=n_hidden).fit(X, y), tmp_path / "m.elm")
+    assert load(tmp_path / "m.elm").n_hidden == 4

@@ -13,6 +13,7 @@ from typing import IO
 from stable_elm._runtime.file_kinds import Kind, is_of_kind, refusal
 
 PathLike = str | os.PathLike[str]
+_ACCESS_LIST = "system.posix_acl_access"
 _finished: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("drafts", default=None)
 
 
@@ -108,18 +109,36 @@ def atomic_output(path: PathLike, kind: Kind) -> Iterator[IO[bytes]]:
 @contextmanager
 def _created_like(draft: Path, target: Path) -> Iterator[IO[bytes]]:
     """At no moment can anyone read the draft who cannot read the target."""
-    old = target.stat() if target.exists() else None
-    first_mode = 0o600 if old else 0o666
+    first_mode = 0o600 if target.exists() else 0o666
     with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, first_mode)) as stream:
-        if old:
-            mode = stat.S_IMODE(old.st_mode)
-            try:
-                if draft.stat().st_gid != old.st_gid:
-                    os.chown(draft, -1, old.st_gid)
-            except OSError:
-                mode &= ~stat.S_IRWXG
-            draft.chmod(mode)
+        if target.exists():
+            with suppress(PermissionError):  # a Windows share or a FAT disk keeps no rights
+                _give_rights_of(target, draft)
         yield stream
+
+
+def _give_rights_of(target: Path, draft: Path) -> None:
+    old, new = target.stat(), draft.stat()
+    mode = stat.S_IMODE(old.st_mode)
+    try:
+        if new.st_gid != old.st_gid:
+            os.chown(draft, -1, old.st_gid)
+        # With an access list the group's bits are its mask, so it must come before the mode.
+        if _has_access_list(target):
+            os.setxattr(draft, _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+        elif _has_access_list(draft):  # from the folder
+            os.removexattr(draft, _ACCESS_LIST)
+    except OSError:
+        mode &= ~stat.S_IRWXG
+    draft.chmod(mode)
+    if new.st_uid != old.st_uid:
+        os.chown(draft, old.st_uid, -1)  # which only root may
+
+
+def _has_access_list(path: Path) -> bool:
+    with suppress(AttributeError, OSError):  # only Linux has these, and not on every disk
+        return _ACCESS_LIST in os.listxattr(path)
+    return False
 
 
 def _remove_abandoned_drafts(target: Path) -> None:

@@ -12,10 +12,18 @@ OPTIONS: Any = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "nump
 
 
 class _OptionalCache(FunctionCache):
-    """Numba's own raises if the disk is full, and so would fail the user's call."""
+    """Numba's own raises if the disk is full or a file is damaged, which would fail the call."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
+        with suppress(Exception):  # it reads the index first
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 

@@ -66,7 +66,8 @@ class _Logistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             factors = [self.class_weight.get(label, 1.0) for label in self.classes_.tolist()]
             weights = weights * np.array(factors)[labels]
         if not is_sparse(X):
-            summary = ColumnSummary.of(self.encoder.fit(X, y).transform(X), np.ones(len(y)))
+            encoded = np.asarray(self.encoder.fit(X, y).transform(X))  # set_config may give a frame
+            summary = ColumnSummary.of(encoded, np.ones(len(y)))
             # Scaled up, the indicator of a rare level would escape the penalty.
             is_indicator, scaling = summary.high - summary.low == 1, summary.scaling("standard")
             self._scaling = replace(scaling, scale=np.where(is_indicator, 1.0, scaling.scale))

@@ -23,8 +23,10 @@ def about_results(
 
     A saved model meets rows from elsewhere, so its failings there need not be the inputs' fault.
     """
-    for outcome, *baselines in zip(*results.values(), strict=True):
-        if len(baselines) == 2:
+    for j, (outcome, *baselines) in enumerate(zip(*results.values(), strict=True)):
+        if is_saved and (unknown := _never_learned(model, j, outcome)):
+            yield unknown
+        elif len(baselines) == 2:
             yield from _against_baselines(model, X, outcome, *baselines, is_saved=is_saved)
         if isinstance(outcome, RegressionOutcome):
             yield from _about_coverage(outcome, min(n_independent, len(outcome.truth)), is_saved)
@@ -41,6 +43,20 @@ def about_results(
                 f"Only {outcome.scores()['recall']:.0%} of the rows of {outcome.rare_class!r} "
                 f"are found. To find more, at the cost of false alarms, fit with {remedy}."
             )
+
+
+def _never_learned(model: Any, j: int, outcome: Outcome) -> str:
+    if isinstance(outcome, RegressionOutcome):
+        return ""
+    known = model.classes_[j] if isinstance(model.classes_, list) else model.classes_
+    labels = set(known.tolist())
+    if not (strangers := [label for label in outcome.truth.tolist() if label not in labels]):
+        return ""
+    return (
+        f"The model never learned the class {listing(list(dict.fromkeys(strangers)))} of "
+        f"{outcome.target!r}, so {len(strangers):,} of the {len(outcome.truth):,} rows count as "
+        "wrong."
+    )
 
 
 def _against_baselines(

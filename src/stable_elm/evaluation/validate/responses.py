@@ -16,7 +16,7 @@ from stable_elm.estimators._base.base_elm import BaseELM
 from stable_elm.io.columns import plain_table
 from stable_elm.io.frames import as_table, in_memory, select_by_name, shape_of, take_rows
 
-_ROWS = 200
+_ROWS, _ROWS_FOR_A_GRID = 200, 5000
 _GRID_POINTS = 25
 _MOST_LEVELS = 10
 _MOST_CURVES = 6
@@ -35,9 +35,9 @@ def has_columns(model: Any) -> bool:
     return isinstance(model, BaseELM) and not state_of(model).inputs.projection
 
 
-def _some_rows(model: BaseELM, X: Any) -> Any:
+def _some_rows(model: BaseELM, X: Any, n: int = _ROWS) -> Any:
     table = as_table(select_by_name(in_memory(X), state_of(model).inputs.names))
-    return take_rows(table, np.random.default_rng(0).permutation(shape_of(table)[0])[:_ROWS])
+    return take_rows(table, np.random.default_rng(0).permutation(shape_of(table)[0])[:n])
 
 
 def column_importances(model: BaseELM, X: Any) -> dict[str, float]:
@@ -54,8 +54,8 @@ def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     labels = state_of(model).inputs.labels
     if column not in labels:
         raise ValueError(f"The model has no input {column!r}.{suggestion(column, labels)}")
-    table = plain_table(_some_rows(model, X)).rename_columns(labels)
-    grid = _grid(table[column].combine_chunks())
+    table = plain_table(_some_rows(model, X, _ROWS_FOR_A_GRID)).rename_columns(labels)
+    grid, table = _grid(table[column].combine_chunks()), table[:_ROWS]
     repeated = table.take(np.tile(np.arange(len(table)), len(grid)))
     varied = repeated.set_column(
         labels.index(column), column, grid.take(np.repeat(np.arange(len(grid)), len(table)))
@@ -80,5 +80,11 @@ def _grid(values: pa.Array) -> pa.Array:
     if pa.types.is_string(values.type):
         counts = present.value_counts().sort("descending", by="counts")
         return counts.field("values")[:_MOST_LEVELS].sort()
-    ranks = np.linspace(0.02, 0.98, _GRID_POINTS) * (len(present) - 1)
-    return present.sort().take(ranks.round().astype(int)).unique()
+    # A column that is mostly 0 has few quantiles of its own, but its distinct values have many.
+    levels = np.linspace(0.02, 0.98, _GRID_POINTS)
+    ends, spread = _quantiles(present, levels[[0, -1]]), _quantiles(present.unique(), levels)
+    return pa.concat_arrays([ends, spread]).unique().sort()
+
+
+def _quantiles(values: pa.Array, levels: Array) -> pa.Array:
+    return values.sort().take((levels * (len(values) - 1)).round().astype(int))
