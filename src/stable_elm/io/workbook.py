@@ -25,6 +25,7 @@ from openpyxl.formula.translate import Translator
 from openpyxl.utils import column_index_from_string, get_column_letter
 from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.cell_range import CellRange, MultiCellRange
+from openpyxl.writer.excel import ExcelWriter
 
 from stable_elm._runtime.warnings import own_filters
 
@@ -83,7 +84,9 @@ def write_workbook(rows: Iterable[Sequence[Any]], output: IO[bytes]) -> None:
                 raise ValueError(f"Excel cannot hold row {number:,}. Write a .csv or .parquet.")
             sheet.append([_put(WriteOnlyCell(sheet), value) for value in row])
     finally:  # which also removes its temporary file
-        book.save(whole := io.BytesIO())
+        # `book.save` leaves its archive open on a full disk, to fail again at exit.
+        with zipfile.ZipFile(whole := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            ExcelWriter(book, archive).save()
     output.write(whole.getvalue())
 
 
