@@ -10,7 +10,7 @@ from support import classifier, coverage, gaussian_process, regressor, rmse, sur
 
 from stable_elm import HiddenLayer, load, save, to_c, to_onnx
 from stable_elm.estimators.registry import BASELINES, BY_FLAG
-from stable_elm.models.baselines.evolution import Fitness, evolved
+from stable_elm.models.layers.evolution import Fitness, evolved
 
 X, y = surface(150)
 NEW, TRUTH = surface(1000, seed=1)

@@ -7,7 +7,7 @@ over-fitting that both papers start from. So by default it has a ridge penalty, 
     β = (HᵀH + α I)⁻¹ HᵀY
 
 `from_paper` gives α = 0. The layer is in `models.layers.layer`, the solver in
-`models.solvers.linear`, and the other read-outs in `models.baselines`.
+`models.solvers.linear`, and the other read-outs in `models.solvers.baselines`.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from stable_elm.data.sources import InMemory
 from stable_elm.estimators._base import attributes
 from stable_elm.estimators._base.families import PaperFamily
 from stable_elm.estimators._base.tasks import Classification, Regression
-from stable_elm.models.baselines.evolution import POPULATION, Fitness, evolved
+from stable_elm.models.layers.evolution import POPULATION, Fitness, evolved
 from stable_elm.models.layers.layer import Layer
 from stable_elm.models.solvers.evidence import Prior
 from stable_elm.models.solvers.training_state import MomentState

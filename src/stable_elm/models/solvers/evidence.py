@@ -76,7 +76,7 @@ class Prior:
     """What the user fixed. None leaves a value to the data; penalty = noise / signal."""
 
     fit_intercept: bool
-    criterion: str = "evidence"  # or a read-out of `models.baselines`, which has no one penalty
+    criterion: str = "evidence"  # or one of the `baselines`, which have no single penalty
     penalty: float | None = None
     noise: float | None = None
     signal: float | None = None

@@ -27,14 +27,14 @@ from stable_elm._runtime.threads import blas_threads_for
 from stable_elm._runtime.values import cached_property, changed
 from stable_elm.data.batch import Batch
 from stable_elm.data.sources import InMemory
-from stable_elm.models.baselines.incremental import solve_incremental
-from stable_elm.models.baselines.pruned import solve_pruned
-from stable_elm.models.baselines.solution import Problem
-from stable_elm.models.baselines.sparse import solve_sparse
 from stable_elm.models.kernels.base import Kernel
 from stable_elm.models.kernels.nystrom import InducingFeatures
 from stable_elm.models.layers.feature_map import FeatureMap, HiddenUnits
 from stable_elm.models.solvers import eigensystem
+from stable_elm.models.solvers.baselines.incremental import solve_incremental
+from stable_elm.models.solvers.baselines.pruned import solve_pruned
+from stable_elm.models.solvers.baselines.solution import Problem
+from stable_elm.models.solvers.baselines.sparse import solve_sparse
 from stable_elm.models.solvers.dense import DensePosterior, solve_dense
 from stable_elm.models.solvers.evidence import Prior
 from stable_elm.models.solvers.linear import LinearPosterior, solve_linear

@@ -13,7 +13,7 @@ import numpy as np
 
 from stable_elm._numerics.arrays import row_squares
 from stable_elm._numerics.factor import Factor
-from stable_elm.models.baselines.solution import Problem
+from stable_elm.models.solvers.baselines.solution import Problem
 from stable_elm.models.solvers.linear import LinearPosterior, solve_linear
 
 _MOST_STEPS = 300

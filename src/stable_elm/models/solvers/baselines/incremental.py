@@ -10,7 +10,7 @@ substitution, so with L the lower triangle of G and D its diagonal,
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from stable_elm.models.baselines.solution import Problem
+from stable_elm.models.solvers.baselines.solution import Problem
 from stable_elm.models.solvers.linear import LinearPosterior
 
 

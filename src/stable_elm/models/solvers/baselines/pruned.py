@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from stable_elm._numerics.arrays import Array, row_squares
-from stable_elm.models.baselines.solution import Problem
+from stable_elm.models.solvers.baselines.solution import Problem
 from stable_elm.models.solvers.linear import LinearPosterior
 
 _LEAST_SPARE = 1e-10  # of a unit's variance; a smaller part outside the ranked units is round-off
