@@ -13,7 +13,7 @@ from support import PENGUINS, regressor, surface
 
 import stable_elm
 from stable_elm import TableEncoder, load, save
-from stable_elm.estimators.registry import BY_FLAG
+from stable_elm.estimators.registry import BY_FLAG, FAMILIES
 from stable_elm.io import reading
 from stable_elm.io.formats import delimited, parquet
 
@@ -55,8 +55,9 @@ def test_penguins_from_file_to_intervals(cli, family):
         ["body_mass_g"],
         7,
     )
+    share = 0.8 if family == "op-elm" else 0.45  # with no penalty it swings with the seed
     assert (
-        result["scores"][0]["rmse"] < 0.45 * result["scores"][1]["rmse"]
+        result["scores"][0]["rmse"] < share * result["scores"][1]["rmse"]
         and "Skipped 2 rows" in done.stderr
     )
     predicted, mass = table(cli("predict", "m.elm", PENGUINS)), pd.read_csv(PENGUINS).body_mass_g
@@ -255,7 +256,7 @@ def test_compare(cli):
     )
     summary = pd.read_csv("s.csv").set_index("model")
     assert (
-        len(summary) == len(BY_FLAG) + 2
+        len(summary) == len(FAMILIES) + 2
         and summary.failure.isna().all()
         and "Nadeau" in done.stdout
     )

@@ -14,18 +14,21 @@ from stable_elm._numerics.arrays import Array, row_squares
 from stable_elm.models.solvers.baselines.solution import Problem
 from stable_elm.models.solvers.linear import LinearPosterior
 
+# The ranking has seen every row, so with fewer the leave-one-out error falls while the fit worsens.
+_ROWS_PER_UNIT = 3
 _LEAST_SPARE = 1e-10  # of a unit's variance; a smaller part outside the ranked units is round-off
 
 
 def solve_pruned(problem: Problem) -> LinearPosterior:
-    order, triangle = least_angle_ranking(problem.gram, problem.cross)
+    most = max(problem.observations.counts.sum() / _ROWS_PER_UNIT, 1)
+    order, triangle = least_angle_ranking(problem.gram, problem.cross, most)
     root = solve_triangular(triangle, np.eye(len(order)))
     projections = root.T @ problem.cross[order]
     k = len(order) and 1 + int(np.argmin(_leave_one_out_errors(problem, order, root, projections)))
     return problem.posterior(order[:k], root[:k, :k] @ projections[:k], root[:k, :k])
 
 
-def least_angle_ranking(gram: Array, cross: Array) -> tuple[Array, Array]:
+def least_angle_ranking(gram: Array, cross: Array, most: float) -> tuple[Array, Array]:
     """The order, and R, by Similä and Tikka's form of the method for any number of targets.
 
     The fit moves towards least squares on the ranked units, until another unit is as correlated
@@ -36,7 +39,7 @@ def least_angle_ranking(gram: Array, cross: Array) -> tuple[Array, Array]:
     factor, spare = np.zeros(gram.shape), np.ones(len(gram))
     order: list[int] = []
     unit = int(np.argmax(row_squares(now))) if cross.any() else None
-    while unit is not None:
+    while unit is not None and len(order) + 1 <= most:
         k, pivot = len(order), spare[unit] ** 0.5
         column = (
             gram[unit] / (lengths * lengths[unit]) - factor[unit, :k] @ factor[:, :k].T
