@@ -51,7 +51,7 @@ class _StaELM(ProcessFamily):
             )
         if self.similarity is None:
             return KernelSettings.of(self).empty_state(CorrelationKernel(layer))
-        kernel = SimilarityKernel(layer, self.similarity)
+        kernel = SimilarityKernel(layer, similarity=self.similarity)
         kernel.check(batch.sample.X)
         return KernelSettings.of(self).empty_state(kernel)
 

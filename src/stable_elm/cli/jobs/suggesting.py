@@ -110,7 +110,7 @@ class Round:
             )
         return self.learned
 
-    @property
+    @cached_property
     def _searched_model(self) -> Any:
         """Without the record from which a search would guess sums: the definition has those."""
         fitted, model = state_of(self.required.model), type(self.required.model)()
@@ -122,6 +122,10 @@ class Round:
         assert self.library is not None
         settings = self.campaign.definition.settings
         return self.library.select([n for n in settings if n in self.library.column_names])
+
+    def _question(self, purpose: str, coverage: float) -> Question:
+        limits = self.campaign.limits
+        return Question.of(purpose, self._searched_model, target=None, coverage=coverage, **limits)
 
     def next_runs(self, n: int, coverage: float, seed: int) -> pa.Table:
         campaign, definition = self.campaign, self.campaign.definition
@@ -146,9 +150,7 @@ class Round:
             return _readable(found, list(definition.settings))
         offered = self._offered
         if self.learned:
-            question = Question.of(
-                "suggest", self._searched_model, target=None, coverage=coverage, **limits
-            )
+            question = self._question("suggest", coverage)
             found, rows = among_candidates(question, offered, n, same=same, **runs)
         else:
             made, rng = (
@@ -169,9 +171,7 @@ class Round:
     def best_runs(self, n: int, coverage: float, seed: int) -> pa.Table:
         """Where the model is no better than the mean, the best run so far is the better guess."""
         learned, campaign, limits = self.required, self.campaign, self.campaign.limits
-        question = Question.of(
-            "optimize", self._searched_model, target=None, coverage=coverage, **limits
-        )
+        question = self._question("optimize", coverage)
         j, goal = question.goal.lone_target, question.goal
         if (
             j is not None

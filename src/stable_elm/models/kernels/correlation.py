@@ -64,16 +64,16 @@ class CorrelationKernel(Kernel):
         """1, except for a constant row, whose ρ with itself is taken as 0."""
         return self._of_correlation(ops.row_squares(embedded))
 
-    @staticmethod
-    def _of_correlation(q: Value) -> Value:
+    def _of_correlation(self, rho: Value) -> Value:
         """Eq. 22, in place, since the matrix may be N × N."""
+        q = rho
         q += 1
         q *= 0.5
         q *= q
         return q
 
     @property
-    def exact_features(self) -> FeatureMap:
+    def exact_features(self) -> FeatureMap | None:
         return QuadraticFeatures(self)
 
 

@@ -5,23 +5,20 @@ f(ρ) = Σ aₖ ρᵏ with every aₖ ≥ 0. A function cannot be inspected, so 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._numerics.ops import NUMPY, Ops, Value
-from stable_elm.models.kernels.base import Kernel
-from stable_elm.models.kernels.correlation import FLATNESS, unit_rows
-from stable_elm.models.layers.layer import Layer
+from stable_elm.models.kernels.correlation import CorrelationKernel
 
 _ROWS_TRIED = 300
 
 
 @dataclass(frozen=True)
-class SimilarityKernel(Kernel):
-    layer: Layer
-    similarity: Callable[[Array], Array]
+class SimilarityKernel(CorrelationKernel):
+    similarity: Callable[[Array], Array] = field(kw_only=True)
 
     def embed(self, ops: Ops, x: Value) -> Value:
         if ops is not NUMPY:
@@ -29,13 +26,11 @@ class SimilarityKernel(Kernel):
                 "This model's similarity is a Python function, which cannot be exported, "
                 "differentiated or run on a device."
             )
-        return unit_rows(ops, self.layer.evaluate(ops, x), FLATNESS)[0]
+        return super().embed(ops, x)
 
-    def evaluate(self, ops: Ops, embedded: Value, stored: Array) -> Value:
-        return self._of_correlation(embedded @ stored.T)
-
-    def diagonal(self, ops: Ops, embedded: Value) -> Value:
-        return self._of_correlation(ops.row_squares(embedded))
+    @property
+    def exact_features(self) -> None:
+        return None
 
     @property
     def height(self) -> float:
