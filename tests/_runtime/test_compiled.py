@@ -193,3 +193,31 @@ def test_a_damaged_cache_is_compiled_anew(tmp_path, monkeypatch):
     (index,) = tmp_path.rglob("*.nbi")
     index.write_bytes(b"")
     assert compile_loop(doubled)(3) == 6 and index.stat().st_size
+
+
+def test_damaged_machine_code_is_not_run(tmp_path, monkeypatch):
+    def scaled(x):
+        return 1234.5 * x
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert jit.compiled(scaled)(2.0) == 2469
+    (code,) = tmp_path.rglob("*.nbc")
+    sound, factor = code.read_bytes(), np.float64(1234.5).tobytes()
+    code.write_bytes(damaged := sound.replace(factor, bytes(8)))
+    assert damaged != sound and jit.compiled(scaled)(2.0) == 2469
+
+
+def test_a_loop_is_compiled_anew_when_one_that_it_calls_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(jit, "__file__", shutil.copy(jit.__file__, tmp_path))
+
+    def doubled(x):
+        return 2 * x
+
+    def is_cached(shared_source):
+        (tmp_path / "loops.py").write_text(shared_source)
+        loop = jit.compiled(doubled)
+        assert loop(2) == 4
+        return bool(loop.stats.cache_hits)
+
+    assert [is_cached(source) for source in ("old", "old", "new")] == [False, True, False]
