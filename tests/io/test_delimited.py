@@ -269,3 +269,10 @@ def test_a_year_that_may_come_first_is_asked_about(read):
         read(content)
     assert read(content, date_order="ymd")["day"][4] == datetime(2023, 1, 5)
     assert read(content, date_order="dmy")["day"][4] == datetime(2005, 1, 23)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ";", "|"])
+def test_a_title_with_commas_and_spaces_does_not_choose_the_delimiter(read, delimiter):
+    rows = "".join(f"{k},5{delimiter}{k},25\n" for k in range(9))
+    table = read(f"Plant 7, week 12\n\nflow{delimiter}level\n{rows}")
+    assert (table["flow"][2], table["level"][2]) == (2.5, 2.25)

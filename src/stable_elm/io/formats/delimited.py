@@ -3,11 +3,13 @@
 import csv
 import io
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import IO
 
+import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,12 +21,11 @@ from stable_elm.io.sheets import SheetContent
 from stable_elm.io.streams import Text, arrow_reader
 from stable_elm.io.table_file import ReadOptions, TableError
 
-_DELIMITERS = ("\t", ";", "|", ",", " ")  # a comma may be a decimal mark, so others win a tie
+_SNIFFED_CHARACTERS = 2**15  # the measure is slow, and a few wide rows are enough for it
 _BLOCK_CHARACTERS = 2**23
 _LONGEST_LINE = 2**24
 _LONGEST_CELL = 131_072  # the csv module's own limit
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?|nan")
-_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+(,\d+)?")
 
 
 def delimited_grid(text: Text, options: ReadOptions, place: str) -> Grid:
@@ -129,32 +130,19 @@ def _head(lines: list[str], delimiter: str, skipped: set[int]) -> list[TextRow]:
 
 
 def _sniff_delimiter(lines: list[str], skipped: set[int]) -> str:
-    """The one that splits the most rows alike."""
-    scores, failure = {}, None
-    for delimiter in _DELIMITERS:
-        try:
-            records = [
-                r for r in _head(lines, delimiter, skipped) if any(r[1]) and r[1][0][:1] != "#"
-            ]
-        except TableError as error:
-            failure = error
-            continue
-        if (width := usual_width(records)) > 1:
-            alike = [cells for _, cells in records if len(cells) == width]
-            scores[delimiter] = len(alike) / len(records)
-            if delimiter == " ":  # any text has spaces: they count only between plain numbers
-                cells = [cell for row in alike[1:] or alike for cell in row]
-                has_numbers = 3 * sum(bool(_DECIMAL_COMMA.match(c)) for c in cells) >= len(cells)
-                has_rival = max((s for d, s in scores.items() if d != " "), default=0) > 0.5
-                are_decimals = all(_DECIMAL_COMMA.fullmatch(cell) for cell in cells if "," in cell)
-                is_better = (
-                    scores[" "] > max(scores.get(d, 0) for d in _DELIMITERS[:-1]) and are_decimals
-                )
-                scores[" "] *= has_numbers and (is_better or not has_rival)
-    best = max(scores, key=scores.__getitem__, default=",")
-    if failure is not None and not scores.get(best):
-        raise failure
-    return best if scores.get(best) else ","
+    """By van den Burg, Nazábal and Sutton's measure: the rows are alike, and the cells typed."""
+    rows = [
+        line for n, line in enumerate(lines, 1) if n not in skipped and line.strip()[:1] not in "#"
+    ]
+    n_short = bisect(list(accumulate(map(len, rows))), _SNIFFED_CHARACTERS)
+    # A backslash or an apostrophe is plain text to us, so it must not count as quoting.
+    # A NUL character is refused later, with its line.
+    sample = re.sub(r"[\\'~\0]", "x", "".join(rows[: max(n_short, 4)]))
+    words = sample.split()  # any text has spaces: they count only between numbers
+    has_numbers = 4 * sum(bool(_NUMBER.fullmatch(word)) for word in words) > len(words)
+    sniff, others = partial(clevercsv.Sniffer().sniff, sample), "\t;|" + " " * has_numbers
+    dialect = sniff(others + ",") or sniff(others)  # a comma may be a decimal mark: it loses a tie
+    return (dialect and dialect.delimiter) or ","
 
 
 def _blocks(
