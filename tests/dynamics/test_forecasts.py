@@ -59,6 +59,7 @@ def test_bands_hold_and_widen():
         pd.date_range("2010-01-01", periods=60, freq="QS", tz="Asia/Tokyo"),
         pd.date_range("1960-12-31", periods=60, freq="YE"),
         pd.bdate_range("2024-02-01", periods=60, tz="Europe/Berlin"),
+        pd.date_range("2035-08-01", periods=60, freq="MS", tz="Europe/Berlin"),  # summers past 2037
         pd.date_range("2024-02-10 09:30", periods=60, freq="D", tz="Europe/Berlin"),
         pd.date_range("2024-03-29", periods=60, freq="h", tz="Europe/Berlin"),
         pd.date_range("2024-01-01", periods=60, freq="28D"),

@@ -12,7 +12,7 @@ import numpy as np
 from stable_elm._numerics.arrays import Array, slices
 from stable_elm._runtime.checks import RowError
 from stable_elm.data.sources import Source, Streamed, counting_from, merge_present
-from stable_elm.io.frames import as_frame, in_memory, is_dask
+from stable_elm.io.frames import as_frame, in_memory, is_dask, is_pandas
 
 R = TypeVar("R")
 _FAN_IN = 4
@@ -95,11 +95,11 @@ def _lengths(data: Any, partitions: list[Any]) -> tuple[int, ...]:
 
 
 def _cut(rows: Any, start: int, stop: int) -> Any:
-    return (rows.iloc if hasattr(rows, "iloc") else rows)[start:stop]
+    return (rows.iloc if is_pandas(rows) else rows)[start:stop]
 
 
 def _joined(*pieces: Any) -> Any:
-    if hasattr(pieces[0], "iloc"):
+    if is_pandas(pieces[0]):
         import pandas
 
         return pandas.concat(pieces)
@@ -137,7 +137,7 @@ def _aligned(name: str, data: Any, lengths: tuple[int, ...]) -> list[Any]:
 
 def _paired(chunk: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
     """The chunk, unless its indexes show the same rows in different orders."""
-    first, *others = (part.index if hasattr(part, "iloc") else None for part in chunk)
+    first, *others = (part.index if is_pandas(part) else None for part in chunk)
     for name, index in zip(("y", "sample_weight"), others, strict=True):
         if first is None or index is None or first.equals(index):
             continue

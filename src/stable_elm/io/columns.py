@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
-from stable_elm.io.frames import as_frame, column_names, shape_of
+from stable_elm.io.frames import as_frame, column_names, is_pandas, shape_of
 
 TIME = pa.timestamp("us")
 FEW_LEVELS = 20
@@ -82,13 +82,13 @@ def _from_series(series: Any) -> pa.Array:
     native = series.to_native()
     if isinstance(native, pa.ChunkedArray):
         return native.combine_chunks()
-    is_pandas = hasattr(native, "iloc")
-    if is_pandas and str(native.dtype).startswith("period"):  # Arrow would count them from 1970
+    from_pandas = is_pandas(native)
+    if from_pandas and str(native.dtype).startswith("period"):  # Arrow would count them from 1970
         native = native.dt.to_timestamp()
     # Arrow would keep the ends of pandas' bins, but not their names.
-    if not (is_pandas and "interval" in str(getattr(native.dtype, "categories", native).dtype)):
+    if not (from_pandas and "interval" in str(getattr(native.dtype, "categories", native).dtype)):
         with suppress(*_ARROW_REFUSALS):
-            array = pa.array(native, from_pandas=True) if is_pandas else series.to_arrow()
+            array = pa.array(native, from_pandas=True) if from_pandas else series.to_arrow()
             return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
     return _from_cells([None if is_null else cell for cell, is_null in cells])

@@ -15,6 +15,11 @@ from stable_elm._runtime.warnings import own_filters
 from stable_elm.io.sparse import is_sparse
 
 
+def is_pandas(data: Any) -> bool:
+    known = nw.dependencies
+    return known.is_pandas_like_dataframe(data) or known.is_pandas_like_series(data)
+
+
 def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
 
@@ -26,7 +31,7 @@ def in_memory(data: Any) -> Any:
         return pa.table({name: data[name] for name in names}) if names else data
     if is_dask(data):
         return data.compute()
-    if data is None or hasattr(data, "iloc"):
+    if data is None or is_pandas(data):
         return data
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
@@ -59,7 +64,7 @@ def as_frame(data: Any) -> nw.DataFrame[Any] | None:
     """A pandas, Polars or Arrow frame in narwhals' wrapper; None for anything else."""
     if isinstance(data, np.ndarray):
         return None
-    if hasattr(data, "iloc") and data.ndim == 2 and not data.columns.is_unique:
+    if is_pandas(data) and data.ndim == 2 and not data.columns.is_unique:
         repeated = [name for name, n in Counter(data.columns).items() if n > 1]
         raise ValueError(f"Column names must differ, but these repeat: {listing(repeated)}.")
     frame = nw.from_native(data, eager_only=True, pass_through=True)
@@ -235,7 +240,7 @@ def only_row(data: Any, names: tuple[str, ...] | None) -> list[Any] | None:
         or getattr(data, "shape", ())[:1] != (1,)
     ):
         return None
-    if hasattr(data, "iloc") and data.ndim == 2:
+    if is_pandas(data) and data.ndim == 2:
         columns, cells = data.columns.tolist(), data.to_numpy(object)[0].tolist()
     elif (frame := as_frame(data)) is not None:
         columns, cells = frame.columns, list(frame.row(0))

@@ -1,11 +1,12 @@
 """The rule by which a record's time stamps go on, so that a forecast has dates."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, tzinfo
 from typing import Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stable_elm._numerics.arrays import Array
 
@@ -82,10 +83,11 @@ class Clock:
             days = (months + _ONE_MONTH).astype(day.dtype) - _ONE_DAY
             if self.unit == "month":
                 days = np.minimum(days, months.astype(day.dtype) + (day - month))
-        later = pa.array(days + (wall - day))
+        later = days + (wall - day)
         if self.zone:
-            later = pc.assume_timezone(later, self.zone, ambiguous="earliest", nonexistent="latest")
-        return later.cast(pa.int64()).to_numpy() / 1e6
+            zone = _zone_named(self.zone)
+            return np.array([stamp.replace(tzinfo=zone).timestamp() for stamp in later.tolist()])
+        return later.astype(np.int64) / 1e6
 
     def on_the_wall(self, n_samples: Array) -> Array:
         """`ahead`, for dates, in the seconds that a clock in their zone shows."""
@@ -117,8 +119,18 @@ def _microseconds(seconds: Array) -> Array:
     return np.round(seconds * 1e6).astype(np.int64)
 
 
+def _zone_named(name: str) -> tzinfo | None:
+    """Arrow's own zones have no summer time after 2037."""
+    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+
+
 def _on_the_wall(seconds: Array, zone: str | None) -> Array:
-    return pc.local_timestamp(pa.array(_microseconds(seconds), pa.timestamp("us", zone))).to_numpy()
+    stamps = _microseconds(seconds).astype("datetime64[us]")
+    if zone is None:
+        return stamps
+    rules = _zone_named(zone)
+    local = (stamp.replace(tzinfo=UTC).astimezone(rules) for stamp in stamps.tolist())
+    return np.array([stamp.replace(tzinfo=None) for stamp in local], stamps.dtype)
 
 
 def _end_months(days: Array, n_last: int) -> bool:

@@ -10,7 +10,14 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm.dynamics.records.clock import Clock
 from stable_elm.dynamics.records.timing import check_sample_time, timing
-from stable_elm.io.frames import as_frame, column_names, finite_matrix, in_memory, select_by_name
+from stable_elm.io.frames import (
+    as_frame,
+    column_names,
+    finite_matrix,
+    in_memory,
+    is_pandas,
+    select_by_name,
+)
 
 
 @dataclass(frozen=True)
@@ -103,9 +110,9 @@ class Channels:
             raise ValueError(
                 f"time has {len(time)} stamps, but the record has {len(outputs)} samples."
             )
-        if hasattr(u, "iloc") and hasattr(y, "iloc") and not u.index.equals(y.index):
+        if is_pandas(u) and is_pandas(y) and not u.index.equals(y.index):
             raise ValueError("u and y have different indexes, so their samples may not line up.")
-        is_timed_by_y = time is not None or u is None or hasattr(y, "iloc")
+        is_timed_by_y = time is not None or u is None or is_pandas(y)
         return np.hstack([outputs, inputs]), y if is_timed_by_y else u
 
     def shaped(self, y: Array) -> Array:

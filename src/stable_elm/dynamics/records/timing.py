@@ -12,7 +12,7 @@ import pyarrow as pa
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.records.clock import DAY, Clock, mean_step
 from stable_elm.io.columns import arrow_columns, as_times, plain
-from stable_elm.io.frames import as_frame, in_memory
+from stable_elm.io.frames import as_frame, in_memory, is_pandas
 from stable_elm.io.spellings import read_dates
 
 _GAP_REMEDY = " A record cannot have gaps: add their rows, or call identify, which resamples."
@@ -49,7 +49,7 @@ def timing(time: Any, signal: Any) -> Timing:
 
 def stamps_of(time: Any, signal: Any) -> tuple[Any, Array | None]:
     """The column that holds them, and the stamps; None if it holds no times."""
-    if time is None and not hasattr(signal, "iloc"):
+    if time is None and not is_pandas(signal):
         return None, None
     source = signal.index if time is None else _one_column(time)
     stamps = read_stamps(source, is_index=time is None)
