@@ -5,10 +5,9 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint docs figures
 
 demo: $(VENV)/.base
-	$(BIN)/stable-elm fit examples/penguins.csv --target body_mass_g --model staelm \
+	$(BIN)/stable-elm fit examples/penguins.csv --target body_mass_g --drop year --model staelm \
 		--output penguins.elm --report penguins.html
-	$(BIN)/stable-elm predict penguins.elm examples/penguins.csv --keep species --output $(VENV)/demo.csv
-	@head -n 4 $(VENV)/demo.csv
+	$(BIN)/stable-elm predict penguins.elm examples/new_birds.csv --keep ring
 	@echo "Open penguins.html for the report."
 
 test: $(VENV)/.test

@@ -15,12 +15,15 @@ import tempfile
 from base64 import b64decode
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import matplotlib
 from click.testing import CliRunner
 from matplotlib import pyplot
 
 from stable_elm.cli.main import main
+from stable_elm.io import writing
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^(```(python|sh)\n(.*?)^```\n)(\n```text\n.*?^```\n)?", re.S | re.M)
@@ -31,13 +34,21 @@ PAGES = [
 ]
 
 
+def to_a_terminal(tables, output, write_csv=writing.write_csv):
+    """The manual shows what a terminal does, and there numbers are shortened."""
+    write_csv(
+        tables, SimpleNamespace(write=output.write, isatty=lambda: output is sys.stdout.buffer)
+    )
+
+
 def output_of_command(line):
     program, *arguments = shlex.split(line, comments=True)
     if program != "stable-elm":
         command = [sys.executable if program == "python" else program, *arguments]
         return subprocess.check_output(command, text=True)
     arguments, file = (arguments[:-2], arguments[-1]) if ">" in arguments else (arguments, None)
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    with patch.object(writing, "write_csv", writing.write_csv if file else to_a_terminal):
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert bool(result.exit_code) == ("# status" in line), result.output
     if file:
         Path(file).write_text(result.stdout, encoding="utf-8")

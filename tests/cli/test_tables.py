@@ -226,7 +226,7 @@ def test_users_text_stays_text(cli):
         (("fit", "m.elm"), "damaged, or in a format"),
         (("predict", "d.csv", "d.csv"), "not a model file"),
         (("predict", "m.elm", "d.csv", "-o", "m.elm"), "Refusing"),
-        (("predict", "m.elm", "bad.csv", "-o", "d.csv"), "Line 2, column 'b'"),
+        (("predict", "m.elm", "bad.csv", "-o", "new.csv"), "Line 2, column 'b'"),
         (("update", "m.elm", "bad.csv"), "Line 2, column 'b'"),
         (("simulate", "m.elm", "d.csv"), "not a dynamic model"),
     ],

@@ -129,7 +129,8 @@ def two_inputs():
 
 def test_step_responses_are_exported_as_a_table(two_inputs, cli):
     save(two_inputs, "plant.elm")
-    cli("export", "plant.elm", "-o", "steps.csv")
+    for _ in range(2):  # the second replaces the first
+        cli("export", "plant.elm", "-o", "steps.csv")
     steps = pd.read_csv("steps.csv", index_col="sample")
     assert list(steps) == ["y:a", "y:b"] and len(steps) > 30
     assert_allclose(steps["y:a"], 2 * (1 - 0.8**steps.index), atol=1e-3)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from stable_elm._runtime.file_kinds import Kind, is_of_kind, refusal
@@ -36,13 +37,22 @@ def holds_content(path: Path) -> bool:
 def check_writable(path: PathLike, kind: Kind) -> None:
     """Replacing a file needs only the right to its folder, so its own protection is checked."""
     path = Path(path)
-    if not path.exists():
+    with naming_failures(path):
+        is_new = not path.exists()
+    if is_new:
         if not path.resolve().parent.is_dir():
             raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     elif is_replaceable(path) and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
         raise PermissionError(f"Cannot write {path}: it is write-protected.")
     elif holds_content(path) and not is_of_kind(path, kind):
         raise refusal(path, f"it is no {kind} that stable-elm wrote")
+
+
+def try_folder_of(path: Path) -> None:
+    """Only making a file shows that a folder takes one: rights, disks and quotas all have a say."""
+    if is_replaceable(path):
+        with naming_failures(path), TemporaryFile(dir=path.resolve().parent, buffering=0) as probe:
+            probe.write(b"0")
 
 
 @contextmanager

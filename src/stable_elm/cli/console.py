@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from stable_elm._runtime.file_kinds import Kind
-from stable_elm._runtime.files import check_writable, naming_failures
+from stable_elm._runtime.files import check_writable, naming_failures, try_folder_of
 from stable_elm._runtime.text import printable
 
 
@@ -65,15 +65,21 @@ def show(result: object) -> None:
         click.echo(result)
 
 
-def check_outputs(outputs: Mapping[Kind, Path | None], inputs: list[Path]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file."""
+def check_outputs(
+    outputs: Mapping[Kind, Path | None], inputs: list[Path], is_sheet: bool = False
+) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file.
+
+    The table holds results, unless it ``is_sheet`` of a campaign, to which runs are added.
+    """
     seen: list[Path] = []
     for kind, output in outputs.items():
         if output is None or (kind, str(output)) == ("table", "-"):
             continue
         for source in inputs:
             source = Path("/dev/stdin") if str(source) == "-" else source
-            is_same = output.is_file() and source.exists() and output.samefile(source)
+            with naming_failures(output):
+                is_same = output.is_file() and source.exists() and output.samefile(source)
             if is_same or (source.is_dir() and output.resolve().is_relative_to(source.resolve())):
                 raise click.ClickException(
                     f"Refusing to write {output}: it is, or is in, an input."
@@ -81,4 +87,9 @@ def check_outputs(outputs: Mapping[Kind, Path | None], inputs: list[Path]) -> No
         if output.resolve() in seen:
             raise click.ClickException(f"Two outputs are both {output}. Give them different names.")
         check_writable(output, kind)
+        try_folder_of(output)
+        if kind == "table" and not is_sheet:
+            from stable_elm.io.writing import check_table_output  # so that --help stays instant
+
+            check_table_output(output)
         seen.append(output.resolve())

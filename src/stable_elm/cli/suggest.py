@@ -48,7 +48,7 @@ def command(
         return _from_model(path, n, output, read_options, flags)
     if output is None and path and path.is_file() and path_beside(path).is_file():
         output = path
-    check_outputs({"table": output, "report": report}, inputs)
+    check_outputs({"table": output, "report": report}, inputs, is_sheet=True)
     output = None if str(output) == "-" else output
     runs, first = _add_runs(console, path, n, output, read_options, flags)
     if output:

@@ -3,10 +3,11 @@
 import csv
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,7 @@ from stable_elm.io.spellings import inert
 # Every table that we write has one of these columns, perhaps after a target's name.
 _RESULT = r"(.+_)?(prediction|simulated)|chance|baseline|alarm|first_order|test_error|Data set"
 _DETAIL = r"(.+_)?(lower|upper|probability_.+|quantile_.+|bias|coverage)|outside(_training)?"
+_LONGEST_MEASURED = 13  # characters; a number as short as this was typed or measured
 _LONGEST_HEADER = 2**24
 _PARQUET = (".parquet", ".pq")
 
@@ -34,7 +36,22 @@ class _Lines(list[str]):
         self.append(line.removesuffix("\r\n") + "\n")
 
 
+def _shortened(cells: Sequence[str | None], types: list[pa.DataType]) -> list[str | None]:
+    """A row for the eye: four digits, and more where its numbers differ only in later ones."""
+    computed = {
+        j: float(cell)
+        for j, (cell, kind) in enumerate(zip(cells, types, strict=True))
+        if pa.types.is_floating(kind) and cell and len(cell) > _LONGEST_MEASURED
+    }
+    values, digits = set(computed.values()), 4
+    while digits < 17 and len({f"{value:.{digits - 2}g}" for value in values}) < len(values):
+        digits += 1
+    rounded = {j: repr(float(f"{value:.{digits}g}")) for j, value in computed.items()}
+    return [rounded[j].removesuffix(".0") if j in rounded else cell for j, cell in enumerate(cells)]
+
+
 def write_csv(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
+    """A file or a pipe gets every digit, and a terminal those that matter."""
     shown = printable if output.isatty() else str
 
     def cells(column: pa.ChunkedArray) -> list[str | None]:
@@ -46,7 +63,10 @@ def write_csv(tables: Iterable[pa.Table], output: IO[bytes]) -> None:
         writer = csv.writer(lines := _Lines())
         if position == 0:
             writer.writerow(inert(shown(name)) for name in table.column_names)
-        writer.writerows(zip(*map(cells, table.columns), strict=True))
+        rows: Iterable[Any] = zip(*map(cells, table.columns), strict=True)
+        if output.isatty():
+            rows = map(partial(_shortened, types=table.schema.types), rows)
+        writer.writerows(rows)
         output.write("".join(lines).encode())
 
 
@@ -79,12 +99,23 @@ def _header(path: Path) -> list[str]:
         return []
 
 
-def _check_nothing_is_lost(path: Path, names: Collection[str]) -> None:
-    """Only our own results may be replaced, and not once measurements were added to them."""
-    header, known = _header(path), {*names, *map(inert, names)}
-    if not any(re.fullmatch(_RESULT, name) for name in header):
+def _holds_results(header: list[str]) -> bool:
+    are_steps = len(header) > 1 and header[0] == "sample" and all(":" in n for n in header[1:])
+    return are_steps or any(re.fullmatch(_RESULT, name) for name in header)
+
+
+def check_table_output(path: Path) -> None:
+    """What can be known before the table is. Only our own results may be replaced."""
+    if path.suffix.lower() in (".xls", ".gz", ".json", ".tsv"):
+        raise ValueError(f"Cannot write {path}: the output formats are .csv, .xlsx and .parquet.")
+    if holds_content(path) and not _holds_results(_header(path)):
         raise refusal(path, "it is no table of results that stable-elm wrote")
-    others = [name for name in header if not re.fullmatch(f"{_RESULT}|{_DETAIL}", name)]
+
+
+def _check_nothing_is_lost(path: Path, names: Collection[str]) -> None:
+    """Results may not be replaced once measurements were added to them."""
+    known = {*names, *map(inert, names)}
+    others = [name for name in _header(path) if not re.fullmatch(f"{_RESULT}|{_DETAIL}", name)]
     if lost := [name for name in others if name not in known]:
         raise refusal(path, f"its column{'s' * (len(lost) > 1)} {listing(lost)} would be lost")
 
@@ -102,9 +133,8 @@ def write_tables(
             sys.stdout.buffer.flush()
         return
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".gz", ".json", ".tsv"):
-        raise ValueError(f"Cannot write {path}: the output formats are .csv, .xlsx and .parquet.")
     with atomic_output(path, "table") as stream:
+        check_table_output(path)
         first = next(rest := iter(tables))
         if holds_content(path):
             _check_nothing_is_lost(path, [*first.column_names, *held_elsewhere])
