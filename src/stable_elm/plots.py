@@ -16,6 +16,7 @@ from stable_elm.estimators._base.pipelines import single_estimator
 from stable_elm.evaluation.validate.outcomes import ClassOutcome, RegressionOutcome, outcomes_of
 from stable_elm.evaluation.validate.responses import column_importances, response
 from stable_elm.report import comparison_page, decision_page, drawing
+from stable_elm.report.ticks import space_ticks
 
 __all__ = [
     "confusion_matrix",
@@ -158,4 +159,5 @@ def _draw(draw: Callable[[Axes, Any], None], data: Any, ax: Axes | None) -> Axes
     if len(figure.axes) == 1 and figure.get_layout_engine() is None:
         figure.set_layout_engine("constrained")  # so that no label is cut off
     draw(ax, data)
+    space_ticks([ax])
     return ax

@@ -1,8 +1,8 @@
 """``validate``, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ from stable_elm.evaluation.validate.outcomes import (
     score_rows,
 )
 from stable_elm.evaluation.validate.screened import bad_targets, screens_targets, sound_rows
+from stable_elm.evaluation.validate.segments import Segments
 from stable_elm.io.frames import as_table, row_weights, shape_of, table_of
 from stable_elm.io.sparse import is_sparse
 
@@ -44,7 +45,8 @@ class Validation:
     method : str
         How the rows were split, and what the scores therefore mean.
     scores : pyarrow.Table
-        One row per target and model: the estimator, a constant, and a linear model.
+        One row per target and model: the estimator, a constant, and a linear model. A regression's
+        ``bias`` is the mean of measured less predicted. With a threshold there is a ``cost``.
     predictions : pyarrow.Table
         One row per tested row: its position ``row``, and for each target the measured value, its
         ``_predicted`` value, and any 95% interval as ``_lower`` and ``_upper``.
@@ -61,6 +63,8 @@ class Validation:
     _X: Any
     _second: dict[str, list[Outcome]] = field(default_factory=dict)  # for suspected subjects
     _costs: Costs | None = None  # as the user gave them
+    _segments: tuple[Segments, ...] = ()
+    _is_unseen: bool = True
 
     @property
     def _known_costs(self) -> Costs | None:
@@ -69,7 +73,7 @@ class Validation:
 
     @property
     def _rows(self) -> list[dict[str, Any]]:
-        return score_rows(self._results | self._second)
+        return score_rows(self._results | self._second, self._known_costs)
 
     @property
     def scores(self) -> pa.Table:
@@ -93,14 +97,31 @@ class Validation:
     def _intervals(self) -> list[dict[str, Any]]:
         return margins.score_intervals(self._outcomes, self._n_independent)
 
+    def _split_by(self, columns: pa.Table, is_time: bool = False) -> Self:
+        """With scores for the segments of each of these columns, which have every row."""
+        known = {segments.column: segments for segments in self._segments}
+        for name, column in zip(columns.column_names, columns.columns, strict=True):
+            values = column.take(self._tested).combine_chunks()
+            segments = Segments.of(name, values, self._outcomes[0], is_time)
+            if len(segments.members) > 1 or not is_time:  # few rows make one stretch of time
+                known[name] = segments
+        return replace(self, _segments=tuple(known.values()))
+
+    def _rows_by(self, segments: Segments) -> list[dict[str, Any]]:
+        return segments.rows(self._outcomes, self._known_costs)
+
     def _as_dict(self) -> dict[str, Any]:
-        return {"validation": self.method, "scores": self._rows, "intervals": self._intervals}
+        segments = [{"by": s.column} | row for s in self._segments for row in self._rows_by(s)]
+        tables = {"scores": self._rows, "intervals": self._intervals, "segments": segments}
+        return {"validation": self.method} | tables
 
     def __repr__(self) -> str:
         table, costs = text_table(self._rows), self._known_costs
         events = filter(None, (Events.of(outcome, bool(costs)) for outcome in self._outcomes))
-        lines = self.method, *(each.in_words(costs) for each in events), table
-        return "\n".join(filter(None, (*lines, margins.in_words(self._intervals))))
+        lines = [self.method, *(each.in_words(costs) for each in events), table]
+        lines.append(margins.in_words(self._intervals))
+        lines += [f"\n{s.title}:\n{text_table(self._rows_by(s))}" for s in self._segments]
+        return "\n".join(filter(None, lines))
 
     def to_html(self, path: PathLike) -> None:
         """Write everything as one self-contained page."""
@@ -122,6 +143,8 @@ class Validation:
             notes,
             warnings,
             self._known_costs,
+            self._segments,
+            self._is_unseen,
         )
 
 
@@ -210,9 +233,10 @@ def validated(
             0
         ]
         method += f". Since {subjects.sign}, a second score keeps those rows together"
-    return Validation(
+    result = Validation(
         f"{method}:", tuple(concerns), results, tested, n_independent, model, X, second
     )
+    return result._split_by(structure.clock, is_time=True) if structure.clock else result
 
 
 def _method(structure: Structure, splits: list[Split], n_rows: int) -> str:

@@ -78,8 +78,8 @@ def shuffled_positions(n_rows: int) -> Array:
     return np.argsort(position_keys(2**41, n_rows))
 
 
-def shuffled_columns(X: Array, span: slice) -> Array:
+def shuffled_columns(X: Array, span: slice | Array) -> Array:
     """A copy in which every row has another row's values in the columns of ``span``."""
     shuffled, order = X.copy(), shuffled_positions(len(X))
-    shuffled[order, span] = X[np.roll(order, 1), span]
+    shuffled[:, span] = X[:, span][np.roll(order, 1)[np.argsort(order)]]
     return shuffled

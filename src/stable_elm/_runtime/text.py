@@ -33,11 +33,22 @@ def cell(name: str, value: Any) -> str:
         return printable(value)
     if name in _SHARES:
         return f"{value:.1%}"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    if name in ("r2", "auc") and abs(value) < 10:
+        return f"{value:z.3f}"
+    return (
+        f"{value:,.0f}" if (1e3 if name == "cost" else 1e4) <= abs(value) < 1e9 else f"{value:.4g}"
+    )
 
 
 def heading(name: str) -> str:
     return _HEADINGS.get(name, name.replace("_", " "))
+
+
+def _with_rounded_bias(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A bias has no digits beyond those of the error beside it."""
+    if "bias" not in row or not 0 < row.get("rmse", 0) < math.inf:
+        return row
+    return {**row, "bias": round(row["bias"], 3 - math.floor(math.log10(row["rmse"]))) + 0.0}
 
 
 def grid_of(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
@@ -48,7 +59,10 @@ def grid_of(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
         if any(cell(n, r.get(n)) for r in rows)
     ]
     headings = list(map(heading, names))
-    return [headings, *([cell(name, row.get(name)) for name in names] for row in rows)]
+    return [
+        headings,
+        *([cell(name, row.get(name)) for name in names] for row in map(_with_rounded_bias, rows)),
+    ]
 
 
 def text_table(rows: Sequence[Mapping[str, Any]]) -> str:

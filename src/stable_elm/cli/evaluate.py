@@ -15,6 +15,7 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 @options.data_argument
 @options.truth
 @options.weight
+@options.by
 @options.threshold
 @options.cost
 @options.require_targets
@@ -29,6 +30,7 @@ def command(
     data: Path,
     targets: tuple[str, ...],
     weight: str | None,
+    by: tuple[str, ...],
     threshold: float | None,
     cost: Any,
     report: Path | None,
@@ -41,6 +43,6 @@ def command(
 
     check_outputs({"report": report}, [model_file, data])
     model = load_table_model(model_file, options.threshold_of(threshold, cost))
-    result = evaluate_file(model, data, read_options, targets, weight, bool(report))
+    result = evaluate_file(model, data, read_options, targets, weight, by, bool(report))
     facts = {"n_rows": len(result._tested), "targets": [one.target for one in result._outcomes]}
     console.show_validation(replace(result, _costs=cost), model, facts, report, as_json)

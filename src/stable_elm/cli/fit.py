@@ -19,6 +19,7 @@ from stable_elm.estimators.registry import BY_FLAG
 @options.time_order
 @options.shuffle
 @options.weight
+@options.by
 @click.option(
     "--class-weight", type=click.Choice(["balanced"]), help="Give every class the same say."
 )
@@ -74,8 +75,8 @@ def command(
     from stable_elm.data.roles import Roles
 
     check_outputs({"model": output, "report": report}, [data])
-    if folds == 1 or (report and not folds):
-        raise click.UsageError("--folds must be at least 2, or 0 when there is no --report.")
+    if folds == 1 or ((report or flags["by"]) and not folds):
+        raise click.UsageError("--folds must be at least 2, or 0 with no --report and no --by.")
     ranking = tuple(name.strip() for name in order.split(",")) if order else ()
     roles = Roles(**options.checked_order(flags), ranking=ranking)
     if cost and class_weight:

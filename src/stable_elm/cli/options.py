@@ -88,6 +88,7 @@ def threshold_of(threshold: float | None, cost: Any) -> float | None:
     return cost.threshold if cost else threshold
 
 
+by = repeatable("--by", help="Also give the scores for each segment of this column.")
 group = click.option(
     "--group", metavar="COL", help="Column of subjects or batches: test and calibrate on new ones."
 )

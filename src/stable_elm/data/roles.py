@@ -25,6 +25,7 @@ class Roles:
     time: str | None = None
     weight: str | None = None
     ranking: tuple[str, ...] = ()  # the target's classes, from the lowest
+    by: tuple[str, ...] = ()  # the scores are split by these, whether or not they are inputs
     shuffle: bool = False  # whether to take the rows as independent, whatever they look like
 
 

@@ -23,8 +23,8 @@ from stable_elm.data.repeated_subjects import (
 )
 from stable_elm.data.subjects import column_or_values, group_numbers
 from stable_elm.data.targets import without_slips
-from stable_elm.data.time_order import time_column, time_numbers
-from stable_elm.io.columns import TIME, plain_table, value_numbers
+from stable_elm.data.time_order import time_column_of, time_values
+from stable_elm.io.columns import plain_table, value_numbers
 from stable_elm.io.sparse import is_sparse
 from stable_elm.io.text_columns import typed
 
@@ -41,6 +41,7 @@ class Structure:
     name: str = ""  # of the groups or of the times, as it stands in a sentence
     is_stated: bool = True
     suspected: Subjects | None = None
+    clock: pa.Table | None = None  # one column: the times themselves, as dates or numbers
 
     @classmethod
     def stated(cls, X: Any, groups: Any, time: Any, n_rows: int) -> Self | None:
@@ -49,8 +50,9 @@ class Structure:
             numbers = group_numbers(column_or_values(X, groups, "groups"), n_rows)
             return cls(numbers, name=repr(groups) if isinstance(groups, str) else "group")
         if time is not None:
-            times = time_numbers(column_or_values(X, time, "time"), n_rows)
-            return cls(times=times, name=repr(time) if isinstance(time, str) else "time")
+            values = time_values(column_or_values(X, time, "time"), n_rows)
+            column, name = (time, repr(time)) if isinstance(time, str) else ("time", "time")
+            return cls(times=value_numbers(values), name=name, clock=pa.table({column: values}))
         return None
 
     @classmethod
@@ -69,17 +71,12 @@ class Structure:
         rows = Rows(ranks, Y.astype(float), np.ones(len(y))).identified()
         _, first, copy_of = np.unique(rows.keys, return_index=True, return_inverse=True)
 
-        def numbers(j: int) -> Array:
-            column = table.column(j)
-            column = column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
-            return column.cast(pa.float64(), safe=False).to_numpy()
-
-        kinds = [
-            {TIME: "date", pa.float64(): "number"}.get(kind, "") for kind in table.schema.types
-        ]
+        types = table.schema.types
         subjects = named = named_subjects(rows.X[first], names, rows.Y[first])
-        if not named and (some := [j for j, kind in enumerate(kinds) if kind == "number"]):
-            cells = np.column_stack([numbers(j)[first] for j in some[:MOST_COLUMNS]])
+        if not named and (some := [j for j, kind in enumerate(types) if kind == pa.float64()]):
+            cells = np.column_stack(
+                [table.column(j).to_numpy()[first] for j in some[:MOST_COLUMNS]]
+            )
             labels = [names[j] for j in some[:MOST_COLUMNS]]
             subjects = unnamed_subjects(
                 np.nan_to_num(cells, posinf=0, neginf=0), labels, rows.Y[first]
@@ -88,10 +85,10 @@ class Structure:
             subjects._replace(numbers=subjects.numbers[copy_of]) if subjects else _copies(rows)
         )
 
-        if (j := time_column(names, kinds, numbers)) is not None:
+        if (j := time_column_of(table)) is not None:
             # A row with no time is never tested, since it may be early.
-            times = np.where(np.isnan(numbers(j)), 0, ranks[:, j]).astype(int)
-            return cls(times=times, name=repr(names[j]), is_stated=False, suspected=subjects)
+            times = np.where(table.column(j).is_null(nan_is_null=True), 0, ranks[:, j]).astype(int)
+            return cls(None, times, repr(names[j]), False, subjects, table.select([j]))
         if named and subjects:
             return cls(subjects.numbers, name=named.column, is_stated=False)
         return cls(is_stated=False, suspected=subjects)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
 from stable_elm.data.subjects import one_column
-from stable_elm.io.columns import plain, value_numbers
+from stable_elm.io.columns import TIME, plain, value_numbers
 from stable_elm.io.text_columns import typed
 
 _BIRTH = re.compile(r"(?i)birth|born|(^|[\W_])dob($|[\W_])")
@@ -40,6 +40,18 @@ def time_column(
     return None
 
 
+def time_column_of(table: pa.Table) -> int | None:
+    """`time_column`, of a table whose columns have their plain types."""
+
+    def numbers(j: int) -> Array:
+        column = table.column(j)
+        column = column.cast(pa.int64()) if column.type == TIME else column
+        return column.cast(pa.float64(), safe=False).to_numpy()
+
+    kinds = [{TIME: "date", pa.float64(): "number"}.get(kind, "") for kind in table.schema.types]
+    return time_column(table.column_names, kinds, numbers)
+
+
 def _is_a_clock(name: str, times: Array, counts: Array) -> bool:
     if name not in ("time", "period"):
         return bool(times[-1] > _CYCLES.get(name, -np.inf))
@@ -51,6 +63,10 @@ def _is_a_clock(name: str, times: Array, counts: Array) -> bool:
 
 def time_numbers(time: Any, n_rows: int, name: str = "time") -> Array:
     """The rank of each row's date or number."""
+    return value_numbers(time_values(time, n_rows, name))
+
+
+def time_values(time: Any, n_rows: int, name: str = "time") -> pa.ChunkedArray:
     column = plain(one_column(time, n_rows, name))
     column = typed(pa.table({name: column}))[0].column(0)
     if column.type == pa.string():
@@ -60,4 +76,4 @@ def time_numbers(time: Any, n_rows: int, name: str = "time") -> Array:
             raise ValueError(
                 f"{name} must hold dates or numbers, but has {column[0].as_py()!r}."
             ) from None
-    return value_numbers(column)
+    return column

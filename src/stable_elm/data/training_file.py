@@ -24,9 +24,9 @@ def training_table(
 ) -> tuple[LabelledTable, str]:
     """Decide the targets, the inputs and the task, and say what was decided."""
     note = options.note
-    targets, drop, use, as_labels = (
+    targets, drop, use, as_labels, by = (
         list(dict.fromkeys(find_columns(names, file.names)))
-        for names in (roles.targets, roles.drop, roles.use, roles.categorical)
+        for names in (roles.targets, roles.drop, roles.use, roles.categorical, roles.by)
     )
     group, time, weight = (
         name and find_columns([name], file.names)[0]
@@ -62,7 +62,8 @@ def training_table(
         )
     if roles.task == "regression":
         kinds |= dict.fromkeys(targets, "number")
-    pieces = file.select(kinds)
+    carried = [name for name in by if name not in kinds]
+    pieces = file.select(kinds | dict.fromkeys(carried))
     if not targets:
         first = next((table for piece in pieces for table in piece()), None)
         filled = (
@@ -70,7 +71,7 @@ def training_table(
             if first
             else []
         )
-        targets = [name for name in filled or kinds if name not in special][-1:]
+        targets = [name for name in filled or kinds if name not in special + carried][-1:]
         if not targets:
             raise TableError("No column is left to be the target.")
     note(f"Target: {listing(targets)}{how and how + ' (change with --target)'}.")
@@ -79,6 +80,7 @@ def training_table(
         tasks = {roles.task or judge.judge_task(name, rows[name])[0] for name in targets}
         options = replace(options, keeps_unmeasured=tasks == {"regression"})
     table = LabelledTable.survey(pieces, targets, file.is_large, options)
+    table = replace(table, inputs=[name for name in table.inputs if name not in carried])
 
     verdicts = {name: judge.judge_task(name, table.sample[name]) for name in targets}
     task = roles.task or ("classification" if roles.ranking else verdicts[targets[0]][0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import special
@@ -115,10 +115,10 @@ class Fitted(Schema):
             return self.stored_rows
         return self.profile.rows
 
-    def importances_on(self, X: Array) -> Array:
-        return _permutation_importances(
-            self.mean, X, self.inputs.spans, isinstance(self.targets, Labels)
-        )
+    def importances_on(self, X: Array, spans: list[Any] | None = None) -> Array:
+        """Of each column, or of each of ``spans``: the encoded columns to shuffle together."""
+        is_classes = isinstance(self.targets, Labels)
+        return _permutation_importances(self.mean, X, spans or self.inputs.spans, is_classes)
 
     @cached_property
     def importances(self) -> Array:

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from stable_elm.evaluation.validate.responses import column_importances, response
 from stable_elm.experiments.definition import Definition
 from stable_elm.experiments.learning import Learned
-from stable_elm.report.drawing import BLUE, GREY, ORANGE, label, legend_above, response_curve
+from stable_elm.report.drawing import BLUE, GREY, ORANGE, legend_above, response_curve
 from stable_elm.report.page import Section, picture
+from stable_elm.report.ticks import label
 
 _MOST_EFFECTS = 8
 

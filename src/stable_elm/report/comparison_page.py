@@ -17,6 +17,7 @@ from stable_elm.evaluation.compare.trials import ResultRow
 from stable_elm.report import drawing
 from stable_elm.report.page import Picture, Section, drawn, picture, write_page
 from stable_elm.report.results_table import ResultsTable
+from stable_elm.report.ticks import label, labels
 
 _PROBLEMS = ("failure", "warning")
 _SPREADS = {
@@ -117,13 +118,13 @@ def curve_grid(axes: Any, stability: list[ResultRow]) -> None:
     for pair, (name, rows) in zip(axes, _by_set(stability).items(), strict=True):
         for ax, part in zip(pair, ("train", "test"), strict=True):
             curves(ax, rows, [part], has_legend=False)
-            ax.set_title(drawing.label(name, 50), fontsize=10)
+            ax.set_title(label(name, 50), fontsize=10)
     entries = axes[0, 1].get_legend_handles_labels()[0], _labels(stability)
     axes[0, 0].figure.legend(*entries, frameon=False, ncols=4, loc="outside upper center")
 
 
 def _labels(rows: list[ResultRow]) -> list[str]:
-    return [drawing.label(model, 40) for model in dict.fromkeys(row["model"] for row in rows)]
+    return labels(list(dict.fromkeys(row["model"] for row in rows)), 40)
 
 
 def curves(ax: Axes, rows: list[ResultRow], parts: Sequence[str], has_legend: bool = True) -> None:
@@ -162,7 +163,7 @@ def critical_difference(ax: Axes, ranks: list[ResultRow], friedman: Friedman | N
         is_left = i < k / 2
         depth, edge = (top + i, 0.8) if is_left else (top + k - 1 - i, k + 0.2)
         ax.plot([means[i], means[i], edge], [0, depth, depth], color=drawing.BLUE, linewidth=1)
-        text = f" {drawing.label(row['model'], 40)} ({means[i]:.2f}) "
+        text = f" {label(row['model'], 40)} ({means[i]:.2f}) "
         ax.text(edge, depth, text, ha="right" if is_left else "left", va="center")
     ax.set(xticks=range(1, k + 1), yticks=[], xlim=(0.8, k + 0.2), ylim=(top + k / 2, 0))
     ax.xaxis.tick_top()
@@ -183,6 +184,6 @@ def _fold_errors(ax: Axes, summary: list[ResultRow], folds: list[ResultRow]) -> 
             by_fold, [position] * len(by_fold), s=14, color=drawing.BLUE, alpha=0.5, linewidths=0
         )
         ax.scatter(sum(by_fold) / len(by_fold), position, s=200, marker="|", color=drawing.ORANGE)
-    ax.set_yticks(range(len(errors)), list(map(drawing.label, errors)))
+    ax.set_yticks(range(len(errors)), labels(list(errors)))
     ax.invert_yaxis()
     ax.set_xlabel(measure.replace("_", " "))

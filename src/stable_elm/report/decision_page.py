@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from stable_elm._runtime.files import PathLike
 from stable_elm._runtime.text import cell
 from stable_elm.evaluation.explain.shapley import with_values
 from stable_elm.report.campaign_page import learned_sections
-from stable_elm.report.drawing import BLUE, GREY, ORANGE, label, legend_above
+from stable_elm.report.drawing import BLUE, GREY, ORANGE, as_percent, legend_above
 from stable_elm.report.page import Section, picture, write_page
+from stable_elm.report.ticks import label, labels
 
 _MOST_BARS, _MOST_POINTS, _MOST_ROWS_DRAWN = 12, 400, 6
 
 
 def _name_rows(ax: Axes, names: list[str]) -> None:
-    ax.set_yticks(range(len(names)), [label(name, 22) for name in names])
+    ax.set_yticks(range(len(names)), labels(names, 22))
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 
@@ -81,7 +81,7 @@ def sobol_indices(ax: Axes, table: pa.Table) -> None:
     places = range(len(rows["input"]))
     ax.barh(places, rows["total"], color=BLUE, alpha=0.35, label="with interactions")
     ax.barh(places, rows["first_order"], color=BLUE, label="alone")
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    as_percent(ax.xaxis)
     ax.set_xlabel("share of the variance")
     legend_above(ax)
     _name_rows(ax, rows["input"])

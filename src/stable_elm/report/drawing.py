@@ -5,31 +5,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
-from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
 from stable_elm._numerics.arrays import Array
-from stable_elm._runtime.text import printable
 from stable_elm.evaluation.validate.events import Events
 from stable_elm.evaluation.validate.outcomes import (
     HEADLINE_COVERAGE,
     ClassOutcome,
     RegressionOutcome,
 )
-from stable_elm.evaluation.validate.responses import Response
+from stable_elm.evaluation.validate.responses import Response, Spectrum
+from stable_elm.report.ticks import label, labels
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9711a", "#777777"
 _MOST_POINTS = 600
 _MOST_CLASSES = 30
 _MOST_BARS = 12
-_LONGEST_LABEL = 28
-
-
-def label(text: object, longest: int = _LONGEST_LABEL) -> str:
-    """Users' text as a label: matplotlib would read $…$ as mathematics."""
-    shown = printable(text)
-    return (shown if len(shown) <= longest else shown[: longest - 1] + "…").replace("$", r"\$")
 
 
 def legend_above(ax: Axes, *entries: Any, ncols: int = 2) -> None:
@@ -37,6 +28,12 @@ def legend_above(ax: Axes, *entries: Any, ncols: int = 2) -> None:
     ax.legend(
         *entries, frameon=False, fontsize=8, ncols=ncols, loc="lower left", bbox_to_anchor=(0, 1)
     )
+
+
+def as_percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 10) + 0:.10g}%")
+        axis.set_minor_formatter("")
 
 
 def _some(n_rows: int) -> Array:
@@ -77,8 +74,7 @@ def _against_diagonal(ax: Axes, promised: Array, achieved: Array, counts: Array)
     ax.plot(promised[[0, -1]], promised[[0, -1]], color=GREY, linewidth=1)
     ax.plot(promised, achieved, "o-", color=BLUE)
     ax.legend(frameon=False, loc="lower right")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    as_percent(ax.xaxis, ax.yaxis)
 
 
 def coverage(ax: Axes, outcome: RegressionOutcome) -> None:
@@ -112,9 +108,7 @@ def small_risks(ax: Axes, events: Events) -> None:
     ax.set(xscale="log", yscale="log", ylim=(least := stated.min() / 2, 1.2))
     ax.plot(none := stated[achieved == 0], np.full(len(none), 1.2 * least), "v", color=BLUE)
     ax.set(xlabel=f"stated risk of {label(events.label, 16)}", ylabel="share that happened")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-        axis.set_minor_formatter("")
+    as_percent(ax.xaxis, ax.yaxis)
 
 
 def precision_recall(ax: Axes, outcome: ClassOutcome) -> None:
@@ -141,8 +135,7 @@ def precision_recall(ax: Axes, outcome: ClassOutcome) -> None:
         xlim=(-0.02, 1.02),
         ylim=(0, 1.02),
     )
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    as_percent(ax.xaxis, ax.yaxis)
 
 
 def confusion_matrix(ax: Axes, outcome: ClassOutcome) -> None:
@@ -159,7 +152,7 @@ def confusion_matrix(ax: Axes, outcome: ClassOutcome) -> None:
         if count:
             colour = "white" if shares[i, j] > 0.55 else "black"
             ax.text(j, i, f"{count:.0f}", ha="center", va="center", fontsize=size, color=colour)
-    names = [label(name, 14) for name in classes[shown]]
+    names = labels(classes[shown].tolist(), 14)
     ax.set_xticks(range(len(names)), names, fontsize=size, rotation=45, ha="right")
     ax.set_yticks(range(len(names)), names, fontsize=size)
     ax.set(
@@ -171,9 +164,9 @@ def confusion_matrix(ax: Axes, outcome: ClassOutcome) -> None:
 def importances(ax: Axes, shares: dict[str, float]) -> None:
     names = list(shares)[:_MOST_BARS]
     ax.barh(range(len(names)), [shares[name] for name in names], color=BLUE)
-    ax.set_yticks(range(len(names)), list(map(label, names)))
+    ax.set_yticks(range(len(names)), labels(names))
     ax.invert_yaxis()
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    as_percent(ax.xaxis)
     ax.set_xlabel("share of the variation")
 
 
@@ -184,13 +177,47 @@ def response_curve(ax: Axes, response: Response) -> None:
         ax.plot(points, curve, "o" if has_levels else ".-")[0] for curve in response.curves.values()
     ]
     if has_levels:
-        ax.set_xticks(points, [label(level, 14) for level in response.grid])
+        ax.set_xticks(points, labels(response.grid.tolist(), 14))
         ax.margins(x=0.2)
-    if response.grid.dtype.kind == "M" or (has_levels and len(points) > 3):
-        ax.tick_params(axis="x", labelrotation=40)
     if len(lines) > 1:
-        legend_above(ax, lines, [label(name, 14) for name in response.curves], ncols=3)
+        legend_above(ax, lines, labels(list(response.curves), 14), ncols=3)
     ax.set(xlabel=label(response.column), ylabel=label(response.quantity))
+
+
+def spectrum(axes: Any, found: Spectrum, shares: dict[str, float]) -> None:
+    """Some rows across the columns, above each column's share in the variation."""
+    rows, importance = axes[:, 0]
+    rows.plot(found.positions, found.rows.T, color=BLUE, alpha=0.3, linewidth=0.7)
+    rows.set(ylabel="some of the rows")
+    importance.sharex(rows)
+    heights = np.array([shares[name] for name in found.columns])
+    heights /= heights.sum() or 1.0
+    importance.fill_between(found.positions, heights, color=ORANGE, linewidth=0, step="mid")
+    importance.set(xlabel="number in the column's name", ylabel="share within the spectrum")
+    as_percent(importance.yaxis)
+
+
+def errors_by_segment(ax: Axes, rows: list[dict[str, Any]], column: str) -> None:
+    """A bar for each segment's error, and for a regression a dot for its bias."""
+    places = range(len(rows))
+    if "rmse" in rows[0]:
+        ax.barh(places, [row["rmse"] for row in rows], color=BLUE, alpha=0.4, label="RMSE")
+        ax.plot([row["bias"] for row in rows], places, "o", color=ORANGE, label="bias")
+        ax.axvline(0, color=GREY, linewidth=1)
+        ax.use_sticky_edges = False
+        ax.set_xlabel(f"error of {label(rows[0]['target'])}")
+        legend_above(ax)
+    elif "cost" in rows[0]:
+        ax.barh(places, [row["cost"] / row["rows"] for row in rows], color=BLUE)
+        ax.set_xlabel("cost for each row")
+    else:
+        ax.barh(places, [1 - row["accuracy"] for row in rows], color=BLUE)
+        ax.set_xlabel("share classed wrongly")
+        as_percent(ax.xaxis)
+    ax.set_yticks(places, labels([row["segment"] for row in rows], 44))
+    ax.set(ylabel=label(column), ylim=(len(rows) - 0.4, -0.6))
+    figure: Any = ax.figure
+    figure.set_figheight(1.3 + 0.22 * len(rows))
 
 
 def lines(ax: Axes, series: dict[str, tuple[Any, Any]], settings: dict[str, Any]) -> None:
@@ -229,5 +256,3 @@ def banded_run(ax: Axes, band: Any, curves: dict[str, tuple[Array, Array]], name
 
 def time_axis(ax: Axes, time: Array) -> None:
     ax.set(xlabel="sample" if time.dtype.kind == "i" else "time")
-    if time.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]

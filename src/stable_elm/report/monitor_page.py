@@ -11,8 +11,9 @@ from stable_elm._runtime.files import PathLike
 from stable_elm.dynamics.records.prepare import runs_of
 from stable_elm.evaluation.monitor.alarms import RECENT, Alarm, running_mean
 from stable_elm.evaluation.monitor.observed import COVERAGE, Observed, ObservedOutput
-from stable_elm.report.drawing import BLUE, GREY, label, time_axis
+from stable_elm.report.drawing import BLUE, GREY, time_axis
 from stable_elm.report.page import Section, picture, write_page
+from stable_elm.report.ticks import label
 
 _MOST_POINTS, _MOST_INPUTS, _MOST_SPANS = 3000, 6, 200
 

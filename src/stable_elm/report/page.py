@@ -15,6 +15,7 @@ import stable_elm
 from stable_elm._runtime.files import PathLike, atomic_output
 from stable_elm._runtime.text import grid_of, printable
 from stable_elm._runtime.warnings import own_filters
+from stable_elm.report.ticks import space_ticks
 
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, so any script shows
@@ -64,6 +65,7 @@ def drawn(
         if grid:
             figure.set_figheight(1 + 2 * grid[0])
         draw(figure.subplots(*grid, squeeze=False) if grid else figure.subplots(), *data)
+        space_ticks(figure.axes)
         image, date = io.BytesIO(), "Date" if kind == "svg" else "CreationDate"
         figure.savefig(image, format=kind, metadata={date: None})
     return image.getvalue()

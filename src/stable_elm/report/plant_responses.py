@@ -9,8 +9,9 @@ from scipy.special import ndtri
 from stable_elm._numerics.arrays import Array
 from stable_elm.dynamics.fitted import FittedPlant
 from stable_elm.dynamics.responses import Responses, with_ranges
-from stable_elm.report.drawing import BLUE, GREY, label
+from stable_elm.report.drawing import BLUE, GREY
 from stable_elm.report.page import Section, picture
+from stable_elm.report.ticks import label
 
 _TITLE = "Response to small moves"
 _MOST_INPUTS_ACROSS, _COVERAGE = 4, 0.95

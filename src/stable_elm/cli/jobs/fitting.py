@@ -136,6 +136,7 @@ def fit_file(
     group, time = column_named(table, roles.group), column_named(table, roles.time)
     stated = Structure() if roles.shuffle else Structure.stated(table.sample, group, time, len(y))
     result = validated(model, X, y, table.weights, stated, n_folds, rng)
+    result = result._split_by(table.sample.select(find_columns(roles.by, file.names)))
     if " so the score is for " in result.method:
         options.note("For the error of filling in among rows like these, pass --shuffle.")
     return FileFit(model, facts, result)
@@ -169,7 +170,9 @@ def _fit(
         options.note(f"Errors grow on later rows, so there the model's {what} by {factor:.2g}.")
     if getattr(model, "threshold", None):
         rare = model.classes_.tolist()[state_of(model).rare_class]
-        options.note(f"It predicts {rare!r} wherever its probability is above {model.threshold:g}.")
+        options.note(
+            f"It predicts {rare!r} wherever its probability is above {model.threshold:.3g}."
+        )
 
 
 def column_named(table: LabelledTable, typed: str | None) -> str | None:

@@ -126,8 +126,12 @@ def labelled_for(
     named: tuple[str, ...],
     options: ReadOptions,
     weight: str | None = None,
+    carried: Mapping[str, str] | None = None,
 ) -> LabelledTable:
-    """The file's rows with the model's inputs and targets, under the model's names."""
+    """The file's rows with the model's inputs and targets, under the model's names.
+
+    ``carried`` gives further columns of the file, each with the name that it is to have.
+    """
     fitted: Fitted = state_of(model)
     names, types, kinds = _target_columns(fitted, file, named)
     if weight:
@@ -136,13 +140,19 @@ def labelled_for(
     pieces = select_as(file, fitted, input_kinds(fitted) | kinds, options)
     target_names = list(fitted.targets.names or names)
 
-    def renamed(piece: Piece) -> Iterator[pa.Table]:
-        return (
-            table.rename_columns(dict(zip(names, target_names, strict=True))) for table in piece()
-        )
+    extras = file.select(dict.fromkeys(carried)) if carried else []
+
+    def renamed(number: int) -> Iterator[pa.Table]:
+        beside = extras[number]() if carried else iter([])
+        for table in pieces[number]():
+            table = table.rename_columns(dict(zip(names, target_names, strict=True)))
+            if carried:
+                columns = [*table.columns, *next(beside).columns]
+                table = pa.table(columns, [*table.column_names, *carried.values()])
+            yield table
 
     table = LabelledTable.survey(
-        [partial(renamed, p) for p in pieces], target_names, file.is_large, options
+        [partial(renamed, n) for n in range(len(pieces))], target_names, file.is_large, options
     )
     return replace(
         table,

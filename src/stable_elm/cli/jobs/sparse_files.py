@@ -62,7 +62,7 @@ class SparseRows:
             return None
         if any(flags):
             raise TableError(
-                "--target, --weight, --report and --scheduler are not for wide sparse rows."
+                "--target, --weight, --by, --report and --scheduler are not for wide sparse rows."
             )
         if file.matrix is None:
             raise TableError("This model was fitted on sparse rows, so give it a LIBSVM file.")

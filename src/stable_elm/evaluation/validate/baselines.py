@@ -21,8 +21,11 @@ from stable_elm.evaluation.validate.screened import screens_targets
 from stable_elm.io.sparse import is_sparse
 
 
-def baseline_outcomes(folds: Folds, model: Any) -> dict[str, list[Outcome]]:
-    """On the same folds. The linear one has the model's encoder, class weights and threshold."""
+def baseline_outcomes(folds: Folds, model: Any, event: Any = None) -> dict[str, list[Outcome]]:
+    """On the same folds. The linear one has the model's encoder, class weights and threshold.
+
+    The threshold is for the class ``event``, or else for the rarer one.
+    """
 
     def by_target(baseline: Any, X: Any) -> list[Outcome]:
         return [
@@ -43,7 +46,7 @@ def baseline_outcomes(folds: Folds, model: Any) -> dict[str, list[Outcome]]:
     settings = (getattr(model, name, None) for name in ("class_weight", "threshold"))
     return {
         "baseline: commonest class": by_target(DummyClassifier(), no_inputs),
-        "baseline: linear": by_target(_Logistic(encoder, *settings), folds.X),
+        "baseline: linear": by_target(_Logistic(encoder, *settings, event), folds.X),
     }
 
 
@@ -54,12 +57,15 @@ class _Logistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     encoder: TableEncoder
     class_weight: Any = None
     threshold: float | None = None
+    event: Any = None
 
     def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
         self.classes_, labels = np.unique(y, return_inverse=True)
         weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
         totals = np.bincount(labels, weights)
         self._rare = int(totals[0] > RARE_SHARE * totals.sum())
+        if self.event is not None:
+            self._rare = int(self.classes_[0] != self.event)
         if self.class_weight == "balanced":
             weights = weights * (totals.mean() / np.maximum(totals, 1e-300))[labels]
         elif self.class_weight:

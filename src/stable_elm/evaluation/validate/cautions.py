@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
+from stable_elm._runtime.text import cell
 from stable_elm.evaluation.validate.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome
 from stable_elm.evaluation.validate.responses import column_importances, has_columns
 from stable_elm.io.columns import plain_table
@@ -29,9 +30,11 @@ def about_results(
         elif len(baselines) == 2:
             yield from _against_baselines(model, X, outcome, *baselines, is_saved=is_saved)
         if isinstance(outcome, RegressionOutcome):
-            yield from _about_coverage(outcome, min(n_independent, len(outcome.truth)), is_saved)
+            n = min(n_independent, len(outcome.truth))
+            yield from _about_bias(outcome, n)
+            yield from _about_coverage(outcome, n, is_saved)
         elif (
-            outcome.scores()["recall"] < 0.5
+            outcome.scores().get("recall", 1.0) < 0.5
             and np.sum(outcome.truth == outcome.rare_class) >= _FEW_IN_A_CLASS
         ):
             remedy = (
@@ -80,6 +83,15 @@ def _against_baselines(
         (leader, share), *others = column_importances(model, X).items()
         if share > 0.95 and others:
             yield f"{leader!r} alone all but gives {name}. Will it be known when you predict?"
+
+
+def _about_bias(outcome: RegressionOutcome, n: int) -> Iterator[str]:
+    """Where it is beyond chance, at three standard errors, and also a fair part of the error."""
+    if abs(outcome.bias) > max(3 / np.sqrt(n), 0.25) * outcome.error:
+        yield (
+            f"The predictions of {outcome.target!r} run {cell('', abs(outcome.bias))} "
+            f"{'low' if outcome.bias > 0 else 'high'} on average."
+        )
 
 
 def _about_coverage(outcome: RegressionOutcome, n: int, is_saved: bool) -> Iterator[str]:

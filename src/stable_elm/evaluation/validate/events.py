@@ -1,6 +1,6 @@
 """A rare class as events: how many are found, at how many false alarms, and at what cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -39,13 +39,29 @@ class Events:
     @classmethod
     def of(cls, outcome: Any, is_asked: bool = False) -> Self | None:
         """For two classes, of which one is rare or has a threshold."""
-        if len(getattr(outcome, "chances", ())) != 2 or len(np.unique(outcome.truth)) != 2:
+        if len(getattr(outcome, "chances", ())) != 2:
+            return None
+        if outcome.event is None and len(np.unique(outcome.truth)) != 2:
             return None
         label = outcome.rare_class
         weights = np.ones(len(outcome.truth)) if outcome.weights is None else outcome.weights
         flags = outcome.truth == label, outcome.predicted == label
         events = cls(label, *flags, outcome.chances_of(label), weights)
         return events if is_asked or np.average(flags[0], weights=weights) < _RARE else None
+
+    @property
+    def n_events(self) -> float:
+        return float(self.weights @ self.happened)
+
+    def take(self, at: Array) -> Self:
+        columns = self.happened, self.is_flagged, self.chances, self.weights
+        return type(self)(self.label, *(column[at] for column in columns))
+
+    def scaled_to(self, other: "Events") -> Self:
+        """With as many events and other rows, so that counts on a sample compare with theirs."""
+        own, wanted = (np.bincount(e.happened, e.weights, minlength=2) for e in (self, other))
+        factors = wanted / np.where(own > 0, own, 1)
+        return replace(self, weights=self.weights * factors[self.happened.astype(int)])
 
     def counts(self, is_flagged: Array) -> tuple[float, float, float]:
         """Events found, events missed and false alarms."""
@@ -57,9 +73,10 @@ class Events:
         _, missed, false = self.counts(is_flagged)
         return costs.miss * missed + costs.alarm * false
 
-    def scores(self) -> dict[str, int]:
+    def scores(self, costs: Costs | None) -> dict[str, float]:
         found, _, false = self.counts(self.is_flagged)
-        return {"found": round(found), "false_alarms": round(false)}
+        scores: dict[str, float] = {"found": round(found), "false_alarms": round(false)}
+        return scores | ({"cost": self.cost(self.is_flagged, costs)} if costs else {})
 
     def in_words(self, costs: Costs | None) -> str:
         found, missed, false = self.counts(self.is_flagged)
@@ -70,23 +87,23 @@ class Events:
         if costs is None:
             return text
         everything = np.ones(len(self.weights), bool)
-        own, none, every = (self.cost(f, costs) for f in (self.is_flagged, ~everything, everything))
+        choices = self.is_flagged, ~everything, everything
+        own, none, every = (cell("cost", self.cost(is_flagged, costs)) for is_flagged in choices)
         return (
             f"{text} At {costs.miss:g} a miss and {costs.alarm:g} a false alarm, that costs "
-            f"{cell('', own)}, against {cell('', none)} for flagging none and {cell('', every)} "
-            "for flagging all."
+            f"{own}, against {none} for flagging none and {every} for flagging all."
         )
 
     def table(self, costs: Costs) -> list[dict[str, Any]]:
-        rows = []
-        for threshold in sorted({*_THRESHOLDS, float(f"{costs.threshold:.3g}")}):
+        rows, others = [], [t for t in _THRESHOLDS if not np.isclose(t, costs.threshold, 1e-3)]
+        for threshold in sorted([*others, costs.threshold]):
             found, missed, false = self.counts(is_flagged := self.chances > threshold)
             rows.append(
                 {
                     "threshold": threshold,
                     "flagged": round(found + false),
                     "precision": found / (found + false) if found + false else None,
-                    "recall": found / (found + missed),
+                    "recall": found / (found + missed) if found + missed else None,
                     "cost": self.cost(is_flagged, costs),
                 }
             )

@@ -57,7 +57,7 @@ def _of_classes(outcome: ClassOutcome, n: int) -> Iterator[Interval]:
     n_events = n * float(np.mean(outcome.truth == outcome.rare_class))
     if n < _FEW_ROWS:
         yield "accuracy", *_wilson(scores["accuracy"], n)
-    if n_events < _FEW_EVENTS:
+    if 0 < n_events < _FEW_EVENTS:
         yield "recall", *_wilson(scores["recall"], n_events)
         if "auc" in scores and len(outcome.chances) == 2:
             yield "auc", *_of_area(scores["auc"], n_events, n - n_events)

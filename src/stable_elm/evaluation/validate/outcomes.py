@@ -1,6 +1,6 @@
 """A model's predictions beside the truth, and their scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import CoverageWarning, suppress_warnings
 from stable_elm.data.targets import RARE_SHARE, respelled, target_columns
-from stable_elm.evaluation.validate.events import Events
+from stable_elm.evaluation.validate.events import Costs, Events
 
 HEADLINE_COVERAGE = 0.95
 COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.9, HEADLINE_COVERAGE)
@@ -22,6 +22,11 @@ _LEAST_PROBABILITY = 1e-4
 def _joined(parts: list[Any], name: str) -> Any:
     arrays = [getattr(part, name) for part in parts]
     return None if arrays[0] is None else np.concatenate(arrays)
+
+
+def _taken(outcome: Any, at: Array, **others: Any) -> Any:
+    fields = {name: value for name, value in vars(outcome).items() if isinstance(value, np.ndarray)}
+    return replace(outcome, **{name: rows[at] for name, rows in fields.items()}, **others)
 
 
 def _rms(values: Array, weights: Array | None) -> float:
@@ -51,9 +56,23 @@ class RegressionOutcome:
             _joined(parts, "weights"),
         )
 
+    def take(self, at: Array) -> Self:
+        intervals = {level: (low[at], high[at]) for level, (low, high) in self.intervals.items()}
+        return _taken(self, at, intervals=intervals)
+
+    @property
+    def misses(self) -> Array:
+        """Each row's part in the error."""
+        return ((self.predicted - self.truth) / (self.error or 1.0)) ** 2
+
     @property
     def error(self) -> float:
         return _rms(self.predicted - self.truth, self.weights)
+
+    @property
+    def bias(self) -> float:
+        """Positive where the predictions run low, as in `monitor`."""
+        return float(np.average(self.truth - self.predicted, weights=self.weights))
 
     @property
     def loss(self) -> float:
@@ -65,9 +84,13 @@ class RegressionOutcome:
             np.average((lower <= self.truth) & (self.truth <= upper), weights=self.weights)
         )
 
+    def errors(self) -> dict[str, float]:
+        """The scores that make sense for any part of the rows."""
+        return {name: score for name, score in self.scores().items() if name != "r2"}
+
     def scores(self) -> dict[str, float]:
         mae = float(np.average(np.abs(self.predicted - self.truth), weights=self.weights))
-        scores = {"rmse": self.error, "mae": mae}
+        scores = {"rmse": self.error, "mae": mae, "bias": self.bias}
         if spread := _rms(self.truth - np.average(self.truth, weights=self.weights), self.weights):
             scores["r2"] = 1 - (self.error / spread) ** 2
         if HEADLINE_COVERAGE in self.intervals:
@@ -84,6 +107,7 @@ class ClassOutcome:
     chance_of_truth: Array | None
     chances: dict[Any, Array]  # by class; none where there are very many
     weights: Array | None = None
+    event: Any = None  # the class that a saved model flags, which need not be rare in these rows
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
@@ -101,9 +125,16 @@ class ClassOutcome:
             _joined(parts, "weights"),
         )
 
+    def take(self, at: Array) -> Self:
+        return _taken(self, at, chances={label: p[at] for label, p in self.chances.items()})
+
+    @property
+    def misses(self) -> Array:
+        return np.asarray(self.predicted != self.truth, float)
+
     @property
     def error(self) -> float:
-        return float(np.average(self.predicted != self.truth, weights=self.weights))
+        return float(np.average(self.misses, weights=self.weights))
 
     @property
     def loss(self) -> float:
@@ -125,20 +156,25 @@ class ClassOutcome:
     @property
     def rare_class(self) -> Any:
         """The rarest; of two that are about even, the later."""
+        if self.event is not None:
+            return self.event
         classes, totals, _ = self._by_class
         is_even = len(classes) == 2 and totals.min() >= RARE_SHARE * totals.sum()
         return classes[1 if is_even else np.argmin(totals)]
+
+    def errors(self) -> dict[str, float]:
+        """The scores that make sense for any part of the rows."""
+        loss = {} if self.chance_of_truth is None else {"log_loss": self.loss}
+        return {"accuracy": 1 - self.error} | loss
 
     def scores(self) -> dict[str, float]:
         """AUC is the mean over the classes, each against the rest."""
         from sklearn.metrics import roc_auc_score
 
         classes, _, recalls = self._by_class
-        scores = {"accuracy": 1 - self.error}
-        if self.chance_of_truth is not None:
-            scores["log_loss"] = self.loss
-        scores["balanced_accuracy"] = float(recalls.mean())
-        scores["recall"] = float(recalls[classes.index(self.rare_class)])
+        scores = self.errors() | {"balanced_accuracy": float(recalls.mean())}
+        if self.rare_class in classes:
+            scores["recall"] = float(recalls[classes.index(self.rare_class)])
         if self.chances and len(classes) > 1:
             areas = [
                 roc_auc_score(
@@ -227,14 +263,13 @@ def pooled(parts: FoldOutcomes) -> list[Outcome]:
     return [type(pieces[0]).pooled(list(pieces)) for pieces in zip(*parts, strict=True)]
 
 
-def score_rows(results: dict[str, list[Outcome]]) -> list[dict[str, Any]]:
+def score_rows(results: dict[str, list[Outcome]], costs: Costs | None) -> list[dict[str, Any]]:
     """A table of scores, target by target, from each model's outcomes."""
-
-    def leading(outcome: Outcome) -> dict[str, int]:
-        return events.scores() if (events := Events.of(outcome)) else {}
-
-    return [
-        {"target": outcome.target, "model": name, **leading(outcome), **outcome.scores()}
-        for by_model in zip(*results.values(), strict=True)
-        for name, outcome in zip(results, by_model, strict=True)
-    ]
+    rows = []
+    for by_model in zip(*results.values(), strict=True):
+        first = Events.of(by_model[0], bool(costs))
+        for name, outcome in zip(results, by_model, strict=True):
+            events = first and Events.of(outcome, is_asked=True)
+            counts = events.scaled_to(first).scores(costs) if first and events else {}
+            rows.append({"target": outcome.target, "model": name, **counts, **outcome.scores()})
+    return rows

@@ -1,5 +1,6 @@
 """What a fitted model has learned of each input: its importance and its response curve."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
 from stable_elm._numerics.arrays import Array
+from stable_elm._numerics.scaling import standardised
 from stable_elm._runtime.checks import suggestion
 from stable_elm._runtime.state import state_of
 from stable_elm._runtime.warnings import ExtrapolationWarning, suppress_warnings
@@ -19,7 +21,10 @@ from stable_elm.io.frames import as_table, in_memory, select_by_name, shape_of, 
 _ROWS, _ROWS_FOR_A_GRID = 200, 5000
 _GRID_POINTS = 25
 _MOST_LEVELS = 10
-_MOST_CURVES = 6
+_MOST_CURVES, _MOST_SPECTRA = 6, 20
+_NUMBERED = re.compile(r"(.*?)(\d+(?:[.,]\d+)?)(\D*|\s*cm\W*1\)?)")
+_FEWEST_CHANNELS = 20  # fewer fit in a chart of bars
+_NEIGHBOURS_CORRELATE = 0.7  # numbered questions or features have no such order
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,15 @@ class Response:
     grid: Array  # numbers, dates or level names
     curves: dict[str, Array]
     quantity: str
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Inputs that sample one curve, such as absorbances at successive wavelengths."""
+
+    columns: list[str]
+    positions: Array  # the number in each one's name
+    rows: Array  # a few
 
 
 def has_columns(model: Any) -> bool:
@@ -40,12 +54,35 @@ def _some_rows(model: BaseELM, X: Any, n: int = _ROWS) -> Any:
     return take_rows(table, np.random.default_rng(0).permutation(shape_of(table)[0])[:n])
 
 
-def column_importances(model: BaseELM, X: Any) -> dict[str, float]:
-    """Shares by column, largest first."""
+def column_importances(model: BaseELM, X: Any, whole: Spectrum | None = None) -> dict[str, float]:
+    """Shares by column, largest first. The columns of a ``whole`` spectrum count as one."""
     fitted = state_of(model)
-    shares = fitted.importances_on(fitted.inputs.read(_some_rows(model, X)).matrix)
-    pairs = zip(fitted.inputs.labels, shares.tolist(), strict=True)
+    spans: dict[str, Any] = dict(zip(fitted.inputs.labels, fitted.inputs.spans, strict=True))
+    if whole:
+        together = np.r_[tuple(spans.pop(name) for name in whole.columns)]
+        spans[f"{whole.columns[0]} to {whole.columns[-1]}"] = together
+    encoded = fitted.inputs.read(_some_rows(model, X)).matrix
+    pairs = zip(spans, fitted.importances_on(encoded, list(spans.values())).tolist(), strict=True)
     return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+
+def spectrum_in(model: BaseELM, X: Any) -> Spectrum | None:
+    """Many columns whose names differ only in a number, and whose neighbours move together."""
+    table = plain_table(_some_rows(model, X)).rename_columns(state_of(model).inputs.labels)
+    families: dict[tuple[str, str], list[tuple[float, str]]] = {}
+    for column in table.schema:
+        if column.type == pa.float64() and (match := _NUMBERED.fullmatch(column.name)):
+            position = float(match[2].replace(",", "."))
+            families.setdefault((match[1], match[3]), []).append((position, column.name))
+    family = max(families.values(), key=len, default=[])
+    if len(family) < _FEWEST_CHANNELS:
+        return None
+    positions, columns = zip(*sorted(family), strict=True)
+    rows = np.column_stack([table[name].to_numpy() for name in columns])
+    scores = standardised(np.nan_to_num(rows, nan=np.nanmean(rows), posinf=0, neginf=0))
+    if np.median(np.mean(scores[:, 1:] * scores[:, :-1], axis=0)) < _NEIGHBOURS_CORRELATE:
+        return None
+    return Spectrum(list(columns), np.array(positions), rows[:_MOST_SPECTRA])
 
 
 @suppress_warnings(ExtrapolationWarning)
@@ -69,6 +106,9 @@ def response(model: Any, X: Any, column: str, target: int = 0) -> Response:
     if isinstance(chances, list):
         chances, classes = chances[target], classes[target]
     means = chances.reshape(len(grid), len(table), -1).mean(axis=1)
+    if len(classes) == 2:  # one curve says all, and that of a rare class needs its own scale
+        j = int(np.argmin(means.mean(axis=0)))
+        return Response(column, points, {str(classes[j]): means[:, j]}, f"chance of {classes[j]}")
     shown = np.sort(np.argsort(-np.ptp(means, axis=0))[:_MOST_CURVES])
     return Response(column, points, {str(classes[j]): means[:, j] for j in shown}, "probability")
 
