@@ -82,7 +82,8 @@ def defined(sheet: Sheet, old: Definition, wishes: Wishes, library: pa.Table | N
     of_results = [name for columns in results.values() for name in columns]
     free = [n for n in before_results(sheet, of_results) if n not in (*asked, *drop, *keep)]
     if sheet.is_new and library:
-        asked += [name for name in free if name not in records_in(library)]
+        records = records_in(library)
+        asked += [name for name in free if name not in records]
     elif not old.settings:
         asked += likely_settings(sheet, free, of_results)
     elif new := likely_settings(sheet, [n for n in free if n not in old.other_columns], of_results):

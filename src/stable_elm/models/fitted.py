@@ -15,10 +15,10 @@ from stable_elm._numerics.sampling import shuffled_columns
 from stable_elm._numerics.scaling import ColumnSummary
 from stable_elm._runtime.state import Settings
 from stable_elm._runtime.values import cached_property, changed
+from stable_elm.data.dataset import Schema
 from stable_elm.data.domain.known_range import KnownRange, OutsideRule
 from stable_elm.data.domain.profile import InputProfile
 from stable_elm.data.domain.synthetic import synthetic_rows
-from stable_elm.data.prepare import Schema
 from stable_elm.data.targets import RARE_SHARE, Labels
 from stable_elm.io.sparse import WIDEST_EXPANDED
 from stable_elm.models.bounds import Bounds

@@ -7,9 +7,10 @@ from sklearn.base import is_classifier
 
 from stable_elm._numerics.arrays import Array, Rows
 from stable_elm._runtime.warnings import DataWarning, suppress_warnings
+from stable_elm.data.dataset import Stated
 from stable_elm.data.encoding.encoder import TableEncoder
 from stable_elm.data.outliers.univariate import may_hold_outliers
-from stable_elm.data.prepare import Stated, prepare
+from stable_elm.data.prepare import prepare
 from stable_elm.data.sources import InMemory
 from stable_elm.data.targets import RealTargets, target_columns
 from stable_elm.io.frames import column_names
