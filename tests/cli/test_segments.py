@@ -109,3 +109,19 @@ def test_the_cost_is_of_the_models_own_event_and_agrees_with_the_headline(cli, m
     if share:  # the baseline saw a sample, but its cost is for all the rows
         expected = 7 * is_bad.sum() if share < 0.5 else 2 * (~is_bad).sum()
         assert constant["cost"] == pytest.approx(expected)
+
+
+def test_a_column_that_is_mostly_zero_has_a_segment_for_zero(cli):
+    rain = np.where(np.arange(200) < 160, 0, np.arange(200))
+    later_sales(0).drop(columns="miss").assign(rain=rain).to_csv("later.csv", index=False)
+    sizes = {row["segment"]: row["rows"] for row in segments(cli, "rain")}
+    assert sizes == {"0": 160, "160 to 174": 15, "175 to 199": 25}
+
+
+def test_evaluate_remembers_a_stated_time_and_a_column_of_numbered_labels(cli):
+    table = SALES[["area", "price"]].assign(lot=np.arange(400) // 2, shop=np.arange(400) % 40)
+    table.to_csv("later.csv", index=False)
+    roles = "--target", "price", "--time", "lot", "--categorical", "shop"
+    cli("fit", "later.csv", *roles, "--model", "elm", "--folds", "0", "-o", "m.elm")
+    said = cli("evaluate", "m.elm", "later.csv", "--by", "shop").stdout
+    assert "Over time, by 'lot'" in said and "(11 others)" in said

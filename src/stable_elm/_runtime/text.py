@@ -25,6 +25,7 @@ def printable(text: object) -> str:
 
 
 def cell(name: str, value: Any) -> str:
+    """``name`` is that of one of our scores, which sets the digits, or else empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, list):
@@ -35,9 +36,8 @@ def cell(name: str, value: Any) -> str:
         return f"{value:.1%}"
     if name in ("r2", "auc") and abs(value) < 10:
         return f"{value:z.3f}"
-    return (
-        f"{value:,.0f}" if (1e3 if name == "cost" else 1e4) <= abs(value) < 1e9 else f"{value:.4g}"
-    )
+    least_whole = 1e3 if name == "cost" else 1e4  # a year has no comma
+    return f"{value:,.0f}" if least_whole <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def heading(name: str) -> str:
@@ -51,18 +51,20 @@ def _with_rounded_bias(row: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**row, "bias": round(row["bias"], 3 - math.floor(math.log10(row["rmse"]))) + 0.0}
 
 
-def grid_of(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
-    """Headings, then cells. A column with nothing in it is left out."""
+def grid_of(rows: Sequence[Mapping[str, Any]], are_scores: bool = True) -> list[list[str]]:
+    """Headings, then cells. A column with nothing in it is left out.
+
+    Unless they ``are_scores``, the columns have the user's names, which say nothing of their form.
+    """
     names = [
         n
         for n in dict.fromkeys(n for row in rows for n in row)
         if any(cell(n, r.get(n)) for r in rows)
     ]
-    headings = list(map(heading, names))
-    return [
-        headings,
-        *([cell(name, row.get(name)) for name in names] for row in map(_with_rounded_bias, rows)),
-    ]
+    if not are_scores:
+        return [names, *([cell("", row.get(name)) for name in names] for row in rows)]
+    body = [[cell(name, row.get(name)) for name in names] for row in map(_with_rounded_bias, rows)]
+    return [list(map(heading, names)), *body]
 
 
 def text_table(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -37,7 +37,7 @@ def command(
     as_json: bool,
     read_options: Any,
 ) -> None:
-    """Score a saved model on a table whose targets are known."""
+    """Score a saved model on a table whose targets are known: overall, by segment and over time."""
     from stable_elm.cli.jobs.evaluating import evaluate_file
     from stable_elm.cli.jobs.matching import load_table_model
 

@@ -51,7 +51,7 @@ def command(
     judged = f"{n_judged:,} of them measured" if n_judged else "judged by their inputs alone"
     summary = f"{'Alarm' if alarms else 'No alarm'} in {len(table):,} rows, {judged}."
     console.note(summary)
-    for alarm in alarms:
+    for alarm in sorted(alarms, key=lambda alarm: alarm.is_on.argmax().item()):
         end = "to the end" if alarm.is_on[-1] else f"in {alarm.is_on.sum():,} rows"
         console.note(f"From row {np.argmax(alarm.is_on) + 1:,}, {end}: {alarm.reason}")
     if report:

@@ -118,7 +118,7 @@ def write_round_page(
     known = learned_sections(learned, definition) if learned else []
     summary = "The choice weighs a good prediction against what is still unknown."
     summary = summary if learned else "With so few results, they are spread over the bounds."
-    section = Section("Runs to make", rows=runs.to_pylist(), warnings=warnings)
+    section = Section("Runs to make", rows=runs.to_pylist(), warnings=warnings, are_scores=False)
     write_page(path, "The next runs", summary, [section, *known])
 
 
@@ -135,7 +135,9 @@ def write_optimum_page(
     rows = [{"row": number} | row for number, row in enumerate(best.to_pylist(), start=1)]
     title = "The Pareto front" if pictures else "The best settings"
     summary = "On the front, no aim can improve unless another gets worse. " * bool(pictures)
-    section = Section("Predictions", rows=rows, pictures=pictures, warnings=warnings)
+    section = Section(
+        "Predictions", rows=rows, pictures=pictures, warnings=warnings, are_scores=False
+    )
     write_page(path, title, f"{summary}Confirm your choice by running it.", [section, *known])
 
 

@@ -41,6 +41,7 @@ class Section:
     rows: Sequence[Mapping[str, Any]] = ()
     pictures: Sequence[Picture] = ()
     warnings: Sequence[str] = field(default_factory=list)
+    are_scores: bool = True  # or else the rows have the user's own columns
 
 
 def picture(

@@ -69,12 +69,10 @@ def _shown(axis: Any) -> list[Text]:
 
 def _collide(texts: list[Text], side: int) -> bool:
     """``side`` is 0 along the x axis, and 1 along y."""
-    for first, second in pairwise(texts):
-        if (
-            first.get_rotation() == 0
-        ):  # the boxes of slanted labels overlap, but their letters do not
-            padding = _GAP * first.figure.dpi / 72 / 2 * (side == 0)
-            boxes = (text.get_window_extent().padded(padding) for text in (first, second))
-            if next(boxes).fully_overlaps(next(boxes)) or first.get_text() == second.get_text():
-                return True
+    # The boxes of slanted labels overlap, but their letters do not.
+    for first, second in pairwise(text for text in texts if text.get_rotation() == 0):
+        padding = _GAP * first.figure.dpi / 72 / 2 * (side == 0)
+        one, other = (text.get_window_extent().padded(padding) for text in (first, second))
+        if one.fully_overlaps(other) or first.get_text() == second.get_text():
+            return True
     return False

@@ -54,7 +54,7 @@ def evaluate_file(
         )
         method = f"The saved model on {len(rows.y):,} rows:"
         return Validation(method, (), results, np.arange(len(rows.y)), len(rows.y), model, rows.X)
-    # An input of the same name may be read as another type, so these get names of their own.
+    # These may be inputs too, so they get names that no column has.
     carried = {column: f"\0{column}" for column in find_columns(by, file.names)}
     table = labelled_for(model, file, targets, options, weight, carried)
     some = table.subsample(_MOST_ROWS_FOR_BASELINES)
@@ -64,8 +64,7 @@ def evaluate_file(
     if bad:
         codes = listing(np.concatenate(list(bad.values())).tolist())
         options.note(f"Rows whose target is {codes} are not scored (keep with --keep-outliers).")
-    position = time_column_of(plain_table(X))
-    time = [] if position is None else [X.column_names[position]]
+    time = _time_among(model, X)
     outcomes, beside = _scored(model, table, bad, coverages, [*time, *carried.values()])
     results, n_rows = {name: outcomes}, len(outcomes[0].truth)
     method = f"The saved model on {n_rows:,} rows"
@@ -89,6 +88,17 @@ def evaluate_file(
     result = replace(result, _is_unseen=share <= _LEAST_LEARNED_SHARE)
     result = result._split_by(beside.select(time), is_time=True)
     return result._split_by(beside.select(list(carried.values())).rename_columns(list(carried)))
+
+
+def _time_among(model: BaseELM, X: pa.Table) -> list[str]:
+    """The name of the input that gives the time, if any: as in the fit, or else by these rows."""
+    fitted = state_of(model)
+    inputs, moving = fitted.inputs, fitted.outside_rule.open_columns
+    for name, kind, span in zip(inputs.labels, inputs.kinds, inputs.spans, strict=True):
+        if kind == "number" and span.start in moving:  # every date moves, but only one number
+            return [name]
+    position = time_column_of(plain_table(X))
+    return [] if position is None else [X.column_names[position]]
 
 
 def _scored(

@@ -137,10 +137,10 @@ def labelled_for(
     if weight:
         (weight,) = find_columns([weight], file.names)
         kinds[weight] = "number"
-    pieces = select_as(file, fitted, input_kinds(fitted) | kinds, options)
+    known = input_kinds(fitted) | kinds
+    pieces = select_as(file, fitted, known, options)
     target_names = list(fitted.targets.names or names)
-
-    extras = file.select(dict.fromkeys(carried)) if carried else []
+    extras = file.select({name: known.get(name) for name in carried}) if carried else []
 
     def renamed(number: int) -> Iterator[pa.Table]:
         beside = extras[number]() if carried else iter([])

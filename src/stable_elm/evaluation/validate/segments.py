@@ -76,9 +76,11 @@ def _worst_labels(labels: list[str], ranks: Array, misses: Array) -> tuple[list[
 
 
 def _stretches(levels: pa.Array, ranks: Array) -> tuple[list[str], Array]:
-    """Equal values stay together."""
+    """Equal values stay together. One that fills a stretch, as 0 may, is a segment by itself."""
     n = int(np.clip(len(ranks) // _ROWS_IN_A_STRETCH, 1, _MOST_STRETCHES))
-    firsts = np.unique(np.sort(ranks)[len(ranks) * np.arange(n) // n])
+    edges = np.sort(ranks)[len(ranks) * np.arange(n) // n]
+    common = edges[1:][np.diff(edges) == 0]
+    firsts = np.union1d(edges, common[common < len(levels) - 1] + 1)
     lasts = np.r_[firsts[1:], len(levels)] - 1
     ends = _spelt(levels.take(np.r_[firsts, lasts]).to_pylist())
     pairs = zip(ends[: len(firsts)], ends[len(firsts) :], strict=True)

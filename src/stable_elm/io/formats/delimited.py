@@ -21,7 +21,8 @@ from stable_elm.io.sheets import SheetContent
 from stable_elm.io.streams import Text, arrow_reader
 from stable_elm.io.table_file import ReadOptions, TableError
 
-_SNIFFED_CHARACTERS = 2**15  # the measure is slow, and a few wide rows are enough for it
+# The measure is slow, and the starts of a few wide rows are enough for it.
+_SNIFFED_CHARACTERS, _SNIFFED_WIDTH = 2**15, 2**12
 _BLOCK_CHARACTERS = 2**23
 _LONGEST_LINE = 2**24
 _LONGEST_CELL = 131_072  # the csv module's own limit
@@ -132,12 +133,13 @@ def _head(lines: list[str], delimiter: str, skipped: set[int]) -> list[TextRow]:
 def _sniff_delimiter(lines: list[str], skipped: set[int]) -> str:
     """By van den Burg, Nazábal and Sutton's measure: the rows are alike, and the cells typed."""
     rows = [
-        line for n, line in enumerate(lines, 1) if n not in skipped and line.strip()[:1] not in "#"
+        line.rstrip("\n")[:_SNIFFED_WIDTH] for n, line in enumerate(lines, 1) if n not in skipped
     ]
+    rows = [row + "\n" for row in rows if row.strip() and not row.startswith("#")]
     n_short = bisect(list(accumulate(map(len, rows))), _SNIFFED_CHARACTERS)
     # A backslash or an apostrophe is plain text to us, so it must not count as quoting.
     # A NUL character is refused later, with its line.
-    sample = re.sub(r"[\\'~\0]", "x", "".join(rows[: max(n_short, 4)]))
+    sample = re.sub(r"[\\'~\0]", "x", "".join(rows[:n_short]))
     words = sample.split()  # any text has spaces: they count only between numbers
     has_numbers = 4 * sum(bool(_NUMBER.fullmatch(word)) for word in words) > len(words)
     sniff, others = partial(clevercsv.Sniffer().sniff, sample), "\t;|" + " " * has_numbers

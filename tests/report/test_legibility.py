@@ -1,15 +1,17 @@
-"""Tick labels can be read, and a spectrum is drawn across its columns."""
+"""A report can be read: its tick labels, its spectra, and its tables' numbers."""
 
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 from support import regressor
 
 from stable_elm.evaluation.validate.responses import Response, column_importances, spectrum_in
 from stable_elm.report import drawing
+from stable_elm.report.decision_page import write_round_page
 from stable_elm.report.ticks import space_ticks
 
 GRIDS = {
@@ -57,3 +59,10 @@ def test_a_spectrum_counts_as_one_input_and_numbered_features_do_not(is_smooth):
         assert found.positions.tolist() == list(range(922, 1002, 2))
         shares = column_importances(model, X, found)  # the variances are 4 and 1
         assert shares == pytest.approx({"922 nm to 1000 nm": 0.8, "t2": 0.2}, abs=0.06)
+
+
+def test_a_users_column_is_not_taken_for_a_score_of_the_same_name(tmp_path):
+    runs = pa.table({"coverage": [85.5], "auc": [0.0004], "dry_time": [3.0]})
+    write_round_page(tmp_path / "round.html", runs, None, None, [])
+    page = (tmp_path / "round.html").read_text(encoding="utf-8")
+    assert all(f">{text}<" in page for text in ("coverage", "85.5", "0.0004", "dry_time"))
