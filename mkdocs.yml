@@ -17,18 +17,19 @@ nav:
   - index.md
   - Tutorials:
       - tutorial-table.md
+      - tutorial-decision.md
       - tutorial-comparison.md
       - tutorial-campaign.md
       - tutorial-plant.md
+  - commands.md
   - Tables:
-      - models.md
       - tables.md
+      - models.md
       - files.md
       - data.md
       - intervals.md
       - units.md
       - streaming.md
-      - deployment.md
   - Studies and experiments:
       - comparing.md
       - papers.md
@@ -38,6 +39,9 @@ nav:
       - control.md
       - soft-sensors.md
       - forecasting.md
+  - In service:
+      - deployment.md
+      - monitoring.md
   - Methods:
       - methods.md
       - methods-decisions.md

@@ -110,3 +110,9 @@ def test_a_kind_of_dynamic_model_is_one_folder_and_two_lines(tmp_path):
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in stable_elm.__all__ if f"stable_elm.{name}\n" not in reference] == []
+
+
+def test_the_page_of_commands_lists_each_of_them():
+    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    commands = manual.main.list_commands(None)
+    assert sorted(re.findall(r"^\| `(\w+) ", page, re.MULTILINE)) == sorted(commands)
