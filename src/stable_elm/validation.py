@@ -17,6 +17,7 @@ from stable_elm.data.folds import Split, restricted
 from stable_elm.data.structure import Structure
 from stable_elm.data.subjects import without_column
 from stable_elm.data.targets import target_columns, without_slips
+from stable_elm.estimators._base.tasks import event_of
 from stable_elm.evaluation.validate import cautions, margins
 from stable_elm.evaluation.validate.baselines import baseline_outcomes
 from stable_elm.evaluation.validate.cross_validation import Folds
@@ -220,7 +221,7 @@ def validated(
 
     name, folds = type(estimator).__name__, folds_by(structure)
     outcomes, model = folds.outcomes(estimator)
-    results, second = {name: outcomes} | baseline_outcomes(folds, estimator), {}
+    results, second = {name: outcomes} | baseline_outcomes(folds, estimator, event_of(model)), {}
     tested = np.concatenate([test for _, test in folds.splits])
     n_independent = len(tested if structure.groups is None else np.unique(structure.groups[tested]))
     concerns = [*cautions.about_results(model, X, results, n_independent, False)]

@@ -125,3 +125,52 @@ def test_evaluate_remembers_a_stated_time_and_a_column_of_numbered_labels(cli):
     cli("fit", "later.csv", *roles, "--model", "elm", "--folds", "0", "-o", "m.elm")
     said = cli("evaluate", "m.elm", "later.csv", "--by", "shop").stdout
     assert "Over time, by 'lot'" in said and "(11 others)" in said
+
+
+def test_long_keys_stay_apart_and_numbers_can_be_labels(cli):
+    keys = 1234567890123456789 + np.arange(200) % 3
+    later = later_sales(0).drop(columns="miss").assign(key=keys, shop=np.arange(200) % 50)
+    later.to_csv("later.csv", index=False)
+    assert [row["segment"] for row in segments(cli, "key")] == list(map(str, keys[:3]))
+    job = "evaluate", "m.elm", "later.csv", "--by", "shop"
+    assert (
+        "0 to 5" in cli(*job).stdout and "(21 others)" in cli(*job, "--categorical", "shop").stdout
+    )
+
+
+def even_classes(first, later):
+    x = np.random.default_rng(0).normal(size=300)
+    y = np.where(x + np.sin(np.arange(300)) < -0.15, first, later)  # 45% are the first
+    (table := pd.DataFrame({"x": x, "w": 1 / 300, "y": y})).to_csv("d.csv", index=False)
+    return table
+
+
+def test_costs_are_not_put_on_a_guess_between_even_classes(cli):
+    table, fit = (
+        even_classes("churned", "stayed"),
+        ("fit", "d.csv", "--model", "elm", "-o", "m.elm"),
+    )
+    assert "--event" in cli(*fit, "--cost", "4:1", fails=True).stderr
+    assert "'chruned'" in cli(*fit, "--cost", "4:1", "--event", "chruned", fails=True).stderr
+    assert "rows of 'churned'" in cli(*fit, "--cost", "4:1", "--event", "Churned").stdout
+    model, X = load("m.elm"), table[["x", "w"]]
+    assert ((model.predict(X) == "churned") == (model.predict_proba(X)[:, 0] > 0.2)).all()
+    said = cli("evaluate", "m.elm", "d.csv", "--cost", "9:1", "--weight", "w").stdout
+    share = np.mean(table.y == "churned")
+    assert "by its weight" in said and f"of the {share:.4g} rows of 'churned'" in said
+
+
+@pytest.mark.parametrize("classes", [("No", "Yes"), (0, 1)])
+def test_a_plain_yes_is_the_event_of_even_classes(cli, classes):
+    even_classes(*classes)
+    said = cli("fit", "d.csv", "--model", "elm", "--cost", "4:1", "--folds", "0").stderr
+    assert f"It predicts {classes[1]!r} wherever" in said
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_monitor_says_when_rows_are_not_in_time_order(cli, step):
+    later_sales(0)
+    SALES[:200][::step].to_csv("later.csv", index=False)
+    assert ("not in the order of 'sold'" in cli("monitor", "m.elm", "later.csv").stderr) == (
+        step < 0
+    )

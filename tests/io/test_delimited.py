@@ -276,3 +276,11 @@ def test_a_title_with_commas_and_spaces_does_not_choose_the_delimiter(read, deli
     rows = "".join(f"{k},5{delimiter}{k},25\n" for k in range(9))
     table = read(f"Plant 7, week 12\n\nflow{delimiter}level\n{rows}")
     assert (table["flow"][2], table["level"][2]) == (2.5, 2.25)
+
+
+@pytest.mark.parametrize(("step", "kind"), [(1, str), (10**9, float)])
+def test_long_keys_are_codes_but_stamps_in_nanoseconds_are_numbers(read, step, kind):
+    values = [1711808100000000000 + k * step for k in range(5)]
+    assert read("a,b\n" + "".join(f"{value},1\n" for value in values))["a"] == list(
+        map(kind, values)
+    )

@@ -48,7 +48,8 @@ def _with_rounded_bias(row: Mapping[str, Any]) -> Mapping[str, Any]:
     """A bias has no digits beyond those of the error beside it."""
     if "bias" not in row or not 0 < row.get("rmse", 0) < math.inf:
         return row
-    return {**row, "bias": round(row["bias"], 3 - math.floor(math.log10(row["rmse"]))) + 0.0}
+    decimals = max(3 - math.floor(math.log10(row["rmse"])), 0)
+    return {**row, "bias": round(row["bias"], decimals) + 0.0}
 
 
 def grid_of(rows: Sequence[Mapping[str, Any]], are_scores: bool = True) -> list[list[str]]:

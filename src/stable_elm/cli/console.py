@@ -86,6 +86,10 @@ def check_outputs(
                 )
         if output.resolve() in seen:
             raise click.ClickException(f"Two outputs are both {output}. Give them different names.")
+        if kind == "report" and output.suffix.lower() in (".pdf", ".png", ".docx", ".xlsx", ".csv"):
+            raise click.ClickException(
+                f"Cannot write {output}: a report is HTML, so name it .html."
+            )
         check_writable(output, kind)
         try_folder_of(output)
         if kind == "table" and not is_sheet:

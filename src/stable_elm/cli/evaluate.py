@@ -16,8 +16,10 @@ from stable_elm.cli.console import Console, check_outputs, pass_console
 @options.truth
 @options.weight
 @options.by
+@options.repeatable("--categorical", help="For --by: take this column's numbers as labels.")
 @options.threshold
 @options.cost
+@options.event
 @options.require_targets
 @options.keep_outliers
 @options.report
@@ -31,18 +33,24 @@ def command(
     targets: tuple[str, ...],
     weight: str | None,
     by: tuple[str, ...],
+    categorical: tuple[str, ...],
     threshold: float | None,
     cost: Any,
+    event: str | None,
     report: Path | None,
     as_json: bool,
     read_options: Any,
 ) -> None:
     """Score a saved model on a table whose targets are known: overall, by segment and over time."""
     from stable_elm.cli.jobs.evaluating import evaluate_file
-    from stable_elm.cli.jobs.matching import load_table_model
+    from stable_elm.cli.jobs.matching import load_table_model, require_clear_event
 
     check_outputs({"report": report}, [model_file, data])
-    model = load_table_model(model_file, options.threshold_of(threshold, cost))
-    result = evaluate_file(model, data, read_options, targets, weight, by, bool(report))
+    model = load_table_model(model_file, options.threshold_of(threshold, cost), event)
+    if cost:
+        require_clear_event(model)
+    result = evaluate_file(
+        model, data, read_options, targets, weight, by, categorical, bool(report)
+    )
     facts = {"n_rows": len(result._tested), "targets": [one.target for one in result._outcomes]}
     console.show_validation(replace(result, _costs=cost), model, facts, report, as_json)

@@ -63,7 +63,7 @@ def command(
             now.campaign.settings.to_pydict()
         )
         file = in_memory(pa.table(cells))
-    extras, rows = gather(carried(file, keep)) if keep else None, None
+    extras, rows = gather(carried(file, keep, output)) if keep else None, None
     if background:
         rows = gather(inputs_in(open_for(model, background, read_options), model, read_options))
     table = Explainer(quantity, rows)(X := gather(inputs_in(file, model, read_options)))

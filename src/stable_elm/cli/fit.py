@@ -25,6 +25,7 @@ from stable_elm.estimators.registry import BY_FLAG
 )
 @options.threshold
 @options.cost
+@options.event
 @click.option("--order", metavar="LOW,MID,HIGH", help="The classes, if they have an order.")
 @click.option(
     "--model",
@@ -54,6 +55,7 @@ def command(
     class_weight: str | None,
     threshold: float | None,
     cost: Any,
+    event: str | None,
     order: str | None,
     family: str | None,
     settings: tuple[str, ...],
@@ -81,6 +83,8 @@ def command(
     roles = Roles(**options.checked_order(flags), ranking=ranking)
     if cost and class_weight:
         raise click.UsageError("--class-weight would distort the risks that --cost weighs.")
+    if event and not (cost or threshold):
+        raise click.UsageError("--event goes with --cost or --threshold.")
     if roles.group and scheduler:
         raise click.UsageError("--group needs the rows in memory, so it cannot use --scheduler.")
     choice = ModelChoice(
@@ -90,6 +94,8 @@ def command(
         options.threshold_of(threshold, cost),
         seed,
         read_options.keep_outliers,
+        event,
+        bool(cost),
     )
     fit = fit_file(data, read_options, roles, choice, folds, scheduler, bool(report))
     if output:

@@ -52,8 +52,10 @@ def command(
     summary = f"{'Alarm' if alarms else 'No alarm'} in {len(table):,} rows, {judged}."
     console.note(summary)
     for alarm in sorted(alarms, key=lambda alarm: alarm.is_on.argmax().item()):
-        end = "to the end" if alarm.is_on[-1] else f"in {alarm.is_on.sum():,} rows"
-        console.note(f"From row {np.argmax(alarm.is_on) + 1:,}, {end}: {alarm.reason}")
+        first, last = np.flatnonzero(alarm.is_on)[[0, -1]] + 1
+        how = "" if alarm.is_on[first:last].all() else "on and off "
+        end = "the end" if alarm.is_on[-1] else f"row {last:,}"
+        console.note(f"From row {first:,}, {how}to {end}: {alarm.reason}")
     if report:
         from stable_elm.report.monitor_page import write_monitor_page
 

@@ -59,7 +59,7 @@ threshold = click.option(
     "--threshold",
     type=SHARE,
     metavar="P",
-    help="Predict the rarer of two classes wherever its probability is above this.",
+    help="Of two classes, predict the event wherever its probability is above this.",
 )
 
 
@@ -79,6 +79,13 @@ cost = click.option(
     metavar="MISS:ALARM",
     callback=_costs,
     help="What a missed event and a false alarm cost. It sets the threshold.",
+)
+
+
+event = click.option(
+    "--event",
+    metavar="CLASS",
+    help="The class that --cost or --threshold is for. Default: the rare one.",
 )
 
 
@@ -102,7 +109,7 @@ table_output = click.option(
     "--output",
     "-o",
     type=OUTPUT_FILE,
-    help="Write here: Excel for a name ending in .xlsx, Parquet for .parquet, else CSV.",
+    help="Write here: Excel for a name ending in .xlsx, Parquet for .parquet, or else CSV.",
 )
 keep = repeatable("--keep", help="Copy this column to the output.")
 jobs = click.option(

@@ -28,6 +28,7 @@ def _levels(context: click.Context, option: click.Parameter, text: str | None) -
 @options.coverage
 @options.threshold
 @options.cost
+@options.event
 @click.option(
     "--quantiles",
     metavar="LEVELS",
@@ -46,17 +47,21 @@ def command(
     coverage: float,
     threshold: float | None,
     cost: Any,
+    event: str | None,
     quantiles: list[float],
     flag_outside: bool,
     read_options: Any,
 ) -> None:
     """Predict each row of a table, with intervals or probabilities."""
-    from stable_elm.cli.jobs.matching import load_table_model, open_for
-    from stable_elm.cli.jobs.predictions import predicted_tables
+    from stable_elm.cli.jobs.matching import load_table_model, open_for, require_clear_event
+    from stable_elm.cli.jobs.predictions import carried, predicted_tables
     from stable_elm.io.writing import write_tables
 
     check_outputs({"table": output}, [model_file, data])
-    model = load_table_model(model_file, options.threshold_of(threshold, cost))
+    model = load_table_model(model_file, options.threshold_of(threshold, cost), event)
+    if cost:
+        require_clear_event(model)
     file = open_for(model, data, replace(read_options, keeps_empty_rows=True))
-    tables = predicted_tables(model, file, read_options, keep, coverage, quantiles, flag_outside)
+    kept = carried(file, keep, output)
+    tables = predicted_tables(model, file, read_options, kept, coverage, quantiles, flag_outside)
     write_tables(tables, output, held_elsewhere=file.names)

@@ -7,6 +7,7 @@ import click
 
 import stable_elm
 from stable_elm._runtime.files import locked
+from stable_elm._runtime.text import cell
 from stable_elm.cli import options
 from stable_elm.cli.console import Console, check_outputs, pass_console
 
@@ -76,7 +77,9 @@ def command(
         stable_elm.save(model, output)
     n_rows = added.n_rows
     for target, error in added.errors.items():
-        click.echo(f"Before the update, on these rows: {added.measure} of {target} {error:.4g}")
+        click.echo(
+            f"Before the update, on these rows: {added.measure} of {target} {cell('', error)}"
+        )
     if how["offset_only"]:
         offsets = ", ".join(f"{offset:+.4g}" for offset in added.offset)
         console.note(f"After these {n_rows:,} rows, the offset of {output} is {offsets}.")

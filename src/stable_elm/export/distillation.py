@@ -148,7 +148,7 @@ def _estimator_like(large: BaseELM, n_hidden: int, penalty: Any) -> BaseELM:
     kind: Any = partial(ELMRegressor, target_bounds=dict(teacher.settings).get("target_bounds"))
     if isinstance(teacher.targets, Labels):
         kind = partial(
-            ELMClassifier, **{name: given[name] for name in ("class_weight", "threshold")}
+            ELMClassifier, **{name: given[name] for name in ("class_weight", "threshold", "event")}
         )
     return kind(
         n_hidden,

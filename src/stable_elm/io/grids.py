@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 
@@ -14,7 +14,7 @@ from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.progress import advancing
 from stable_elm._runtime.warnings import DataWarning, warn
-from stable_elm.io.inference import ColumnEvidence, Styles, convert
+from stable_elm.io.inference import ColumnEvidence, CopyEvidence, Styles, convert
 from stable_elm.io.layout import Block, Layout, TextRow, column_names
 from stable_elm.io.sheets import SheetContent
 from stable_elm.io.table_file import INDEX, Piece, ReadOptions, TableError, TableFile
@@ -177,7 +177,13 @@ def table_of_grids(grids: list[Grid], options: ReadOptions, is_large: bool) -> T
             yield pa.table({n: convert(block, places[n], r, missing) for n, r in readings.items()})
 
     def select(kinds: Mapping[str, str | None]) -> list[Piece]:
-        evidence = [ColumnEvidence(name, kind, options) for name, kind in kinds.items()]
+        silent = replace(options, note=lambda _: None)
+        evidence = [
+            CopyEvidence(name, None, silent)
+            if kind == "copy"
+            else ColumnEvidence(name, kind, options)
+            for name, kind in kinds.items()
+        ]
 
         def look(place: str, places: dict[str, int], block: Block) -> None:
             for column in evidence:

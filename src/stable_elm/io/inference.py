@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -27,8 +28,11 @@ _OF_KIND = {"number": (".", ",", "boolean", "clock"), "date": _DATE_ORDERS, None
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _NOUN = dict.fromkeys(_DATE_ORDERS, "a date") | {"boolean": "true or false", "clock": "a time"}
 _FEW = 10  # different words may be strays; so few different numbers may be categories
+_EXACT_DIGITS = 15
 _ABBREVIATION = re.compile(r"(?!(YES|NO|TRUE|FALSE)$)[A-Z][A-Z&/-]{1,5}")
 _PLAIN_FRACTION = re.compile(r"-?\d*\.(\d\d?|\d{4,})")
+_WHOLE_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./-]\d\d?[./-]\d{4})([ T][\d:.]+)?$"  # with no time zone
+_BARE_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?$"
 _WITH_UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d\s.,][^\d]{0,11}[23]?)")
 
 
@@ -195,12 +199,14 @@ class ColumnEvidence:
             self._look_for_codes(cells, numbers, bool(typed and typed.null_count == len(typed)))
 
     def _look_for_codes(self, cells: pa.Array, numbers: pa.Array, is_text_in_sheet: bool) -> None:
-        """Text that would lose something as a number: a leading zero, or 1.10 beside 1.1."""
+        """Text that would lose something as a number: a leading zero, 1.10 beside 1.1, or a key
+        so long that it would equal the next one."""
         self.is_all_digits = self.is_all_digits and pc.all(pc.ascii_is_decimal(cells)).as_py()
         if self.is_all_digits and self.code is None:
             padded = cells.filter(pc.match_substring_regex(cells, "^0."))
             self.code = padded[0].as_py() if len(padded) else None
-        if is_text_in_sheet and numbers.null_count == 0:
+        is_long = self.is_all_digits and pc.max(pc.binary_length(cells)).as_py() > _EXACT_DIGITS
+        if (is_text_in_sheet or is_long) and numbers.null_count == 0:
             first_of: dict[float, str] = {}
             for cell, number in zip(read_text(cells).to_pylist(), numbers.to_pylist(), strict=True):
                 if first_of.setdefault(number, cell) != cell:
@@ -342,3 +348,26 @@ class ColumnEvidence:
 def _is_word(cell: str) -> bool:
     """Text such as "<0.1" or "inf" says something of the value, so it is no mere blank."""
     return not re.search(r"\d|(?i:^\W*inf)", cell)
+
+
+class CopyEvidence(ColumnEvidence):
+    """A column that is only copied gets a type if nothing is lost, or else stays as written."""
+
+    is_plain: bool = True
+
+    def add(self, block: Block, position: int, place: str) -> None:
+        super().add(block, position, place)
+        written = block.columns[position]
+        if block.numbers:  # a sheet's own numbers are sound, and its numbers in text stay text
+            written = written.filter(block.numbers[position].is_null())
+        written = written.filter(pc.not_equal(written, ""))
+        pattern = _WHOLE_DATE if block.numbers else f"{_WHOLE_DATE}|{_BARE_NUMBER}"
+        self.is_plain &= pc.all(pc.match_substring_regex(written, pattern), min_count=0).as_py()
+        distinct = written.unique()  # 1.10 beside 1.1 is a code
+        self.is_plain &= len(_without_idle_zeros(distinct).unique()) == len(distinct)
+
+    def decide(self, styles: Styles) -> str:
+        with suppress(TableError):
+            if self.is_plain and (reading := self._reading(styles)) in (".", ",", *_DATE_ORDERS):
+                return reading
+        return "verbatim"

@@ -57,8 +57,8 @@ class TableFile:
     """An opened file whose columns are named, but not yet typed or read.
 
     ``select`` takes the wanted columns, each with the kind that it must have: "number", "date",
-    one of `TEXT_KINDS`, "verbatim" (as written), or None to infer it. A grid also has "line",
-    which gives each row's line number.
+    one of `TEXT_KINDS`, "verbatim" (as written), "copy" (typed only where nothing is lost), or None
+    to infer it. A grid also has "line", which gives each row's line number.
     """
 
     names: list[str]

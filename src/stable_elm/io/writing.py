@@ -104,6 +104,10 @@ def _holds_results(header: list[str]) -> bool:
     return are_steps or any(re.fullmatch(_RESULT, name) for name in header)
 
 
+def keeps_types(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in (".xlsx", *_PARQUET)
+
+
 def check_table_output(path: Path) -> None:
     """What can be known before the table is. Only our own results may be replaced."""
     if path.suffix.lower() in (".xls", ".gz", ".json", ".tsv"):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 from scipy.stats import binom
 
 from stable_elm._numerics.arrays import Array
@@ -108,6 +109,8 @@ def small_risks(ax: Axes, events: Events) -> None:
     ax.set(xscale="log", yscale="log", ylim=(least := stated.min() / 2, 1.2))
     ax.plot(none := stated[achieved == 0], np.full(len(none), 1.2 * least), "v", color=BLUE)
     ax.set(xlabel=f"stated risk of {label(events.label, 16)}", ylabel="share that happened")
+    if stated.max() < 100 * stated.min():  # or there might be only one tick
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     as_percent(ax.xaxis, ax.yaxis)
 
 
@@ -177,8 +180,13 @@ def response_curve(ax: Axes, response: Response) -> None:
         ax.plot(points, curve, "o" if has_levels else ".-")[0] for curve in response.curves.values()
     ]
     if has_levels:
-        ax.set_xticks(points, labels(response.grid.tolist(), 14))
+        ax.set_xticks(points, labels(response.grid.tolist(), 24))
         ax.margins(x=0.2)
+    elif len(points) == 2 and points.dtype.kind == "f":  # a flag has nothing between its values
+        ax.set_xticks(points)
+        for line in lines:
+            line.set(linestyle="", marker="o")
+        ax.margins(x=0.5)
     if len(lines) > 1:
         legend_above(ax, lines, labels(list(response.curves), 14), ncols=3)
     ax.set(xlabel=label(response.column), ylabel=label(response.quantity))
@@ -188,12 +196,15 @@ def spectrum(axes: Any, found: Spectrum, shares: dict[str, float]) -> None:
     """Some rows across the columns, above each column's share in the variation."""
     rows, importance = axes[:, 0]
     rows.plot(found.positions, found.rows.T, color=BLUE, alpha=0.3, linewidth=0.7)
-    rows.set(ylabel="some of the rows")
+    rows.set(ylabel="value")
     importance.sharex(rows)
     heights = np.array([shares[name] for name in found.columns])
     heights /= heights.sum() or 1.0
     importance.fill_between(found.positions, heights, color=ORANGE, linewidth=0, step="mid")
-    importance.set(xlabel="number in the column's name", ylabel="share within the spectrum")
+    importance.set(
+        xlabel=" to ".join(labels([found.columns[0], found.columns[-1]])),
+        ylabel="share within the spectrum",
+    )
     as_percent(importance.yaxis)
 
 

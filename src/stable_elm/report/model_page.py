@@ -69,7 +69,7 @@ def _thresholds(events: Events, costs: Costs | None) -> Section:
         f"cost counts {used.miss:g} for a miss and {used.alarm:g} for a false alarm, for which the "
         f"best threshold is {used.threshold:.3g}. Set your own with --cost MISS:ALARM."
     )
-    caption = "Honest risks stay in the grey band. A triangle marks rows with no event."
+    caption = "Honest risks stay in the grey band. Any triangle marks rows with no event."
     pictures = [picture(caption, drawing.small_risks, events)]
     return Section("Choosing a threshold", text, events.table(used), pictures)
 
@@ -88,7 +88,7 @@ def _drivers(model: Any, X: Any, outcomes: list[Outcome]) -> Section:
     pictures, spectrum = [], spectrum_in(model, X)
     shares = columns = column_importances(model, X)
     if spectrum:  # whose columns never move one at a time
-        caption = "The spectrum, and how much shuffling each column changes the predictions."
+        caption = "Some rows' spectra, and how much shuffling each column changes the predictions."
         plot = picture(caption, drawing.spectrum, spectrum, columns, is_wide=True, grid=(2, 1))
         pictures.append(plot)
         shares = column_importances(model, X, spectrum)

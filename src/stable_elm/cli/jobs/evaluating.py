@@ -10,14 +10,14 @@ from sklearn.base import is_classifier
 
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import state_of
-from stable_elm.cli.jobs.matching import labelled_for, open_for
+from stable_elm.cli.jobs.matching import labelled_for, open_for, time_among
 from stable_elm.cli.jobs.sparse_files import SparseRows
 from stable_elm.data.folds import restricted
 from stable_elm.data.labelled_table import LabelledTable
 from stable_elm.data.structure import Structure
 from stable_elm.data.targets import target_columns
-from stable_elm.data.time_order import time_column_of
 from stable_elm.estimators._base.base_elm import BaseELM
+from stable_elm.estimators._base.tasks import event_of
 from stable_elm.evaluation.validate import cautions
 from stable_elm.evaluation.validate.baselines import baseline_outcomes
 from stable_elm.evaluation.validate.cross_validation import Folds
@@ -28,7 +28,6 @@ from stable_elm.evaluation.validate.screened import (
     screens_targets,
     sound_rows,
 )
-from stable_elm.io.columns import plain_table
 from stable_elm.io.reading import find_columns
 from stable_elm.io.table_file import ReadOptions
 from stable_elm.validation import Validation, recall_note
@@ -44,19 +43,19 @@ def evaluate_file(
     targets: tuple[str, ...],
     weight: str | None,
     by: tuple[str, ...],
+    categorical: tuple[str, ...],
     is_for_page: bool,
 ) -> Validation:
     file, name = open_for(model, path, options), type(model).__name__
     coverages = COVERAGES if is_for_page else COVERAGES[-1:]
     if rows := SparseRows.for_model(model, file, options, targets, weight, by, is_for_page):
-        results = _about_event(
-            {name: outcomes_of(model, rows.X, rows.typed_for(model), coverages)}, model
-        )
+        results = {name: outcomes_of(model, rows.X, rows.typed_for(model), coverages)}
         method = f"The saved model on {len(rows.y):,} rows:"
         return Validation(method, (), results, np.arange(len(rows.y)), len(rows.y), model, rows.X)
     # These may be inputs too, so they get names that no column has.
     carried = {column: f"\0{column}" for column in find_columns(by, file.names)}
-    table = labelled_for(model, file, targets, options, weight, carried)
+    as_labels = find_columns(categorical, file.names)
+    table = labelled_for(model, file, targets, options, weight, carried, as_labels)
     some = table.subsample(_MOST_ROWS_FOR_BASELINES)
     X, y = some.in_hand()
     is_screened = screens_targets(model) and not options.keep_outliers
@@ -64,7 +63,7 @@ def evaluate_file(
     if bad:
         codes = listing(np.concatenate(list(bad.values())).tolist())
         options.note(f"Rows whose target is {codes} are not scored (keep with --keep-outliers).")
-    time = _time_among(model, X)
+    time = time_among(model, X)
     outcomes, beside = _scored(model, table, bad, coverages, [*time, *carried.values()])
     results, n_rows = {name: outcomes}, len(outcomes[0].truth)
     method = f"The saved model on {n_rows:,} rows"
@@ -72,7 +71,7 @@ def evaluate_file(
         first, independent = next(iter(target_columns(y).values())), Structure()
         splits = independent.splits(first, is_classifier(model), 5, np.random.default_rng(0))
         folds = Folds(X, y, restricted(splits, at), independent, some.weights)
-        results |= baseline_outcomes(folds, model, _event_of(model))
+        results |= baseline_outcomes(folds, model, event_of(model))
         method += f", beside baselines cross-validated on {len(at):,} of them"
     elif is_for_page:
         raise ValueError("A report needs at least two rows.")
@@ -81,24 +80,12 @@ def evaluate_file(
             f"The model has learned {share:.0%} of these rows, so this is its training error, and "
             f"not its error on new rows. {method}"
         )
-    results = _about_event(results, model)
     concerns = *cautions.about_results(model, X, results, n_rows, True), *cautions.about_rows(X)
     method += f"{recall_note(results)}:"
     result = Validation(method, concerns, results, np.arange(n_rows), n_rows, model, X)
     result = replace(result, _is_unseen=share <= _LEAST_LEARNED_SHARE)
     result = result._split_by(beside.select(time), is_time=True)
     return result._split_by(beside.select(list(carried.values())).rename_columns(list(carried)))
-
-
-def _time_among(model: BaseELM, X: pa.Table) -> list[str]:
-    """The name of the input that gives the time, if any: as in the fit, or else by these rows."""
-    fitted = state_of(model)
-    inputs, moving = fitted.inputs, fitted.outside_rule.open_columns
-    for name, kind, span in zip(inputs.labels, inputs.kinds, inputs.spans, strict=True):
-        if kind == "number" and span.start in moving:  # every date moves, but only one number
-            return [name]
-    position = time_column_of(plain_table(X))
-    return [] if position is None else [X.column_names[position]]
 
 
 def _scored(
@@ -113,18 +100,3 @@ def _scored(
                 parts.append(outcomes_of(model, X.take(at), truth.take(at), coverages, weights))
                 beside.append(columns.select(kept).take(at))
     return pooled(parts), pa.concat_tables(beside, promote_options="permissive")
-
-
-def _event_of(model: Any) -> Any:
-    """The class that the model's threshold is for, if it has one."""
-    if getattr(model, "threshold", None) is None:
-        return None
-    state_of(model).require_two_classes()
-    return model.classes_.tolist()[state_of(model).rare_class]
-
-
-def _about_event(results: dict[str, list[Any]], model: Any) -> dict[str, list[Outcome]]:
-    """A miss is of the model's own event, even in a file where most rows are events."""
-    if (event := _event_of(model)) is None:
-        return results
-    return {name: [replace(outcome, event=event)] for name, (outcome,) in results.items()}

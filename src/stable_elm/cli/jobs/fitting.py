@@ -14,6 +14,7 @@ from sklearn.base import is_classifier
 
 from stable_elm._runtime.state import set_state, state_of
 from stable_elm.cli.jobs.learning import training_data
+from stable_elm.cli.jobs.matching import require_clear_event
 from stable_elm.cli.jobs.sparse_files import SparseRows, is_wide, lacks_names
 from stable_elm.data.encoding.encoder import TableEncoder
 from stable_elm.data.labelled_table import LabelledTable
@@ -21,6 +22,7 @@ from stable_elm.data.roles import Roles
 from stable_elm.data.structure import Structure
 from stable_elm.data.time_order import time_numbers
 from stable_elm.data.training_file import training_table
+from stable_elm.estimators._base.tasks import event_of
 from stable_elm.estimators.registry import BY_FLAG
 from stable_elm.io.reading import find_columns, open_table
 from stable_elm.io.table_file import ReadOptions, TableFile
@@ -38,6 +40,8 @@ class ModelChoice:
     threshold: float | None = None
     seed: int = 0
     keeps_outliers: bool = False
+    event: str | None = None
+    has_costs: bool = False
 
     def build(self, family: str, task: str, as_given: Sequence[str] = ()) -> Any:
         encoder, is_classes = TableEncoder(use=tuple(as_given) or None), task == "classification"
@@ -45,7 +49,7 @@ class ModelChoice:
         model.set_params(
             **{"drop_outliers": not self.keeps_outliers} | parsed_settings(self.settings)
         )
-        for name in ("class_weight", "threshold"):
+        for name in ("class_weight", "threshold", "event"):
             if (value := getattr(self, name)) is not None:
                 if task != "classification":
                     also = ", as is --cost" * (name == "threshold")
@@ -124,6 +128,12 @@ def fit_file(
     model = choice.build(family := family or "auto", task, table.as_given)
     table, said = stated_roles(table, roles)  # so that a bad column is refused before the fit
     _fit(model, file, table, scheduler, said, options)
+    if choice.has_costs:
+        require_clear_event(model)
+    if (event := event_of(model)) is not None:
+        options.note(
+            f"It predicts {event!r} wherever its probability is above {model.threshold:.3g}."
+        )
     facts = {"task": task, "n_rows": table.n_rows, "targets": list(table.targets)}
     facts |= {"inputs": table.inputs, "model": family}
     if len((complete := table.complete()).sample) < len(table.sample) and n_folds:
@@ -168,11 +178,6 @@ def _fit(
         what = "log odds are divided" if is_classifier(model) else "intervals are widened"
         factor = fitted.drift.factors.max()
         options.note(f"Errors grow on later rows, so there the model's {what} by {factor:.2g}.")
-    if getattr(model, "threshold", None):
-        rare = model.classes_.tolist()[state_of(model).rare_class]
-        options.note(
-            f"It predicts {rare!r} wherever its probability is above {model.threshold:.3g}."
-        )
 
 
 def column_named(table: LabelledTable, typed: str | None) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,16 +12,21 @@ from stable_elm._runtime.checks import listing
 from stable_elm._runtime.state import state_of
 from stable_elm.data.labelled_table import LabelledTable, inputs_and_targets
 from stable_elm.data.targets import Labels
+from stable_elm.data.time_order import time_column_of
 from stable_elm.estimators._base.base_elm import BaseELM
 from stable_elm.estimators._base.pipelines import single_estimator
+from stable_elm.estimators._base.tasks import event_of
+from stable_elm.io.columns import plain_table
 from stable_elm.io.reading import find_columns, gather, match_columns, open_table
 from stable_elm.io.table_file import INDEX, Piece, ReadOptions, TableError, TableFile
 from stable_elm.models.fitted import Fitted
 from stable_elm.persist.model_file import load
 
 
-def load_table_model(path: Path, threshold: float | None = None) -> BaseELM:
-    """A ``threshold`` replaces the model's own."""
+def load_table_model(
+    path: Path, threshold: float | None = None, event: str | None = None
+) -> BaseELM:
+    """A ``threshold`` or an ``event`` replaces the model's own."""
     model = load(path)
     if hasattr(model, "simulate"):
         raise ValueError(f"{path} is a dynamic model: use stable-elm simulate.")
@@ -31,7 +37,25 @@ def load_table_model(path: Path, threshold: float | None = None) -> BaseELM:
                 f"--threshold and --cost are for classes, and {path} predicts numbers."
             )
         model.set_params(threshold=threshold)
+    if event is not None:
+        if threshold is None:
+            raise ValueError("--event goes with --cost or --threshold.")
+        model.set_params(event=event)
     return model
+
+
+def require_clear_event(model: Any) -> None:
+    """Costs for the wrong class reverse every decision, so even classes need a plain "yes"."""
+    fitted, event = state_of(model), event_of(model)
+    if model.event is not None or fitted.class_totals is None:
+        return
+    totals = fitted.class_totals[list(fitted.targets.columns[0])]
+    is_yes = not isinstance(event, str) or event.lower() in ("yes", "y", "true", "1", "positive")
+    if totals[fitted.rare_class] > totals.min() and not is_yes:
+        raise ValueError(
+            f"The classes {listing(model.classes_.tolist())} are about as common. Name the one "
+            "that is costly to miss with --event."
+        )
 
 
 def open_for(model: BaseELM, path: Path, options: ReadOptions) -> TableFile:
@@ -127,10 +151,12 @@ def labelled_for(
     options: ReadOptions,
     weight: str | None = None,
     carried: Mapping[str, str] | None = None,
+    as_labels: Collection[str] = (),
 ) -> LabelledTable:
     """The file's rows with the model's inputs and targets, under the model's names.
 
-    ``carried`` gives further columns of the file, each with the name that it is to have.
+    ``carried`` gives further columns of the file, each with the name that it is to have. They
+    are read as the model reads them, unless they are to be read ``as_labels``.
     """
     fitted: Fitted = state_of(model)
     names, types, kinds = _target_columns(fitted, file, named)
@@ -140,6 +166,7 @@ def labelled_for(
     known = input_kinds(fitted) | kinds
     pieces = select_as(file, fitted, known, options)
     target_names = list(fitted.targets.names or names)
+    known |= dict.fromkeys(as_labels, "category")
     extras = file.select({name: known.get(name) for name in carried}) if carried else []
 
     def renamed(number: int) -> Iterator[pa.Table]:
@@ -205,3 +232,14 @@ def _target_columns(
             "A file with no header must follow the training file's layout; leave out --target."
         )
     return names, types, kinds
+
+
+def time_among(model: BaseELM, X: pa.Table) -> list[str]:
+    """The name of the input that gives the time, if any: as in the fit, or else by these rows."""
+    fitted = state_of(model)
+    inputs, moving = fitted.inputs, fitted.outside_rule.open_columns
+    for name, kind, span in zip(inputs.labels, inputs.kinds, inputs.spans, strict=True):
+        if kind == "number" and span.start in moving:  # every date moves, but only one number
+            return [name]
+    position = time_column_of(plain_table(X))
+    return [] if position is None else [X.column_names[position]]

@@ -4,16 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from stable_elm._runtime.state import state_of
-from stable_elm.cli.jobs.matching import open_for, with_any_targets
+from stable_elm._runtime.warnings import DataWarning, warn
+from stable_elm.cli.jobs.matching import open_for, time_among, with_any_targets
 from stable_elm.cli.jobs.plant_files import read_for, read_record
 from stable_elm.dynamics.plant import Plant
 from stable_elm.estimators._base.pipelines import single_estimator
 from stable_elm.evaluation.monitor.observed import Observed
 from stable_elm.evaluation.monitor.observed_plants import of_plant
 from stable_elm.evaluation.monitor.observed_tables import of_table_model
+from stable_elm.io.columns import value_numbers
 from stable_elm.io.reading import find_columns
 from stable_elm.io.table_file import ReadOptions
 
@@ -29,8 +32,16 @@ def observe_file(
         return of_plant(state_of(model), u, y, record.time), stamps
     model = single_estimator(model, "monitor")
     file = open_for(model, path, replace(options, keeps_empty_rows=True))
-    observed = of_table_model(model, *with_any_targets(model, file, targets, options))
-    if time is None:
-        return observed, None
-    (time,) = find_columns([time], file.names)
-    return observed, pa.table({time: read_record(file, [], time).time})
+    X, y = with_any_targets(model, file, targets, options)
+    stamps = None
+    if time is not None:
+        (time,) = find_columns([time], file.names)
+        stamps = pa.table({time: read_record(file, [], time).time})
+    clock = X.select(time_among(model, X)) if stamps is None else stamps
+    if clock.num_columns and (np.diff(value_numbers(clock[0].drop_null())) < 0).any():
+        warn(
+            f"The rows are not in the order of {clock.column_names[0]!r}, but are judged as they "
+            "stand. Sort them, with the oldest first.",
+            DataWarning,
+        )
+    return of_table_model(model, X, y), stamps

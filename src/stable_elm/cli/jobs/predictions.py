@@ -1,6 +1,7 @@
 """The columns that ``predict`` writes, and those that ``--keep`` carries through."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,21 +13,22 @@ from stable_elm.cli.jobs.matching import inputs_in
 from stable_elm.cli.jobs.sparse_files import SparseRows
 from stable_elm.io.reading import find_columns, gather
 from stable_elm.io.table_file import Piece, ReadOptions, TableFile
+from stable_elm.io.writing import keeps_types
 
 
 def predicted_tables(
-    model: Any, file: TableFile, options: ReadOptions, keep: tuple[str, ...], *asked: Any
+    model: Any, file: TableFile, options: ReadOptions, kept: list[Piece], *asked: Any
 ) -> Iterator[pa.Table]:
     """One for each part of the file. ``asked`` are the last arguments of `prediction_columns`."""
-    kept, n_rows = carried(file, keep), 0
+    n_rows = 0
     if rows := SparseRows.for_model(model, file, options):
-        parts, extras = iter([rows.X]), iter([gather(kept)] if keep else [])
+        parts, extras = iter([rows.X]), iter([gather(kept)] if kept else [])
     else:
         parts, extras = _parts(inputs_in(file, model, options)), _parts(kept)
     with advancing("Predicting", None) as advance:
         for X in parts:
             table = pa.table(prediction_columns(model, X, *asked))
-            yield with_carried(next(extras), table) if keep else table
+            yield with_carried(next(extras), table) if kept else table
             advance(len(table))
             n_rows += len(table)
     if not n_rows:
@@ -72,8 +74,10 @@ def prediction_columns(
     return columns | ({"outside_training": model.outside_training(X)} if flag_outside else {})
 
 
-def carried(file: TableFile, keep: tuple[str, ...]) -> list[Piece]:
-    return file.select(dict.fromkeys(find_columns(keep, file.names), "verbatim")) if keep else []
+def carried(file: TableFile, keep: tuple[str, ...], output: Path | None = None) -> list[Piece]:
+    """As they were written, or with their types if the output has types."""
+    kind = "copy" if keeps_types(output) else "verbatim"
+    return file.select(dict.fromkeys(find_columns(keep, file.names), kind)) if keep else []
 
 
 def with_carried(extras: pa.Table, table: pa.Table) -> pa.Table:

@@ -57,7 +57,7 @@ from stable_elm.models.joint import mixing_across
 from stable_elm.models.predictor import Predictor
 
 _MOST_TRIAL_ROWS = 1500
-_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "device", "drop_outliers", "threshold")
+_FREE_BETWEEN_BATCHES = ("block_size", "calibrate", "device", "drop_outliers", "event", "threshold")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

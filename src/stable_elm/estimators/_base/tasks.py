@@ -14,6 +14,7 @@ from stable_elm._runtime.checks import (
     check_integer,
     check_number,
     checked_levels,
+    listing,
     make_rng,
 )
 from stable_elm._runtime.locks import lock_of
@@ -23,6 +24,7 @@ from stable_elm.data.class_weights import check_class_weight
 from stable_elm.data.cluster import map_lazily
 from stable_elm.data.targets import Labels, RealTargets
 from stable_elm.estimators._base.base_elm import BaseELM, refuse_overflow
+from stable_elm.io.columns import level_name
 from stable_elm.io.frames import in_memory, is_dask, row_weights
 from stable_elm.models.bounds import Bounds
 from stable_elm.models.draws import draws
@@ -187,7 +189,35 @@ def measured_at(fitted: Fitted, y: Any, n_rows: int) -> Array:
 
 
 def votes_of(model: Any) -> Answer:
-    return model._solved_state.votes(_threshold(model))
+    return model._solved_state.votes(_bar(model))
+
+
+def _bar(model: Any) -> float | None:
+    """The threshold for the rare class. Above p for one class is below 1 - p for the other."""
+    if (threshold := _threshold(model)) is None:
+        return None
+    fitted = model._predicting_state
+    return threshold if _event_among(fitted, model.event) == fitted.rare_class else 1 - threshold
+
+
+def event_of(model: Any) -> Any:
+    """The label that a fitted model's threshold is for. None if it has none, or is not ours."""
+    if not isinstance(model, Classification) or model.threshold is None:
+        return None
+    return model.classes_.tolist()[_event_among(model._predicting_state, model.event)]
+
+
+def _event_among(fitted: Fitted, event: Any) -> int:
+    """Its position among the two classes. The label may be given as text, in any case."""
+    fitted.require_two_classes()
+    if event is None:
+        return fitted.rare_class
+    labels = fitted.targets.classes[0].tolist()
+    if event in labels:
+        return int(labels.index(event))
+    if level_name(event).lower() not in (names := [level_name(label).lower() for label in labels]):
+        raise ValueError(f"The event must be one of the classes {listing(labels)}; got {event!r}.")
+    return names.index(level_name(event).lower())
 
 
 def _threshold(model: Any) -> float | None:
@@ -229,11 +259,14 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         total. The probabilities are then those of the weighted rows.
     threshold : float in (0, 1), optional
         For two classes: predict the rare one wherever its probability is above this. If each has
-        at least 40% of the rows, that is the later one.
+        at least 40% of the rows, that is the later one in ``classes_``, such as 1, True or "yes".
+    event : label, optional
+        The class that ``threshold`` is for, if not that one.
     """
 
     class_weight: str | dict[Any, float] | None = None
     threshold: float | None = None
+    event: Any = None
 
     _target_kind = Labels
 
@@ -241,6 +274,7 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         super()._check_fitted(fitted)
         if len(fitted.targets.order) > 1 and self.threshold:  # a second class may come later
             fitted.require_two_classes()
+            _event_among(fitted, self.event)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -280,7 +314,7 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         """Return each row's label: the most probable one, unless there is a ``threshold``."""
         # Without a threshold the largest score wins, which needs no calibration.
         fitted = self._predicting_state if _threshold(self) is None else self._solved_state
-        votes = fitted.votes(self.threshold)
+        votes = fitted.votes(_bar(self))
 
         def labels(rows: Array, cells: Any) -> tuple[Array]:
             return (fitted.targets.decode(map(refuse_overflow, votes(NUMPY, rows, cells))),)

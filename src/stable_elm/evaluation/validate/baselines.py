@@ -21,13 +21,13 @@ from stable_elm.evaluation.validate.screened import screens_targets
 from stable_elm.io.sparse import is_sparse
 
 
-def baseline_outcomes(folds: Folds, model: Any, event: Any = None) -> dict[str, list[Outcome]]:
+def baseline_outcomes(folds: Folds, model: Any, event: Any) -> dict[str, list[Outcome]]:
     """On the same folds. The linear one has the model's encoder, class weights and threshold.
 
-    The threshold is for the class ``event``, or else for the rarer one.
+    ``event`` is the class that the threshold is for, if there is one.
     """
 
-    def by_target(baseline: Any, X: Any) -> list[Outcome]:
+    def by_target(baseline: Any, X: Any) -> list[Any]:
         return [
             replace(replace(folds, X=X, y=without_slips(y)).outcomes(baseline)[0][0], target=target)
             for target, y in target_columns(folds.y).items()
@@ -44,10 +44,11 @@ def baseline_outcomes(folds: Folds, model: Any, event: Any = None) -> dict[str, 
             results["baseline: linear"] = folds.outcomes(ridge)[0]
         return results
     settings = (getattr(model, name, None) for name in ("class_weight", "threshold"))
-    return {
+    results = {
         "baseline: commonest class": by_target(DummyClassifier(), no_inputs),
         "baseline: linear": by_target(_Logistic(encoder, *settings, event), folds.X),
     }
+    return {name: [replace(one, event=event) for one in own] for name, own in results.items()}
 
 
 @dataclass(eq=False, repr=False)

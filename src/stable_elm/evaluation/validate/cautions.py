@@ -9,6 +9,7 @@ import pyarrow as pa
 from stable_elm._numerics.arrays import Array
 from stable_elm._runtime.checks import listing
 from stable_elm._runtime.text import cell
+from stable_elm.evaluation.validate.events import Costs, Events
 from stable_elm.evaluation.validate.outcomes import HEADLINE_COVERAGE, Outcome, RegressionOutcome
 from stable_elm.evaluation.validate.responses import column_importances, has_columns
 from stable_elm.io.columns import plain_table
@@ -29,6 +30,7 @@ def about_results(
             yield unknown
         elif len(baselines) == 2:
             yield from _against_baselines(model, X, outcome, *baselines, is_saved=is_saved)
+        yield from _about_cost(outcome, getattr(model, "threshold", None))
         if isinstance(outcome, RegressionOutcome):
             n = min(n_independent, len(outcome.truth))
             yield from _about_bias(outcome, n)
@@ -75,14 +77,22 @@ def _against_baselines(
             else " The inputs say little about it."
         )
         yield f"For {name} the model is hardly better than a constant guess.{cause}"
-    elif is_saved and linear.loss < 0.7 * outcome.loss:
+    elif is_saved and naive.loss > 0 and linear.loss < 0.7 * outcome.loss:
         yield f"For {name} a linear fit to these rows does much better: the model may be stale."
     elif not is_saved and outcome.loss >= linear.loss > 0:
-        yield f"For {name} a linear model does as well, and is easier to explain."
+        yield f"For {name} a linear model does as well or better, and is easier to explain."
     if outcome.error < 0.02 * naive.error and has_columns(model):
         (leader, share), *others = column_importances(model, X).items()
         if share > 0.95 and others:
             yield f"{leader!r} alone all but gives {name}. Will it be known when you predict?"
+
+
+def _about_cost(outcome: Outcome, threshold: float | None) -> Iterator[str]:
+    if threshold and (events := Events.of(outcome, is_asked=True)) and events.n_events:
+        costs, every = Costs.implied_by(threshold), np.ones(len(events.happened), bool)
+        least, name = min((events.cost(every, costs), "every"), (events.cost(~every, costs), "no"))
+        if events.cost(events.is_flagged, costs) > least:
+            yield f"On these rows it would cost less to flag {name} row than to follow the model."
 
 
 def _about_bias(outcome: RegressionOutcome, n: int) -> Iterator[str]:

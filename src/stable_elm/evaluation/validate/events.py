@@ -35,6 +35,7 @@ class Events:
     is_flagged: Array
     chances: Array
     weights: Array
+    is_weighted: bool
 
     @classmethod
     def of(cls, outcome: Any, is_asked: bool = False) -> Self | None:
@@ -46,7 +47,7 @@ class Events:
         label = outcome.rare_class
         weights = np.ones(len(outcome.truth)) if outcome.weights is None else outcome.weights
         flags = outcome.truth == label, outcome.predicted == label
-        events = cls(label, *flags, outcome.chances_of(label), weights)
+        events = cls(label, *flags, outcome.chances_of(label), weights, outcome.weights is not None)
         return events if is_asked or np.average(flags[0], weights=weights) < _RARE else None
 
     @property
@@ -54,8 +55,8 @@ class Events:
         return float(self.weights @ self.happened)
 
     def take(self, at: Array) -> Self:
-        columns = self.happened, self.is_flagged, self.chances, self.weights
-        return type(self)(self.label, *(column[at] for column in columns))
+        names = "happened", "is_flagged", "chances", "weights"
+        return replace(self, **{name: getattr(self, name)[at] for name in names})
 
     def scaled_to(self, other: "Events") -> Self:
         """With as many events and other rows, so that counts on a sample compare with theirs."""
@@ -73,16 +74,23 @@ class Events:
         _, missed, false = self.counts(is_flagged)
         return costs.miss * missed + costs.alarm * false
 
+    def amount(self, weight: float) -> float:
+        """A count of rows, unless they have weights that are not whole."""
+        return weight if self.is_weighted and np.any(self.weights % 1) else round(weight)
+
     def scores(self, costs: Costs | None) -> dict[str, float]:
-        found, _, false = self.counts(self.is_flagged)
-        scores: dict[str, float] = {"found": round(found), "false_alarms": round(false)}
+        found, _, false = map(self.amount, self.counts(self.is_flagged))
+        scores = {"found": found, "false_alarms": false}
         return scores | ({"cost": self.cost(self.is_flagged, costs)} if costs else {})
 
     def in_words(self, costs: Costs | None) -> str:
         found, missed, false = self.counts(self.is_flagged)
+        amounts = found, found + missed, false, float(self.weights @ ~self.happened)
+        hits, events, alarms, others = (cell("cost", float(self.amount(n))) for n in amounts)
+        opening = "Counting each row by its weight, it" if self.is_weighted else "It"
         text = (
-            f"It finds {found:,.0f} of the {found + missed:,.0f} rows of {self.label!r}, with "
-            f"{false:,.0f} false alarms among the {self.weights @ ~self.happened:,.0f} others."
+            f"{opening} finds {hits} of the {events} rows of {self.label!r}, with {alarms} false "
+            f"alarms among the {others} others."
         )
         if costs is None:
             return text
@@ -101,7 +109,7 @@ class Events:
             rows.append(
                 {
                     "threshold": threshold,
-                    "flagged": round(found + false),
+                    "flagged": self.amount(found + false),
                     "precision": found / (found + false) if found + false else None,
                     "recall": found / (found + missed) if found + missed else None,
                     "cost": self.cost(is_flagged, costs),

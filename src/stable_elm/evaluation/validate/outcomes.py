@@ -11,6 +11,7 @@ from stable_elm._numerics.arrays import Array, root_mean_square
 from stable_elm._runtime.values import cached_property
 from stable_elm._runtime.warnings import CoverageWarning, suppress_warnings
 from stable_elm.data.targets import RARE_SHARE, respelled, target_columns
+from stable_elm.estimators._base.tasks import event_of
 from stable_elm.evaluation.validate.events import Costs, Events
 
 HEADLINE_COVERAGE = 0.95
@@ -107,7 +108,7 @@ class ClassOutcome:
     chance_of_truth: Array | None
     chances: dict[Any, Array]  # by class; none where there are very many
     weights: Array | None = None
-    event: Any = None  # the class that a saved model flags, which need not be rare in these rows
+    event: Any = None  # the class that the model's threshold is for, which may be common here
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
@@ -123,6 +124,7 @@ class ClassOutcome:
             _joined(parts, "chance_of_truth"),
             chances if all(part.chances for part in parts) else {},
             _joined(parts, "weights"),
+            parts[-1].event,
         )
 
     def take(self, at: Array) -> Self:
@@ -244,7 +246,7 @@ def _class_outcomes(
         pairs = (
             list(zip(chances, classes, strict=True)) if len(truths) > 1 else [(chances, classes)]
         )
-    outcomes = []
+    outcomes, event = [], event_of(model)
     for (name, truth), guess, pair in zip(truths.items(), predicted, pairs, strict=True):
         confidence, of_truth, by_class = None, None, {}
         truth = truth if pair is None else respelled(truth, pair[1])
@@ -254,7 +256,9 @@ def _class_outcomes(
             )
             if len(pair[1]) <= _MOST_CLASSES_KEPT:
                 by_class = dict(zip(pair[1].tolist(), pair[0].T, strict=True))
-        outcomes.append(ClassOutcome(name, truth, guess, confidence, of_truth, by_class, weights))
+        outcomes.append(
+            ClassOutcome(name, truth, guess, confidence, of_truth, by_class, weights, event)
+        )
     return outcomes
 
 

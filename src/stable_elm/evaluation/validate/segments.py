@@ -25,11 +25,13 @@ class Segments:
     column: str
     members: dict[str, Array]  # by label, the positions of its rows
     is_time: bool
+    is_selected: bool  # so that chance alone makes those shown look bad
 
     @classmethod
     def of(cls, name: str, values: pa.Array, outcome: Outcome, is_time: bool = False) -> Self:
         """Of too many labels, those that hold most of the ``outcome``'s error are kept apart."""
-        values = as_text(values) if pa.types.is_boolean(values.type) else plain(values)
+        if not pa.types.is_integer(values.type):  # as floats, long keys would merge
+            values = as_text(values) if pa.types.is_boolean(values.type) else plain(values)
         is_time |= values.type == TIME
         is_blank = values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
         known = values.filter(~is_blank)
@@ -45,11 +47,13 @@ class Segments:
         members = {label: rows[numbers == k] for k, label in enumerate(labels)}
         if is_blank.any():
             members["(blank)"] = np.flatnonzero(is_blank)
-        return cls(name, members, is_time)
+        return cls(name, members, is_time, values.type == pa.string() and len(labels) < len(levels))
 
     @property
     def title(self) -> str:
-        return f"Over time, by {self.column!r}" if self.is_time else f"By {self.column!r}"
+        if self.is_time:
+            return f"Over time, by {self.column!r}"
+        return f"By {self.column!r}" + ", for the labels with most error" * self.is_selected
 
     def rows(self, outcomes: list[Outcome], costs: Costs | None) -> list[dict[str, Any]]:
         """For each target, a row of scores for each segment that has any weight."""
@@ -61,7 +65,7 @@ class Segments:
                     row = {"target": outcome.target, "segment": label, "rows": len(at)}
                     if events:
                         part = events.take(at)
-                        row |= {"events": round(part.n_events)} | part.scores(costs)
+                        row |= {"events": part.amount(part.n_events)} | part.scores(costs)
                     rows.append(row | outcome.take(at).errors())
         return rows
 
@@ -88,11 +92,17 @@ def _stretches(levels: pa.Array, ranks: Array) -> tuple[list[str], Array]:
     return labels, np.searchsorted(firsts, ranks, side="right") - 1
 
 
+def _brief(number: float) -> str:
+    if abs(number) >= 2**53:  # its last digits are not the file's
+        return f"{number:.4g}"
+    return level_name(number if number % 1 == 0 else float(f"{number:.4g}"))
+
+
 def _spelt(values: list[Any]) -> list[str]:
     """As briefly as tells them apart."""
     whole = [level_name(value) for value in values]
     if all(isinstance(value, float) for value in values):
-        brief = [level_name(value if value % 1 == 0 else float(f"{value:.4g}")) for value in values]
+        brief = list(map(_brief, values))
     else:
-        brief = [text[:10] for text in whole]  # the day
+        brief = [text.partition(" ")[0] for text in whole]  # of a date, the day
     return brief if len(set(brief)) == len(set(whole)) else whole
