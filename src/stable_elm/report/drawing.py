@@ -180,7 +180,7 @@ def response_curve(ax: Axes, response: Response) -> None:
         ax.plot(points, curve, "o" if has_levels else ".-")[0] for curve in response.curves.values()
     ]
     if has_levels:
-        ax.set_xticks(points, labels(response.grid.tolist(), 24))
+        ax.set_xticks(points, labels(response.grid.tolist(), 14))
         ax.margins(x=0.2)
     elif len(points) == 2 and points.dtype.kind == "f":  # a flag has nothing between its values
         ax.set_xticks(points)
@@ -190,6 +190,17 @@ def response_curve(ax: Axes, response: Response) -> None:
     if len(lines) > 1:
         legend_above(ax, lines, labels(list(response.curves), 14), ncols=3)
     ax.set(xlabel=label(response.column), ylabel=label(response.quantity))
+
+
+def level_effects(ax: Axes, response: Response) -> None:
+    """`response_curve` of a category, on its side, which leaves room for long names."""
+    places = np.arange(len(response.grid))
+    dots = [ax.plot(curve, places, "o")[0] for curve in response.curves.values()]
+    if len(dots) > 1:
+        legend_above(ax, dots, labels(list(response.curves), 14))
+    ax.set_yticks(places, labels(response.grid.tolist(), 24))
+    ax.grid(axis="y", alpha=0.3)
+    ax.set(xlabel=label(response.quantity), ylim=(len(places) - 0.5, -0.5))
 
 
 def spectrum(axes: Any, found: Spectrum, shares: dict[str, float]) -> None:

@@ -98,7 +98,9 @@ def _drivers(model: Any, X: Any, outcomes: list[Outcome]) -> Section:
     leading = [name for name, share in shares.items() if share > 0.005 and name in columns]
     for name in leading[:_MOST_CURVES]:
         caption = f"Mean prediction as {name} is varied."
-        pictures.append(picture(caption, drawing.response_curve, response(model, X, name)))
+        found = response(model, X, name)
+        draw = drawing.level_effects if found.grid.dtype.kind == "O" else drawing.response_curve
+        pictures.append(picture(caption, draw, found))
     text = "These describe the model, not causes. Inputs that move together share their effect."
     text += f" The curves are for {outcomes[0].target}." * (len(outcomes) > 1)
     return Section("What drives the predictions", text, pictures=pictures)
