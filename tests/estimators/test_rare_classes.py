@@ -37,6 +37,17 @@ def test_a_threshold_is_on_the_rare_class_in_a_file_and_an_export_too(tmp_path):
     assert np.sum(model.set_params(threshold=None).predict(X) == "bad") < np.sum(expected == "bad")
 
 
+@pytest.mark.parametrize("event", [None, "bad", "good"])
+@pytest.mark.parametrize("rare", ["bad", "good"])
+def test_the_threshold_is_for_the_event_whichever_class_is_rare(rare, event, tmp_path):
+    labels = y if rare == "bad" else np.where(y == "bad", "good", "bad")
+    fresh = classifier("ELM", threshold=0.2, event=event).fit(X, labels)
+    flagged = fresh.predict(X) == (event or rare)
+    assert_array_equal(flagged, fresh.predict_proba(X)[:, int((event or rare) == "good")] > 0.2)
+    save(fresh, tmp_path / "m.elm")
+    assert_array_equal(load(tmp_path / "m.elm").predict(X), fresh.predict(X))
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [

@@ -196,7 +196,7 @@ def _bar(model: Any) -> float | None:
     """The threshold for the rare class. Above p for one class is below 1 - p for the other."""
     if (threshold := _threshold(model)) is None:
         return None
-    fitted = model._predicting_state
+    fitted = model._solved_state  # the early part has not counted the classes
     return threshold if _event_among(fitted, model.event) == fitted.rare_class else 1 - threshold
 
 
@@ -204,7 +204,7 @@ def event_of(model: Any) -> Any:
     """The label that a fitted model's threshold is for. None if it has none, or is not ours."""
     if not isinstance(model, Classification) or model.threshold is None:
         return None
-    return model.classes_.tolist()[_event_among(model._predicting_state, model.event)]
+    return model.classes_.tolist()[_event_among(model._solved_state, model.event)]
 
 
 def _event_among(fitted: Fitted, event: Any) -> int:
