@@ -134,6 +134,15 @@ def test_noise_round_a_level_is_forecast_as_that_level():
     assert_allclose(identify(None, y, random_state=0).forecast(20)["prediction"][5:], 50, atol=0.5)
 
 
+@pytest.mark.parametrize("growth", [-0.02, 0.05])
+def test_a_noisy_last_change_does_not_compound_but_a_steady_growth_goes_on(growth):
+    trend = 5000 * np.exp(growth * np.arange(68))
+    for seed in range(6):
+        noise = np.r_[np.random.default_rng(seed).normal(0, 0.3, 48), -0.5, 0.5]
+        model = identify(None, trend[:50] * np.exp(noise), season=1, random_state=0)
+        assert 0.4 < model.forecast(18)["prediction"][-1].as_py() / trend[-1] < 2.5
+
+
 def test_a_missed_season_is_warned_of():
     y = np.tile([0.0] * 9 + [9], 12) + np.random.default_rng(0).normal(0, 0.1, 120)
     with pytest.warns(ModelWarning, match="repeating the last season of 10 .* Pass season=10"):

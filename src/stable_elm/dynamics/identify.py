@@ -169,14 +169,16 @@ def _series(narx: NARX, seasonal: NARX, channels: Channels, records: list[Record
     if channels.n_inputs:
         if not errs_less(trial.held_out, errors, _SEASON_GAIN):
             return _plant(narx, lagged, channels, records)
-    elif errs_less(errors, trial.held_out, 1 - _optimism(lagged, len(record.y))):
+    elif errs_less(errors, trial.held_out, 1 - _optimism(lagged, len(record.y), model.season)):
         jumps = [note for note in trial.notes if note[1] is DataWarning]
         return narx._accept(replace(lagged, notes=(*lagged.notes, *jumps)), records, rivals=rivals)
     return seasonal._accept(trial, records, rivals=rivals)
 
 
-def _optimism(lagged: Trial, n_samples: int) -> float:
+def _optimism(lagged: Trial, n_samples: int, season: int) -> float:
     """The share of its error that a model hides, since these very samples chose its lags."""
+    if season == 1 and lagged.plant.dynamics.is_linear:
+        return 0.0  # it is no richer than the trend model, and it alone can return to a mean
     freedom = lagged.plant.n_initial if lagged.plant.dynamics.is_linear else _MOST_FREEDOM
     return float(np.sqrt(min(freedom, _MOST_FREEDOM) / n_samples))
 

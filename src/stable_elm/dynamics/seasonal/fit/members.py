@@ -73,7 +73,9 @@ def members(season: int, n_samples: int) -> list[Member]:
     max_lag, change = n_seasons * season, np.array([1.0, -1.0])
     from_last = np.r_[1, -_lag(season)[1:]]
     from_mean = np.r_[1, -np.tile(_lag(season)[1:], n_seasons) / n_seasons]
-    # Its changes would carry on all the growth of those seasons. Half is safer.
+    # The latest growth is partly noise, which would compound. So it halves with each season.
+    fading = np.convolve(from_last, [1.0, -(0.5 ** (1 / season))])
+    # The changes of `from_mean` would carry on all the growth of its seasons. Half is safer.
     damped = np.convolve(from_mean, change) + np.r_[0, 1, -_lag(max_lag)[1:]] / (2 * max_lag)
 
     ages = np.arange(width := max(season, 4))
@@ -90,7 +92,7 @@ def members(season: int, n_samples: int) -> list[Member]:
 
     return [
         member(from_last, [*lags, slow], True),
-        member(np.convolve(from_last, change), [*lags, quick, ramp], False),
+        member(fading, [*lags, quick, ramp], False),
         member(from_mean, [_lag(1), quick, slow], True),
         member(damped, [_lag(1), quick, ramp], False),
     ]
