@@ -172,7 +172,8 @@ def compare(
         It adds a column ``score``, where more is better, and sets the order and the tests.
     task : {"regression", "classification"}, optional
         Needed only for named models with numbered classes.
-    n_folds, n_repeats : int
+    n_folds : int, default=5
+    n_repeats : int, default=2
     n_seeds : int, default=3
         Refits that measure the spread of predictions over seeds: on the first fold, and for
         ``stability`` on every fold. 0 skips them.

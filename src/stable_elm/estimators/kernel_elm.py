@@ -80,8 +80,9 @@ class KernelELMRegressor(Regression, _KernelELM):
 
     From Huang, Zhou, Ding and Zhang, "Extreme Learning Machine for Regression and Multiclass
     Classification", where α = 1 / C and there is no intercept. Nothing is random. Its hidden units
-    are the kernels on the stored rows. It takes ``input_scaling`` as in `HiddenLayer`, the
-    parameters of `ELMRegressor` from ``fit_intercept`` on, and these.
+    are the kernels on the stored rows. It takes ``input_scaling`` as in `HiddenLayer`, ``max_rank``
+    and ``tol`` as in `StaELMRegressor`, the parameters of `ELMRegressor` from ``fit_intercept`` on,
+    and these.
 
     Parameters
     ----------
@@ -89,8 +90,6 @@ class KernelELMRegressor(Regression, _KernelELM):
         "auto" minimises the leave-one-out error, for γ on at most 1,200 rows.
     solver : {"auto", "dense", "low_rank"}, default="auto"
         "auto" is dense up to 3,000 rows.
-    max_rank, tol
-        As in `StaELMRegressor`.
 
     Attributes
     ----------

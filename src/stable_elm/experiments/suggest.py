@@ -54,6 +54,8 @@ def suggest(
 ) -> pa.Table:
     """Return the next experiments: a diverse batch that is expected to improve on the best so far.
 
+    The parameters that are not listed here are as for `optimize`.
+
     Parameters
     ----------
     model : estimator, a pipeline of a `TableEncoder` and one, or None
@@ -70,8 +72,6 @@ def suggest(
         The settings of runs that gave no result. The batch keeps to where one is likely.
     same : list of columns
         Settings that take one value for the whole batch, such as an oven's. That value is chosen.
-    goal, bounds, fixed, constraints, continuous, target, coverage, random_state
-        As for `optimize`.
 
     Returns
     -------

@@ -33,12 +33,7 @@ def sensitivity(
 
     Inputs are taken to be independent, and uniform within their bounds or over their levels. A
     warning says if they were strongly dependent in training. One that has no stated bounds is
-    blank as often as it was in training.
-
-    Parameters
-    ----------
-    model, bounds, continuous, target, random_state
-        As for `optimize`.
+    blank as often as it was in training. The parameters are as for `optimize`.
 
     Returns
     -------
