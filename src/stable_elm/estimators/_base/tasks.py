@@ -149,7 +149,7 @@ class Regression(RegressorMixin, BaseELM):  # type: ignore[misc]
         """Return the derivative of the prediction by each column, in the columns' own units.
 
         The shape is (n_rows, n_columns), or (n_rows, n_targets, n_columns) if y had columns. A
-        date counts in seconds. A category, or a missing cell, gets NaN.
+        date counts in seconds, with its cycles included. A category, or a missing cell, gets NaN.
         """
         fitted: Fitted = self._state
         fitted.inputs.require_cells("A gradient")
