@@ -170,7 +170,7 @@ def compare(
         Later stretches are tested, each after a fit to all before it.
     scoring : scikit-learn scorer or its name, optional
         It adds a column ``score``, where more is better, and sets the order and the tests.
-    task : {"regression", "classification"}, optional
+    task : "regression" or "classification", optional
         Needed only for named models with numbered classes.
     n_folds : int, default=5
     n_repeats : int, default=2

@@ -22,7 +22,7 @@ def backtest(model: Any, u: Any, y: Any, horizon: int, n_origins: int = 5) -> pa
 
     Parameters
     ----------
-    model : NARX or StateSpaceELM
+    model : TransferFunctions, NARX or StateSpaceELM
         It is cloned, so it keeps its parameters and nothing that it learned.
     u, y : one record
         ``u`` is None for a series with no inputs.

@@ -73,8 +73,8 @@ def read_table(
         A sheet's name, or its number from 1.
     delimiter : str, optional
         One character, "tab" or "space".
-    decimal : {".", ","}, optional
-    date_order : {"dmy", "mdy", "ymd"}, optional
+    decimal : "." or ",", optional
+    date_order : "dmy", "mdy" or "ymd", optional
     encoding : str, optional
     header : bool, optional
     skip_lines : sequence of int
