@@ -140,5 +140,6 @@ class AutoELMRegressor(BayesianRegression, _AutoELM):
 @dataclass(eq=False, repr=False)
 class AutoELMClassifier(Classification, _AutoELM):
     """The default classifier, with calibrated probabilities. It takes the parameters of
-    `AutoELMRegressor`, with ``class_weight`` and ``threshold`` in place of ``target_bounds``.
+    `AutoELMRegressor`, with ``class_weight``, ``threshold`` and ``event`` in place of
+    ``target_bounds``.
     """

@@ -126,5 +126,5 @@ class ELMRegressor(Regression, _ELM):
 @dataclass(eq=False, repr=False)
 class ELMClassifier(Classification, _ELM):
     """`ELMRegressor` on one-hot targets, with calibrated probabilities. Same parameters,
-    with ``class_weight`` and ``threshold`` in place of ``target_bounds``.
+    with ``class_weight``, ``threshold`` and ``event`` in place of ``target_bounds``.
     """
