@@ -293,9 +293,12 @@ class Fitted(Schema):
             counts = " and ".join(str(len(of_target)) for of_target in self.targets.classes)
             raise ValueError(f"threshold needs one target with two classes; there are {counts}.")
 
-    def votes(self, threshold: float | None) -> Answer:
-        """A matrix for each output, whose largest column gives the label."""
-        if threshold is None:
+    def votes(self, bars: Array | None) -> Answer:
+        """A matrix for each output, whose largest column gives the label.
+
+        ``bars`` are the probabilities that each of two classes must pass.
+        """
+        if bars is None:
 
             def scores(ops: Ops, x: Value, cells: Value = None) -> tuple[Value, ...]:
                 means = self.evaluate(ops, x)
@@ -304,8 +307,6 @@ class Fitted(Schema):
                 )
 
             return scores
-        self.require_two_classes()
-        bars = np.where(np.arange(2) == self.rare_class, threshold, 1 - threshold)
         probabilities = self.probabilities()
         return lambda ops, x, cells=None: (probabilities(ops, x, cells)[0] - bars,)
 

@@ -189,15 +189,15 @@ def measured_at(fitted: Fitted, y: Any, n_rows: int) -> Array:
 
 
 def votes_of(model: Any) -> Answer:
-    return model._solved_state.votes(_bar(model))
+    return model._solved_state.votes(_bars(model))
 
 
-def _bar(model: Any) -> float | None:
-    """The threshold for the rare class. Above p for one class is below 1 - p for the other."""
+def _bars(model: Any) -> Array | None:
+    """Each class's threshold. Above p for the event is below 1 - p for the other class."""
     if (threshold := _threshold(model)) is None:
         return None
     fitted = model._solved_state  # the early part has not counted the classes
-    return threshold if _event_among(fitted, model.event) == fitted.rare_class else 1 - threshold
+    return np.where(np.arange(2) == _event_among(fitted, model.event), threshold, 1 - threshold)
 
 
 def event_of(model: Any) -> Any:
@@ -314,7 +314,7 @@ class Classification(ClassifierMixin, BaseELM):  # type: ignore[misc]
         """Return each row's label: the most probable one, unless there is a ``threshold``."""
         # Without a threshold the largest score wins, which needs no calibration.
         fitted = self._predicting_state if _threshold(self) is None else self._solved_state
-        votes = fitted.votes(_bar(self))
+        votes = fitted.votes(_bars(self))
 
         def labels(rows: Array, cells: Any) -> tuple[Array]:
             return (fitted.targets.decode(map(refuse_overflow, votes(NUMPY, rows, cells))),)
